@@ -1,0 +1,29 @@
+# Each target makes its own environment under build/. Only Python 3.11+ and make are needed.
+PYTHON ?= python3
+
+.PHONY: demo test lint bench
+
+demo: build/demo/installed
+	build/demo/bin/ratesweep run lingam
+	build/demo/bin/ratesweep run rgg
+
+test: build/test/installed
+	build/test/bin/python -m pytest
+
+# mypy does not follow the mapping in pyproject.toml, so it gets the four folders as links.
+lint: build/lint/installed
+	build/lint/bin/ruff check .
+	build/lint/bin/ruff format --check .
+	mkdir -p build/typing/ratesweep
+	touch build/typing/ratesweep/__init__.py
+	for part in analysis conf sweeps tasks; do ln -sfn ../../../$$part build/typing/ratesweep/$$part; done
+	cd build/typing && ../lint/bin/mypy --config-file ../../pyproject.toml -p ratesweep
+
+bench: build/bench/installed
+	build/bench/bin/python tests/benchmarks/run.py
+
+build/%/installed: pyproject.toml
+	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11+ is needed: make PYTHON=python3.12")'
+	$(PYTHON) -m venv build/$*
+	build/$*/bin/python -m pip install --quiet --editable '.$(if $(filter demo,$*),,[$*])'
+	touch $@

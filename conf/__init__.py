@@ -1,0 +1,1 @@
+"""Hydra configuration: the defaults, the presets under `sweep/` and `cluster/`."""

@@ -1,0 +1,3 @@
+from ratesweep.sweeps.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,211 @@
+"""Compose a preset, a file or a mapping with its overrides. The only module that knows Hydra."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from decimal import Decimal
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import yaml
+from hydra import compose, initialize_config_module
+from hydra.core.config_store import ConfigStore
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.override_parser import types as grammar
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.errors import HydraException
+from omegaconf import DictConfig, ListConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from ratesweep.tasks.errors import InputError, unknown
+
+MOST_CELLS = 1_000_000
+_LARGEST_FILE = 1_000_000  # bytes
+_OWN = "_own"  # the name under which Hydra knows the user's file or mapping
+
+
+@dataclass(frozen=True)
+class Config:
+    settings: dict[str, Any]
+    name: str | None
+    """The preset's name or the file's stem."""
+    folder: Path | None
+    """The file's folder."""
+    store_folder: Path
+    """What a relative `store` is resolved against."""
+
+
+def presets() -> list[str]:
+    entries = (files("ratesweep.conf") / "sweep").iterdir()
+    return sorted(e.name.removesuffix(".yaml") for e in entries if e.name.endswith(".yaml"))
+
+
+def read(source: str | os.PathLike[str] | Mapping[str, Any], overrides: Sequence[str]) -> Config:
+    objects = _Objects()
+    name = folder = None
+    try:
+        if isinstance(source, Mapping):
+            composed = _compose(_OWN, OmegaConf.create(objects.hidden(source)))
+        elif isinstance(source, str) and source in presets():
+            name, composed = source, _compose(source)
+        else:
+            path = Path(source).expanduser().absolute()
+            name, folder = path.stem, path.parent
+            composed = _compose(_OWN, _load(path, os.fspath(source)))
+        OmegaConf.set_struct(composed, False)
+        overridden = [_override(composed, text, objects) for text in overrides]
+        settings = objects.restored(
+            OmegaConf.to_container(composed, resolve=True, throw_on_missing=True)
+        )
+    except (HydraException, OmegaConfBaseException) as error:
+        raise InputError(f"The sweep's config is not valid: {_first_line(error)}") from error
+    store_folder = folder if folder and "store" not in overridden else Path.cwd()
+    return Config(settings, name, folder, store_folder)
+
+
+def parse_values(name: str, text: str) -> Any:
+    """What `text` means on the right of an override: a value, or a list for a sweep or a range."""
+    return _value(_parse(f"value={text}", shown=f"{name}={text}"), name)
+
+
+def _load(path: Path, typed: str) -> DictConfig:
+    if not path.is_file():
+        if path.suffix or os.sep in typed:
+            raise InputError(f"There is no sweep file {typed}.")
+        nearby = [file.name for file in path.parent.glob("*.y*ml")]
+        raise unknown("preset", typed, presets() + sorted(nearby))
+    if path.stat().st_size > _LARGEST_FILE:
+        raise InputError(f"{typed} is over 1 MB, the limit for a sweep file.")
+    try:
+        with path.open("rb") as file:
+            loaded = OmegaConf.load(file)
+    except yaml.YAMLError as error:
+        raise InputError(f"{typed} is not valid YAML: {' '.join(str(error).split())}") from error
+    except OSError as error:
+        raise InputError(f"{typed} cannot be read as a YAML sweep file: {error}") from error
+    keys = {str(key).lower() for key in loaded} if isinstance(loaded, DictConfig) else set()
+    if isinstance(loaded, ListConfig) or not keys & {"experiment", "defaults", "grid"}:
+        raise InputError(
+            f"{typed} is not a sweep file: that is YAML with experiment, estimators and grid."
+        )
+    return loaded
+
+
+def _compose(name: str, own: DictConfig | None = None) -> DictConfig:
+    if own is not None:
+        ConfigStore.instance().store(name, own, group="sweep", package="_global_")
+    with _private_hydra(), initialize_config_module("ratesweep.conf", version_base="1.3"):
+        return compose("config", [f"sweep={name}"])
+
+
+@contextmanager
+def _private_hydra() -> Iterator[None]:
+    """The caller may be a Hydra application itself, and Hydra allows one instance."""
+    shared = GlobalHydra.instance()
+    callers, shared.hydra = shared.hydra, None
+    try:
+        yield
+    finally:
+        GlobalHydra.instance().hydra = callers
+
+
+def _override(config: DictConfig, text: str, objects: "_Objects") -> str:
+    """Apply one override, and return its key. `compose` would refuse sweeps, and new axes."""
+    key, _, raw = text.partition("=")
+    if key.lstrip("+") == "store":  # a path may hold what Hydra's grammar does not allow
+        quoted = re.fullmatch(r"""(['"])(.*)\1""", raw)
+        config.store = quoted[2] if quoted else raw
+        return "store"
+    override = _parse(text, shown=text)
+    key = override.key_or_group
+    keys = [key]
+    if isinstance(config.get("grid"), ListConfig) and re.match(r"grid\.\D", key):
+        keys = [f"grid.{index}{key.removeprefix('grid')}" for index in range(len(config.grid))]
+    for one in keys:
+        if override.is_delete():
+            parent, _, last = one.rpartition(".")
+            holder = OmegaConf.select(config, parent)
+            if not isinstance(holder, DictConfig) or last not in holder.keys():  # noqa: SIM118
+                raise InputError(f"{text} deletes {one}, which is not set.")
+            del holder[last]
+        else:
+            value = _value(override, key)
+            # OmegaConf takes 0.1 ms for each item of a list.
+            value = objects.token(value) if override.is_range_sweep() else value
+            try:
+                OmegaConf.update(config, one, value, merge=False)
+            except (TypeError, ValueError) as error:
+                raise InputError(f"Cannot apply {text}: {_first_line(error)}") from error
+    return key
+
+
+def _parse(text: str, shown: str) -> grammar.Override:
+    try:
+        return OverridesParser.create().parse_overrides([text])[0]
+    except HydraException as error:
+        raise InputError(
+            f"Cannot read {shown!r} ({_first_line(error.__cause__ or error)}). Write name=value, "
+            "name=a,b or name=range(start,stop,step), and put unusual text in quotes."
+        ) from error
+
+
+def _value(override: grammar.Override, name: str) -> Any:
+    if override.is_range_sweep():
+        sweep: Any = override.value()
+        return _range(name, sweep.start, sweep.stop, sweep.step)
+    if override.is_interval_sweep() or override.value_type is grammar.ValueType.GLOB_CHOICE_SWEEP:
+        raise InputError(f"{name} needs its values listed, not an interval or a glob.")
+    if override.is_sweep_override():
+        return [_unquoted(item) for item in override.sweep_iterator()]
+    return override.value()
+
+
+def _unquoted(item: Any) -> Any:
+    return item.text if isinstance(item, grammar.QuotedString) else item
+
+
+def _range(name: str, *numbers: float) -> list[int | float]:
+    """In decimal, where 0.1 + 0.2 is 0.3. Hydra's own `range(0.1,0.4,0.1)` includes 0.4."""
+    start, stop, step = (Decimal(repr(number)) for number in numbers)
+    if step == 0 or not all(number.is_finite() for number in (start, stop, step)):
+        raise InputError(f"{name}: a range needs finite ends and a step other than 0.")
+    count = -int((-(stop - start) / step).to_integral_value("ROUND_FLOOR"))
+    if count > MOST_CELLS:
+        raise InputError(f"{name} has {count:,} values, and the limit is {MOST_CELLS:,} cells.")
+    kind = int if all(isinstance(number, int) for number in numbers) else float
+    return [kind(start + index * step) for index in range(count)]
+
+
+def _first_line(error: BaseException) -> str:
+    return str(error).strip().partition("\n")[0]
+
+
+class _Objects:
+    """Carries classes, functions and arrays past OmegaConf, which takes plain data only."""
+
+    def __init__(self) -> None:
+        self._held: dict[str, Any] = {}
+
+    def token(self, value: Any) -> str:
+        token = f"\0object {len(self._held)}"
+        self._held[token] = value
+        return token
+
+    def hidden(self, value: Any) -> Any:
+        if isinstance(value, DictConfig | ListConfig):
+            value = OmegaConf.to_container(value, resolve=True)
+        if isinstance(value, Mapping):
+            return {key: self.hidden(item) for key, item in value.items()}
+        if type(value) is list and len(value) <= 1000:
+            return [self.hidden(item) for item in value]
+        return value if type(value) in (int, float, bool, str, type(None)) else self.token(value)
+
+    def restored(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: self.restored(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self.restored(item) for item in value]
+        return self._held.get(value, value) if isinstance(value, str) else value

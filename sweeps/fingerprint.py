@@ -1,0 +1,158 @@
+"""A digest of a definition and of all that it reaches in the user's own code.
+
+It is taken from the objects in memory, which are what workers get. Comments, docstrings, line
+numbers and unrelated functions leave it unchanged. Library code, built-ins included, counts by
+its name and its `version` alone.
+"""
+
+import dataclasses
+import dis
+import enum
+import functools
+import hashlib
+import importlib.util
+import sys
+from collections.abc import Iterator, Mapping
+from pathlib import Path, PurePath
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from ratesweep.sweeps.usercode import is_users_file, is_users_module
+
+_PLAIN = (type(None), bool, int, float, complex, str, bytes, range, np.generic, enum.Enum)
+_NO_EFFECT = {"theory", "memory_bytes", "estimators", "check_estimator", "_abc_impl"}
+_GENERATED = {
+    "__init__",
+    "__repr__",
+    "__eq__",
+    "__hash__",
+    "__setattr__",
+    "__delattr__",
+    "__replace__",
+}
+
+
+def fingerprint(definition: Any) -> str:
+    """Bytecode differs between versions of Python, so a digest that holds any says which."""
+    walk = _Walk()
+    digest = walk.digest(definition)
+    return f"{digest} (Python {sys.version_info[0]}.{sys.version_info[1]})" if walk.code else digest
+
+
+class _Walk:
+    def __init__(self) -> None:
+        self.code = False
+        self._seen: dict[int, tuple[Any, str]] = {}  # holding each object keeps its id its own
+
+    def digest(self, value: Any) -> str:
+        if isinstance(value, _PLAIN):
+            return repr(value)
+        if id(value) not in self._seen:
+            self._seen[id(value)] = value, "cycle"
+            parts = "\0".join(map(self.digest, self._parts(value)))
+            self._seen[id(value)] = value, hashlib.sha256(parts.encode()).hexdigest()[:16]
+        return self._seen[id(value)][1]
+
+    def _parts(self, value: Any) -> Iterator[Any]:
+        if isinstance(value, FunctionType) and is_users_file(value.__code__.co_filename):
+            yield from self._function(value)
+        elif isinstance(value, type) and is_users_module(value.__module__):
+            yield from _members(value)
+        elif isinstance(value, CodeType):
+            self.code = True
+            yield value.co_varnames[: value.co_argcount + value.co_kwonlyargcount]
+            for step in dis.get_instructions(value):
+                if step.opname != "NOP":
+                    yield from (step.opname, step.argval)
+        elif isinstance(value, list | tuple):
+            yield from value
+        elif isinstance(value, Mapping):
+            yield from value.items()
+        elif isinstance(value, set | frozenset):
+            yield from sorted(map(self.digest, value))
+        elif isinstance(value, PurePath):
+            yield value.name  # a project may move
+        elif isinstance(value, functools.partial):
+            yield from (value.func, value.args, value.keywords)
+        elif isinstance(value, MethodType):
+            yield from (value.__func__, value.__self__)
+        elif isinstance(value, ModuleType):
+            yield value.__name__
+        elif not isinstance(value, type) and hasattr(type(value), "__array__"):
+            array = np.asarray(value)
+            yield array.shape
+            yield (
+                array.tolist()
+                if array.dtype.kind in "OT"
+                else hashlib.sha256(array.tobytes()).digest()
+            )
+        else:
+            yield from _library_object(value)
+
+    def _function(self, function: FunctionType) -> Iterator[Any]:
+        yield from (function.__code__, function.__defaults__, function.__kwdefaults__)
+        steps = list(_steps(function.__code__))
+        scope = function.__globals__
+        reached = [
+            scope.get(step.argval)
+            for step in steps
+            if step.opname in ("LOAD_GLOBAL", "LOAD_NAME") and not step.argval.startswith("__")
+        ]
+        for cell in function.__closure__ or ():
+            try:
+                reached.append(cell.cell_contents)
+            except ValueError:  # a variable that has not been assigned yet
+                continue
+        names = dict.fromkeys(step.argval for step in steps if step.opcode in dis.hasname)
+        for value in reached:  # which grows, by what is used from each of the user's modules
+            if isinstance(value, ModuleType) and is_users_module(value.__name__):
+                used = (vars(value)[name] for name in names if name in vars(value))
+                reached += [item for item in used if not any(item is old for old in reached)]
+        yield from reached
+        for step in steps:
+            if step.opname == "IMPORT_NAME":
+                yield _imported_late(step.argval)
+
+
+def _steps(code: CodeType) -> Iterator[dis.Instruction]:
+    yield from dis.get_instructions(code)
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _steps(constant)
+
+
+def _members(cls: type) -> Iterator[Any]:
+    yield cls.__bases__
+    generated = _GENERATED if dataclasses.is_dataclass(cls) else set()
+    for name, member in sorted(vars(cls).items()):
+        if name not in _NO_EFFECT | generated and (callable(member) or name[:2] != "__"):
+            yield from (name, member)
+
+
+def _library_object(value: Any) -> Iterator[Any]:
+    """Its name, any code of the user's that it wraps, and the plain data that it holds."""
+    named = value if hasattr(value, "__qualname__") or isinstance(value, np.ufunc) else type(value)
+    package = str(getattr(named, "__module__", "")).partition(".")[0]
+    yield type(value) if is_users_module(type(value).__module__) else f"{package}.{named.__name__}"
+    yield str(vars(value).get("version")) if hasattr(value, "__dict__") else None
+    for wrapped in ("__wrapped__", "fget", "func", "pyfunc"):
+        yield getattr(value, wrapped, None)
+    if named is not value:
+        own = is_users_module(type(value).__module__)
+        for name, member in sorted(getattr(value, "__dict__", {}).items()):
+            if own or (name[0] != "_" and isinstance(member, (*_PLAIN, tuple, dict, np.ndarray))):
+                yield from (name, member)
+
+
+def _imported_late(name: str) -> CodeType | None:
+    """A module of the user's that is imported inside a function counts as a whole."""
+    top = name.partition(".")[0]
+    if not top or (top in sys.modules and not is_users_module(top)):
+        return None
+    spec = importlib.util.find_spec(top)
+    if not (spec and spec.origin and spec.origin.endswith(".py") and is_users_file(spec.origin)):
+        return None
+    spec = importlib.util.find_spec(name) or spec
+    return compile(Path(str(spec.origin)).read_bytes(), name, "exec", optimize=2)

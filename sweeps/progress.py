@@ -1,0 +1,59 @@
+"""Progress on standard error: a bar on a terminal, and a line now and then anywhere else."""
+
+import math
+import sys
+import time
+from datetime import timedelta
+from typing import Self
+
+from rich import progress
+from rich.console import Console
+
+_LINE_EVERY = 10.0  # seconds
+
+
+def say(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+class Progress:
+    def __init__(self, total: int) -> None:
+        self._total = total
+        self.finished = self.failed = 0
+        self._began = self._last_line = time.monotonic()
+        self._bar = progress.Progress(
+            progress.BarColumn(),
+            progress.TextColumn("{task.description}"),
+            console=Console(stderr=True),
+            transient=True,
+            disable=not sys.stderr.isatty(),
+        )
+        self._task = self._bar.add_task("starting", total=total)
+
+    def __enter__(self) -> Self:
+        if not self._bar.disable:
+            self._bar.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if not self._bar.disable:
+            self._bar.stop()
+        say(f"{self._counts()} in {_clock(time.monotonic() - self._began)}")
+
+    def show(self, seconds_left: float) -> None:
+        left = (
+            f"about {_clock(seconds_left)} left" if math.isfinite(seconds_left) else "timing trials"
+        )
+        text = f"{self._counts()}, {left}"
+        self._bar.update(self._task, completed=self.finished, description=text)
+        if self._bar.disable and time.monotonic() - self._last_line >= _LINE_EVERY:
+            self._last_line = time.monotonic()
+            say(text)
+
+    def _counts(self) -> str:
+        failed = f" ({self.failed:,} failed)" if self.failed else ""
+        return f"{self.finished:,} of {self._total:,} results{failed}"
+
+
+def _clock(seconds: float) -> str:
+    return str(timedelta(seconds=round(min(seconds, 1e12))))

@@ -1,0 +1,92 @@
+"""Numba for the hot loops, with explicit vectors of one cache line: 8 doubles or 16 floats.
+
+LLVM unrolls a loop over so few lanes instead of vectorising it. These intrinsics spell the
+vectors out, and LLVM lowers them to whatever the processor has. They check no bounds. Numba's
+cache does not notice an edit to this file: delete the `__pycache__` folders after one.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numba
+from llvmlite import ir
+from numba.extending import intrinsic, models, register_model
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_LINE_BITS = 512
+
+
+def jit(function: _Function) -> _Function:
+    compiled: _Function = numba.njit(cache=True, nogil=True, error_model="numpy")(function)
+    return compiled
+
+
+def jit_sums(function: _Function) -> _Function:
+    """As `jit`, but sums may be reordered, which lets them be vectorised."""
+    compiled: _Function = numba.njit(cache=True, nogil=True, fastmath={"reassoc"})(function)
+    return compiled
+
+
+class _Line(numba.types.Type):  # type: ignore[misc]
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        super().__init__(name=f"Line({dtype})")
+
+
+class _LineModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, line: _Line) -> None:
+        lane = manager.lookup(line.dtype).get_value_type()
+        super().__init__(manager, line, ir.VectorType(lane, _LINE_BITS // line.dtype.bitwidth))
+
+
+register_model(_Line)(_LineModel)
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    kind = signature.args[0]
+    start = context.make_array(kind)(context, builder, arguments[0]).data
+    pointer = context.get_value_type(_Line(kind.dtype)).as_pointer()
+    return builder.bitcast(builder.gep(start, [arguments[1]]), pointer)
+
+
+def _load(_: Any, array: Any, offset: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_address(context, builder, signature, arguments), align=1)
+
+    return _Line(array.dtype)(array, numba.intp), emit
+
+
+def _store(_: Any, array: Any, offset: Any, line: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        builder.store(arguments[2], _address(context, builder, signature, arguments), align=1)
+
+    return numba.void(array, numba.intp, _Line(array.dtype)), emit
+
+
+def _add(_: Any, left: Any, right: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.fadd(*arguments)
+
+    return left(left, left), emit
+
+
+def _scale_add(_: Any, line: Any, factor: Any, addend: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector, scalar, other = arguments
+        repeated = ir.Constant(vector.type, ir.Undefined)
+        for lane in range(vector.type.count):
+            repeated = builder.insert_element(repeated, scalar, ir.IntType(32)(lane))
+        product = builder.fmul(vector, repeated, flags=["contract"])
+        return builder.fadd(product, other, flags=["contract"])
+
+    return line(line, line.dtype, line), emit
+
+
+load = intrinsic(_load)
+"""`load(array, offset)`: the line that starts at a flat offset in a C-contiguous array."""
+store = intrinsic(_store)
+"""`store(array, offset, line)`"""
+add = intrinsic(_add)
+"""`add(line, line)`"""
+scale_add = intrinsic(_scale_add)
+"""`scale_add(line, scalar, other)`: `line * scalar + other`."""

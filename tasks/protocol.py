@@ -1,0 +1,61 @@
+"""What an experiment and an estimator are. Users match these shapes; they import nothing.
+
+An experiment is a frozen dataclass whose fields are its parameters. Beside the members of
+`Experiment` it may have any of these:
+
+`__post_init__`
+    Raises `ValueError` for a cell that is out of range.
+`estimators`
+    A class-level mapping from short names to estimators.
+`check_estimator(estimator, options)`
+    Raises `ValueError` if the estimator cannot run in this cell with these options.
+`theory(estimator)`
+    The `Rate` predicted for this estimator in this cell, or None.
+`memory_bytes()`
+    The peak memory of one trial.
+`version`
+    Changes when the numbers do. An estimator may carry one too.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, Protocol, TypeAlias, TypedDict
+
+import numpy as np
+from numpy.typing import NDArray
+
+Value: TypeAlias = int | float | bool | str
+Floats: TypeAlias = NDArray[np.float64]
+
+Estimator: TypeAlias = Callable[..., Any]
+"""`estimator(data, rng, **options)`. It gets the cell's instance if it declares `experiment`."""
+
+
+class Experiment(Protocol):
+    metrics: ClassVar[tuple[str, ...]]
+
+    def sample(self, rng: np.random.Generator) -> tuple[Any, Any]:
+        """One draw: the data, which estimators see, and the truth, which they do not."""
+
+    def score(self, estimate: Any, truth: Any) -> Mapping[str, float]:
+        """A finite number for each of `metrics`."""
+
+
+class Rate(TypedDict, total=False):
+    """What theory says of the first metric in one cell. Each term holds up to its own constant."""
+
+    sample_complexity: float
+    """The n at which the metric's mean falls to a fixed level."""
+    decay: float
+    """The part of the metric's mean that vanishes as n grows."""
+    floor: float
+    """The part of the metric's mean that no n removes."""
+    sharp: bool
+    """True if the rate is attained; otherwise it is an upper bound."""
+    regime: int
+    """Which branch of the theory holds. Nothing is fitted across two branches."""
+
+
+def extra(experiment: object, name: str) -> Callable[..., Any] | None:
+    """An optional method. A parameter that happens to share its name is not one."""
+    member = getattr(experiment, name, None)
+    return member if callable(member) else None
