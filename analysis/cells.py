@@ -52,7 +52,7 @@ class Cells:
     def __init__(self, results: xr.Dataset) -> None:
         self._metrics = layout.metrics(results)
         if "trial" not in results.dims:
-            results = results.expand_dims("trial")
+            raise InputError("The results have no trial dimension. Select trials with a list.")
         if not results.indexes["trial"].is_monotonic_increasing:
             results = results.sortby("trial")
         self._results = results
@@ -66,13 +66,13 @@ class Cells:
 
     def table(self, also: Sequence[str] = ()) -> pd.DataFrame:
         """A row for each: its estimator, its parameters, and the per-cell variables in `also`."""
+        indices = np.unravel_index(self._flat, self._depth.shape) if self._dims else ()
+        positions = dict(zip(self._dims, indices, strict=True))
         columns = {}
         for name in ["estimator", *layout.parameters(self._results), *also]:
-            variable = self._results[name].variable.set_dims(
-                dict(zip(self._dims, self._depth.shape, strict=True))
-            )
-            values = _read(xr.DataArray(variable, name=name))
-            picked = np.atleast_1d(values)[np.unravel_index(self._flat, values.shape or 1)]
+            variable = self._results[name]
+            values = _read(variable)[tuple(positions[str(dim)] for dim in variable.dims)]
+            picked = np.full(len(self._flat), values)
             columns[column(name)] = picked.astype(object) if picked.dtype.kind in "TU" else picked
         return pd.DataFrame(columns)
 
@@ -98,8 +98,8 @@ class Cells:
         trials = part.indexes["trial"].to_numpy()
 
         def read(name: str) -> NDArray[Any]:
-            array = part[name].compute() if part[name].dims[-1] != "trial" else part[name]
-            return _read(array.transpose(*self._dims, "trial")).reshape(-1, len(trials))[used]
+            axes = part[name].get_axis_num([*self._dims, "trial"])
+            return _read(part[name]).transpose(axes).reshape(-1, len(trials))[used]
 
         # Status first: a live writer commits it last, so its values are already there.
         status = read("status")

@@ -1,15 +1,23 @@
-"""Where one curve of means against n falls to a level, with an error."""
+"""Where one curve of means against n falls to a level, with an error.
+
+Near the crossing, the probit of a probability, or the log of any other mean, is taken to be linear
+in n^λ. An error that falls like Φ(−c√n) has λ = 1/2, a power law has λ = 0, and a floor bends λ
+below 0. The estimate averages over λ by likelihood, so its error covers the unknown shape too.
+"""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import isotonic_regression
-from scipy.special import ndtr, ndtri
+from scipy.special import exprel, log_ndtr, ndtr, ndtri
 
 from ratesweep.tasks.protocol import Floats
 
 _WINDOW = 3.0  # on a fine grid, every n within this factor of the crossing informs it
+_BENDS = np.linspace(-1.5, 1.5, 151)[:, None]  # λ, less the value expected
+_BEND_SPREAD = 0.5  # of the prior on λ; arbitrary, and checked by the coverage tests
+_SCORING_STEPS = 6
 
 
 class Crossing(NamedTuple):
@@ -19,58 +27,74 @@ class Crossing(NamedTuple):
     """What is known when there is no number."""
 
 
+class _Lines(NamedTuple):
+    """A weighted least-squares line for each λ. Every field is a column."""
+
+    centre: Floats
+    height: Floats
+    slope: Floats
+    height_variance: Floats
+    slope_variance: Floats
+
+    def at(self, x: Floats) -> Floats:
+        return self.height + self.slope * (x - self.centre)
+
+
 def crossing(
     n: Floats, mean: Floats, se: Floats, done: Floats, binary: bool, level: float
 ) -> Crossing:
-    """Fit a parabola to the points around the crossing, and solve it. `n` is in rising order.
-
-    A probability falls like Φ(−c√n), so it is fitted as a probit in √n; any other mean is fitted
-    on log-log axes. The error is Monte Carlo's, plus an estimate of the interpolation's.
-    """
+    """`n` is in rising order."""
     first_below = int((isotonic_regression(mean, weights=done, increasing=False).x > level).sum())
     if first_below == len(n):
         return Crossing(bound=f"> {n[-1]:.0f}")
     if first_below == 0:
         return Crossing(bound=f"<= {n[0]:.0f}")
-    below, above = n[first_below - 1 : first_below + 1]
-    index = np.arange(len(n))
-    near = np.abs(np.log(n / math.sqrt(below * above))) <= math.log(_WINDOW)
-    near |= np.abs(index - (first_below - 0.5)) < 2
-    if binary:
-        # Past the first count of zero, further zeros say nothing on where the curve is.
-        zero = (mean == 0) & (index >= first_below)
-        near &= np.cumsum(zero) - zero == 0
-        x, target = np.sqrt(n), float(ndtri(level))
-        y = ndtri((mean * done + 0.5) / (done + 1))
-        variance = _probit_variance(y, done)
-    else:
-        near &= mean > 0
-        x, target = np.log(n), math.log(level)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            y, variance = np.log(mean), log_variance(mean, se, done)
-    bracket = slice(first_below - 1, first_below + 1)
-    unresolved = Crossing(bound=f"near {below:.0f} to {above:.0f}, but too noisy to locate")
-    if not near[bracket].all():
-        return unresolved
-    (x0, x1), (y0, y1) = x[bracket], y[bracket]
-    u = (x[near] - x0) / (x1 - x0)  # 0 and 1 at the bracket
-    root, root_se = _solve(u, y[near] - target, variance[near])
-    if binary and math.isfinite(root):
-        # Weights from the counts themselves would favour the counts that came out high.
-        smooth = np.polyval(np.polyfit(u, y[near], 1, w=variance[near] ** -0.5), u)
-        floor = ndtri(0.5 / (done[near] + 1))
-        variance = _probit_variance(smooth.clip(floor, -floor), done[near])
-        root, root_se = _solve(u, y[near] - target, variance)
-    if math.isnan(root):
-        return unresolved
-    at = x0 + root * (x1 - x0)
-    estimate, log_per_root = (at**2, 2 * (x1 - x0) / at) if binary else (math.exp(at), x1 - x0)
-    if len(u) == 2 or mean[first_below] == 0:  # no curvature to be seen: anywhere in the bracket
-        interpolation = math.log(above / below) / math.sqrt(12)
-    else:
-        chord = min(max((y0 - target) / (y0 - y1), 0.0), 1.0) if y0 > y1 else root
-        interpolation = abs(min(max(root, 0.0), 1.0) - chord) * log_per_root / 2
-    return Crossing(estimate, math.hypot(root_se * log_per_root, interpolation))
+    before, after = n[first_below - 1 : first_below + 1]
+    middle = math.sqrt(before * after)
+    log_n, index = np.log(n / middle), np.arange(len(n))
+    near = (np.abs(log_n) <= math.log(_WINDOW)) | (n == before) | (n == after)
+    # On a coarse grid the bend is read from one more point, on either side in turn. Far points
+    # may follow another shape, and then the two readings differ, which widens the error.
+    outer = [at for at in (first_below - 2, first_below + 1) if at in index and not near[at]]
+    windows = [near | (index == at) for at in outer] or [near]
+    found = [_locate(log_n[w], mean[w], se[w], done[w], binary, level) for w in windows]
+    if not any(found):
+        return Crossing(bound=f"near {before:.0f} to {after:.0f}, but not located")
+    roots, variances = np.transpose([one for one in found if one])
+    return Crossing(middle * math.exp(roots.mean()), math.sqrt(variances.mean() + roots.var()))
+
+
+def _locate(
+    log_n: Floats, mean: Floats, se: Floats, done: Floats, binary: bool, level: float
+) -> tuple[float, float] | None:
+    """The log n at the level, and its variance. None unless the points clearly fall through it."""
+    if not binary and (mean <= 0).any():
+        return None
+    bend = _BENDS + 0.5 * binary
+    x = log_n * exprel(bend * log_n)  # (n^λ − 1)/λ
+    with np.errstate(all="ignore"):  # a λ that cannot reach the level gives NaN, and drops out
+        if binary:
+            (lines, deviance), target = _probit_lines(x, mean, done), float(ndtri(level))
+        else:
+            y, weight = np.log(mean), 1 / log_variance(mean, se, done)
+            lines, target = _lines(x, y, weight), math.log(level)
+            deviance = (weight * (y - lines.at(x)) ** 2).sum(axis=1, keepdims=True)
+        root = lines.centre + (target - lines.height) / lines.slope
+        stretch = 1 + bend * root
+        log_root = np.where(bend == 0, root, np.log1p(bend * root) / bend)
+        variance = lines.height_variance + (root - lines.centre) ** 2 * lines.slope_variance
+        variance /= (lines.slope * stretch) ** 2
+        inside = (log_n[0] - 0.5 <= log_root) & (log_root <= log_n[-1] + 0.5)
+        valid = inside & (lines.slope < -2 * np.sqrt(lines.slope_variance))
+    if not valid.any():
+        return None
+    # Where no λ fits, the misfit stands in for the noise.
+    excess = max(float(deviance[valid].min()) / (max(len(log_n) - 3, 0) + 4), 1.0)
+    penalty = (deviance / excess + (_BENDS / _BEND_SPREAD) ** 2)[valid]
+    share = np.exp((penalty.min() - penalty) / 2)
+    estimate = np.average(log_root[valid], weights=share)
+    spread = np.average(excess * variance[valid] + (log_root[valid] - estimate) ** 2, weights=share)
+    return float(estimate), float(spread)
 
 
 def log_variance(mean: Floats, se: Floats, done: Floats) -> Floats:
@@ -82,21 +106,32 @@ def log_variance(mean: Floats, se: Floats, done: Floats) -> Floats:
     return (se / mean) ** 2 * (1 + 4 / (done - 1)) + 1e-20
 
 
-def _probit_variance(probit: Floats, done: Floats) -> Floats:
-    variance: Floats = ndtr(probit) * ndtr(-probit) * 2 * math.pi * np.exp(probit**2) / done
-    return variance
+def _lines(x: Floats, y: Floats, weight: Floats) -> _Lines:
+    def total(values: Floats) -> Floats:
+        return np.asarray((weight * values).sum(axis=1, keepdims=True))
+
+    weight = np.broadcast_to(weight, x.shape)
+    mass = weight.sum(axis=1, keepdims=True)
+    centre = total(x) / mass
+    spread = total((x - centre) ** 2)
+    return _Lines(centre, total(y) / mass, total((x - centre) * y) / spread, 1 / mass, 1 / spread)
 
 
-def _solve(u: Floats, y: Floats, variance: Floats) -> tuple[float, float]:
-    """Where a weighted parabola, or else a line, clearly falls through 0 inside the data."""
-    for terms in range(min(3, len(u)), 1, -1):
-        inverse = np.linalg.pinv(np.vander(u, terms) / np.sqrt(variance)[:, None])
-        coefficients = inverse @ (y / np.sqrt(variance))
-        for root in np.roots(coefficients):
-            if root.imag == 0 and u[0] <= root.real <= u[-1]:
-                powers = np.vander([root.real], terms)[0]
-                derivatives = np.append(np.arange(terms - 1, 0, -1) * powers[1:], 0.0)
-                slope = derivatives @ coefficients
-                if slope < -2 * np.linalg.norm(derivatives @ inverse):
-                    return float(root.real), float(np.linalg.norm(powers @ inverse) / -slope)
-    return math.nan, math.nan
+def _probit_lines(x: Floats, share: Floats, done: Floats) -> tuple[_Lines, Floats]:
+    """Binomial maximum likelihood, by Fisher scoring, and its deviance."""
+    softened = (share * done + 0.5) / (done + 1)
+    if np.count_nonzero((share > 0) & (share < 1)) < 2:  # or the likeliest line would be vertical
+        share = softened
+    probit = ndtri(softened)
+    for _ in range(_SCORING_STEPS):
+        probit = probit.clip(-6, 6)
+        fitted, density = ndtr(probit), np.exp(-(probit**2) / 2) / math.sqrt(2 * math.pi)
+        weight = done * density**2 / (fitted * (1 - fitted))
+        lines = _lines(x, probit + (share - fitted) / density, weight)
+        probit = lines.at(x)
+
+    def log_likelihood(at: Floats) -> Floats:
+        return np.asarray(done * (share * log_ndtr(at) + (1 - share) * log_ndtr(-at)))
+
+    best = log_likelihood(ndtri(share).clip(-30, 30))
+    return lines, 2 * (best - log_likelihood(probit)).sum(axis=1, keepdims=True)

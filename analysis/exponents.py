@@ -147,14 +147,14 @@ class _Family:
 
     def _on_curves(self, parameter: str) -> pd.DataFrame:
         """The points on curves along which only `parameter` moves, numbered in " curve"."""
-        points = self.points[(self.points[parameter] > 0) & np.isfinite(self.points[parameter])]
+        points = self.points[self.points[parameter].between(0, math.inf, inclusive="neither")]
         fixed = [name for name in self.varying if name != parameter]
         if parameter == "n" and not points.duplicated(["estimator", *fixed]).any():
             # A diagonal, such as a fixed n/d: what n determines moves along with it.
             fixed = [name for name in fixed if points.groupby("n")[name].nunique().max() > 1]
         curves = points.groupby(["estimator", *fixed])[" log"]
         long_enough = curves.transform("size") >= (3 if self.has_floor else 2)
-        positive = np.isfinite(points[" log"]).groupby(curves.ngroup()).transform("all")
+        positive = (points[" log"] > -math.inf).groupby(curves.ngroup()).transform("all")
         points = points[long_enough & positive]
         return points.assign(**{" curve": points.groupby(["estimator", *fixed]).ngroup()})
 
@@ -164,22 +164,21 @@ class _Family:
         law = pure_power(curves)
         if parameter == "n" and not law.fits and np.bincount(curves.curve).min() >= 4:
             floored = power_with_floor(curves)
-            if floored and floored.fits and (floored.floor_share or 0) >= _LEAST_FLOOR:
+            if floored and floored.fits and floored.floor_share >= _LEAST_FLOOR:
                 return floored
         return law
 
     def _row(self, points: pd.DataFrame, parameter: str, law: PowerLaw) -> dict[str, Any]:
-        # The same estimator applied to the theory's values: its exponent over the same range.
         predicted = points[" theory"].to_numpy(float)
         usable = (np.isfinite(predicted) & (predicted > 0)).all()
-        theory = round(float(law.influence @ np.log(predicted)), 9) + 0.0 if usable else math.nan
+        theory = round(law.exponent_of(np.log(predicted)), 6) + 0.0 if usable else math.nan
         # The sign of the exponents that beat an upper bound: falling faster in n, or an N* that
         # grows more slowly. Elsewhere a bound has no limit in which to be beaten.
         better = -1 if parameter == "n" else 0
         if self.quantity == "sample_complexity":
             better = -int(np.sign(np.nan_to_num(theory)))
         half = law.half_width(0.95)
-        model = "power" if law.floor_share is None else "power + floor"
+        model = "power" if law.power_share is None else "power + floor"
         return {
             "estimator": points["estimator"].iloc[0],
             "quantity": self.quantity,
@@ -232,7 +231,7 @@ def _verdict(law: PowerLaw, theory: float, sharp: bool, better: int) -> str:
     gap, half = law.exponent - theory, law.half_width(0.95)
     if not sharp and gap * better > half:
         return "consistent"
-    if abs(gap) <= half + 1e-8:
+    if abs(gap) <= half + 1e-6:
         return "consistent" if half <= _WIDEST_DECISIVE else "inconclusive"
     refuted = abs(gap) > law.half_width(1 - SIGNIFICANT) and (sharp or better != 0)
     return "inconsistent" if refuted else "inconclusive"

@@ -1,5 +1,7 @@
 """The text that `run` and `fit` print."""
 
+from typing import Any
+
 import pandas as pd
 import xarray as xr
 
@@ -59,14 +61,14 @@ def _means(summary: pd.DataFrame, keys: list[str], metric: str) -> str:
     return _capped(shown, keys, f"Mean {metric} ± its Monte Carlo error", "ratesweep query")
 
 
-def _mean(row: dict) -> str:
+def _mean(row: dict[Any, Any]) -> str:
     text = f"{tables.number(row['mean'])} ± {row['se']:.2g}".removesuffix(" ± nan")
     if row["se"] == 0 and row["high"] > row["low"]:  # no event yet does not mean no error
         text = f"{row['mean']:g} [{row['low']:.3g}, {row['high']:.3g}]"
     return f"{text} ({row['failed']} failed)" if row["failed"] else text
 
 
-def _complexity(row: dict) -> str:
+def _complexity(row: dict[Any, Any]) -> str:
     estimate, low, high = (tables.number(row[key]) for key in ("sample_complexity", "low", "high"))
     return row["bound"] or f"{estimate} [{low}, {high}]"
 

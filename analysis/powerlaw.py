@@ -39,14 +39,17 @@ class PowerLaw:
     freedom: int
     scatter: float
     """The root mean square, in logs, of the misfit that Monte Carlo error does not explain."""
-    influence: Floats
-    """How the exponent moves with the log of the power term at each point."""
-    floor_share: float | None = None
-    """The largest part of any point that is floor."""
+    curves: Curves
+    power_share: Floats | None
+    """If there is a floor: the part of each point that lies above it."""
 
     @property
     def fits(self) -> bool:
-        return self.freedom == 0 or chdtrc(self.freedom, self.chi_square) >= SIGNIFICANT
+        return self.freedom == 0 or float(chdtrc(self.freedom, self.chi_square)) >= SIGNIFICANT
+
+    @property
+    def floor_share(self) -> float:
+        return 0.0 if self.power_share is None else float(1 - self.power_share.min())
 
     def half_width(self, coverage: float) -> float:
         """Where the points bend away from the model, their scatter sets the width."""
@@ -57,16 +60,28 @@ class PowerLaw:
             self.se * math.sqrt(self.chi_square / self.freedom) * float(stdtrit(self.freedom, tail))
         )
 
+    def exponent_of(self, log_rate: Floats) -> float:
+        """What this same fit, with the same weights, makes of a theory's values at its points."""
+        curves = self.curves
+        if self.power_share is None:
+            return pure_power(curves._replace(log_y=log_rate)).exponent
+        # Give the rate the constant of the fitted power term, so that each curve keeps its weight.
+        log_power = curves.log_y + np.log(self.power_share)
+        ones = np.ones_like(log_rate)
+        log_y = log_rate + _coefficient(log_power - log_rate, ones, ones, curves.curve)
+        variance = curves.variance * np.exp(2 * (curves.log_y - log_y))
+        law = power_with_floor(curves._replace(log_y=log_y, variance=variance))
+        return law.exponent if law else math.nan
+
 
 def pure_power(curves: Curves) -> PowerLaw:
     """y = a·x^exponent."""
     weight = 1 / curves.variance
     constant = [np.ones_like(weight)]
     x, y = (_residual(v, constant, weight, curves.curve) for v in (curves.log_x, curves.log_y))
-    information = weight @ x**2
-    influence = weight * x / information
-    exponent = float(influence @ y)
-    return _assess(curves, exponent, information, y - exponent * x, influence, 1)
+    information = float(weight @ x**2)
+    exponent = float(weight @ (x * y)) / information
+    return _assess(curves, exponent, information, y - exponent * x, None)
 
 
 def power_with_floor(curves: Curves) -> PowerLaw | None:
@@ -96,10 +111,9 @@ def power_with_floor(curves: Curves) -> PowerLaw | None:
     if (power <= 0).any():
         return None
     gradient = _residual(power * log_x, basis(exponent), weight, curves.curve)
-    information = weight @ gradient**2
+    information = float(weight @ gradient**2)
     misfit = _residual(ones, basis(exponent), weight, curves.curve)
-    influence = weight * gradient * power / information
-    return _assess(curves, exponent, information, misfit, influence, 2, float(1 - power.min()))
+    return _assess(curves, exponent, information, misfit, power)
 
 
 def _assess(
@@ -107,17 +121,14 @@ def _assess(
     exponent: float,
     information: float,
     misfit: Floats,
-    influence: Floats,
-    constants: int,
-    floor_share: float | None = None,
+    power_share: Floats | None,
 ) -> PowerLaw:
     weight = 1 / curves.variance
     chi_square = float(weight @ misfit**2)
+    constants = 1 if power_share is None else 2
     freedom = len(misfit) - 1 - constants * (int(curves.curve.max()) + 1)
     scatter = math.sqrt(max(chi_square - freedom, 0) / weight.sum())
-    return PowerLaw(
-        exponent, information**-0.5, chi_square, freedom, scatter, influence, floor_share
-    )
+    return PowerLaw(exponent, information**-0.5, chi_square, freedom, scatter, curves, power_share)
 
 
 def _coefficient(values: Floats, column: Floats, weight: Floats, curve: NDArray[np.intp]) -> Floats:

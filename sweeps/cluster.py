@@ -42,7 +42,7 @@ class Cluster:
         self._launch = ray.put(Launch(sweep.study, str(Path.home()), str(Path.cwd()), tuple(path)))
         self._work: Any = ray.remote(max_retries=0)(work)
         self._running: dict[Any, Block] = {}
-        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]  # type: ignore[no-untyped-call]
         self._largest_node = max(node.get("memory", 0) for node in nodes)
         cores = int(sum(node.get("CPU", 0) for node in nodes))
         self.workers = sweep.cluster.workers or max(cores, 1)

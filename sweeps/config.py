@@ -121,6 +121,9 @@ def _override(config: DictConfig, text: str, objects: "_Objects") -> str:
         return "store"
     override = _parse(text, shown=text)
     key = override.key_or_group
+    if key == "estimators" and not override.is_delete():
+        config.estimators = _by_label(_value(override, key), config.get("estimators"))
+        return key
     keys = [key]
     if isinstance(config.get("grid"), ListConfig) and re.match(r"grid\.\D", key):
         keys = [f"grid.{index}{key.removeprefix('grid')}" for index in range(len(config.grid))]
@@ -140,6 +143,18 @@ def _override(config: DictConfig, text: str, objects: "_Objects") -> str:
             except (TypeError, ValueError) as error:
                 raise InputError(f"Cannot apply {text}: {_first_line(error)}") from error
     return key
+
+
+def _by_label(chosen: Any, defined: Any) -> list[Any]:
+    """`estimators=[trim10]` picks the entry that the sweep already defines under that label."""
+    known = {}
+    for entry in defined if isinstance(defined, ListConfig) else ():
+        target = (
+            entry.get("name", entry.get("_target_")) if isinstance(entry, DictConfig) else entry
+        )
+        known[str(target).rpartition(".")[2]] = entry
+    listed = chosen if isinstance(chosen, list) else [chosen]
+    return [known.get(one, one) if isinstance(one, str) else one for one in listed]
 
 
 def _parse(text: str, shown: str) -> grammar.Override:

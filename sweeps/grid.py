@@ -90,12 +90,12 @@ def _axes(grid: Any, declared: Mapping[str, Parameter]) -> dict[str, list[Value]
             raise unknown("parameter", name, declared)
     axes = {}
     for name, parameter in declared.items():
-        if name not in grid and parameter.default is None:
+        if name in grid:
+            axes[name] = values.axis(f"grid.{name}", grid[name], parameter.kind)
+        elif parameter.default is not None:
+            axes[name] = [parameter.default]
+        else:
             raise InputError(f"grid.{name} is missing, and the experiment gives it no default.")
-        key = f"grid.{name}"
-        axes[name] = (
-            values.axis(key, grid[name], parameter.kind) if name in grid else [parameter.default]
-        )
         for value in axes[name] if parameter.choices else ():
             if value not in parameter.choices:
                 raise unknown(name, value, map(str, parameter.choices))

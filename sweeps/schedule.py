@@ -48,7 +48,7 @@ class Schedule:
         return float(self._left @ np.where(np.isnan(self._cost), self._guess, self._cost))
 
     def take(self, fair_share: float) -> Block | None:
-        """The next block. Near the end `fair_share` shortens it, so that workers finish together."""
+        """The next block. `fair_share` shortens the last ones, so that workers end together."""
         if self._suspects:
             return self._suspects.popleft()
         budget = min(self._seconds, max(_SHORTEST, fair_share))

@@ -1,12 +1,14 @@
 """Import a user's code by name, and pickle it by value so that workers run what was launched."""
 
 import importlib
+import io
+import marshal
 import sys
 import sysconfig
 import traceback
 from functools import cache
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any, Self
 
 import cloudpickle
@@ -46,7 +48,8 @@ def pickled(value: Any) -> bytes:
     for module in modules:
         cloudpickle.register_pickle_by_value(module)
     try:
-        return bytes(cloudpickle.dumps(value))
+        _Pickler(buffer := io.BytesIO()).dump(value)
+        return buffer.getvalue()
     except Exception as error:
         raise InputError(
             f"The experiment or an estimator uses a global that cannot be sent to workers ({error})"
@@ -55,6 +58,13 @@ def pickled(value: Any) -> bytes:
     finally:
         for module in modules:
             cloudpickle.unregister_pickle_by_value(module)
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, CodeType):  # cloudpickle drops the file name, which tracebacks need
+            return marshal.loads, (marshal.dumps(value),)
+        return super().reducer_override(value)
 
 
 class Importer:

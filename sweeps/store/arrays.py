@@ -60,6 +60,9 @@ def chunk_shape(lengths: Sequence[int], numeric: Sequence[bool], trials: int) ->
 class Arrays:
     """A store at its committed shape, for the one writer."""
 
+    _group: zarr.Group
+    _arrays: dict[str, zarr.Array[Any]]
+
     def __init__(self, path: Path) -> None:
         self._store = DurableStore(path)
         self._open()

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.polynomial import Polynomial
 
 from ratesweep.tasks.compiled import jit, load, scale_add, store
+from ratesweep.tasks.errors import InputError
 from ratesweep.tasks.lingam.sample import Sample
 from ratesweep.tasks.protocol import Floats
 
@@ -58,7 +59,7 @@ def _spread_outside(outside: list[Floats], totals: Floats) -> Measures:
     owners = np.repeat(np.arange(len(outside)), [len(points) for points in outside])
     s, t, weights = np.concatenate(outside).T
     if not np.abs([s, t]).max() * _STEP <= _LARGEST:
-        raise ValueError(f"The score needs finite values, at most {_LARGEST:g} in size.")
+        raise InputError(f"The score needs finite values, at most {_LARGEST:g} in size.")
     tiles = np.floor_divide([s, t], _CELLS)
     order = np.lexsort(tiles)
     measures = {}
@@ -124,7 +125,8 @@ def _spread(
         weight = 1.0 if weights is None else weights[i]
         u, v = x[i] - centre[0], y[i] - centre[1]
         s, t = a * u + b * v + origin, c * u + d * v + origin
-        if not (0 <= s < _CELLS and 0 <= t < _CELLS):
+        # Closed above: a point just under a tile's upper edge can round onto it.
+        if not (0 <= s <= _CELLS and 0 <= t <= _CELLS):
             outside.append((s, t, weight))
             continue
         row, column = int(s), int(t)
@@ -148,7 +150,7 @@ def _spread(
 def _sharpening(reach: int) -> Floats:
     """The taps of 1/sinc(θ/2)⁸, which undoes the spline, from its series in z = sin(θ/2)."""
     arcsine = Polynomial([math.comb(2 * k, k) / 4**k / (2 * k + 1) for k in range(reach + 1)])
-    series = (arcsine**_ORDER).coef[: reach + 1]
+    series = (arcsine**_ORDER).coef[: reach + 1].astype(float)
     taps = series[-1:]
     for coefficient in series[-2::-1]:
         taps = np.convolve(taps, [-0.25, 0.5, -0.25])  # z², as a filter
@@ -179,7 +181,7 @@ def kernel(rows: range, columns: range) -> Floats:
 
 def _padded(nodes: range) -> tuple[Floats, Floats]:
     """The positions that the filter reads for these nodes, and the filter as a matrix."""
-    wider = np.arange(nodes.start - _REACH, nodes.stop + _REACH)
+    wider = np.arange(nodes.start - _REACH, nodes.stop + _REACH, dtype=float)
     sharpen = np.zeros((len(nodes), len(wider)))
     own = np.arange(len(nodes))[:, None]
     sharpen[own, own + np.arange(len(_TAPS))] = _TAPS

@@ -34,7 +34,7 @@ class Sample:
 
     def second_moments(self, centre: tuple[float, float] = (0.0, 0.0)) -> Floats:
         """The means of x², xy and y² about `centre`."""
-        return np.array(_sums(self.x, self.y, self.weights, *centre)[2:]) / self.total
+        return np.divide(_sums(self.x, self.y, self.weights, *centre)[2:], self.total)
 
 
 def regressions(moments: Floats) -> tuple[Floats, Floats]:

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 import numpy as np
-import scipy.linalg
 from numpy.typing import NDArray
 
 from ratesweep.tasks.protocol import Floats
@@ -21,11 +20,9 @@ class NotConvergedError(ArithmeticError):
 
 def dense_eigenpairs(matrix: Floats, count: int) -> tuple[Floats, Floats]:
     """The `count` largest eigenvalues by sign, not by size, in falling order, with vectors."""
-    size = len(matrix)
-    values, vectors = scipy.linalg.eigh(
-        matrix, subset_by_index=(max(size - count, 0), size - 1), check_finite=False
-    )
-    return values[::-1], vectors[:, ::-1]
+    # LAPACK's subset drivers can return too few pairs when an eigenvalue repeats.
+    values, vectors = np.linalg.eigh(matrix)
+    return values[::-1][:count], vectors[:, ::-1][:, :count]
 
 
 def krylov_eigenpairs(
@@ -46,7 +43,7 @@ def krylov_eigenpairs(
         overlaps = _project_out(image, basis[-2:])
         projected = np.pad(projected, (0, image.shape[1]))
         projected[-image.shape[1] :, -len(overlaps) :] = overlaps.T  # LAPACK reads the lower half
-        values = scipy.linalg.eigvalsh(projected, check_finite=False)[::-1]
+        values = np.linalg.eigvalsh(projected)[::-1]
         previous, energy = energy, float((values[:count].clip(0) ** 2).sum())
         if energy - previous <= _TOLERANCE * count * values[count] ** 2:
             break
@@ -80,4 +77,5 @@ def _orthonormal(block: Block, negligible: float) -> Block:
     precise = block.astype(float)
     squares, directions = np.linalg.eigh(precise.T @ precise)
     keep = squares > negligible**2
-    return block @ (directions[:, keep] / np.sqrt(squares[keep])).astype(np.float32)
+    whitening: Block = (directions[:, keep] / np.sqrt(squares[keep])).astype(np.float32)
+    return block @ whitening

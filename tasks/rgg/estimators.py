@@ -10,7 +10,7 @@ from ratesweep.tasks.rgg.eigen import Block, dense_eigenpairs, krylov_eigenpairs
 from ratesweep.tasks.rgg.graph import LANES, Graph
 
 _SPARE_COLUMNS = 8
-_DENSE_UP_TO = 18  # vertices for each column of the block; measured: below it LAPACK is faster
+_DENSE_UP_TO = 14  # vertices for each column of the block; measured: below it LAPACK is faster
 
 
 class Latent(Protocol):

@@ -1,0 +1,31 @@
+"""Datasets in the store's layout, drawn from laws that the test chooses."""
+
+import numpy as np
+import xarray as xr
+from scipy.special import ndtr, ndtri
+
+
+def dataset(draw, axes, trials, theory=None):
+    """`draw(shape, **axes)` gives the metric, and `theory(**axes)` the terms of a rate."""
+    dims = ["estimator", *axes]
+    shape = (1, *map(len, axes.values()))
+    mesh = dict(zip(axes, np.meshgrid(*axes.values(), indexing="ij"), strict=True))
+    values = draw((*shape, trials), **{name: grid[..., None] for name, grid in mesh.items()})
+    variables = {
+        "loss": ([*dims, "trial"], np.broadcast_to(values, (*shape, trials)).astype(float)),
+        "seconds": ([*dims, "trial"], np.zeros((*shape, trials))),
+        "status": ([*dims, "trial"], np.ones((*shape, trials), np.uint8)),
+        "requested": (dims, np.full(shape, trials)),
+    }
+    for term, value in (theory(**mesh) if theory else {}).items():
+        variables[f"theory_{term}"] = (dims, np.broadcast_to(value, shape).astype(float))
+    return xr.Dataset(
+        variables,
+        coords={"estimator": ["rule"], **axes, "trial": np.arange(trials)},
+        attrs={"parameters": list(axes), "metrics": ["loss"]},
+    )
+
+
+def errors(rng, complexity, n, shape):
+    """0/1 errors with probability Φ(−c√n), which is 0.05 at n = complexity."""
+    return rng.random(shape) < ndtr(ndtri(0.05) * np.sqrt(n / complexity))

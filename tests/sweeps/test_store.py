@@ -1,0 +1,158 @@
+"""What must not be mixed, and what must survive."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import xarray as xr
+import zarr
+
+from ratesweep import analysis, sweeps
+from ratesweep.sweeps import InputError, spec
+from ratesweep.sweeps.store import files
+
+from studies import STORE, assert_same_numbers, edit, snapshot
+
+pytestmark = pytest.mark.usefixtures("ray", "study")
+
+
+def run(*overrides, **options):
+    return sweeps.run("study.yaml", overrides, **options).load()
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "message"),
+    [
+        ("study.yaml", "seed: 0", "seed: 1", "seed 0, and this sweep has 1"),
+        ("study.yaml", "share: 0.1", "share: 0.2", "share=0.1, and this sweep has share=0.2"),
+        ("study.py", "sigma: float = 1.0", "sigma: int = 1", "parameters"),
+        ("study.py", "normal(0.0,", "normal(0.5,", "code of Location"),
+        ("study.py", "SHIFT = 0.0", "SHIFT = 0.1", "--redo 'mean'"),
+    ],
+)
+def test_results_that_do_not_belong_together_are_refused(file, old, new, message):
+    run()
+    before = snapshot(STORE)
+    edit(file, old, new)
+    with pytest.raises(InputError, match=message):
+        run("trials=60")
+    assert snapshot(STORE) == before
+
+
+def test_redo_recomputes_one_estimator_and_keep_none():
+    before = run()
+    edit("study.py", "SHIFT = 0.0", "SHIFT = 1.0")
+    after = run(redo=["mean"])
+    np.testing.assert_allclose((after - before)["error"].sel(estimator="mean"), 1)
+    xr.testing.assert_equal(after.sel(estimator="trim10"), before.sel(estimator="trim10"))
+    edit("study.py", "data.mean() + SHIFT", "SHIFT + data.mean()")
+    xr.testing.assert_equal(run(keep=True), after)
+    xr.testing.assert_equal(run(), after)
+
+
+@pytest.mark.parametrize("working", ["data.mean() + SHIFT", "rng.normal("])
+def test_code_that_only_failed_may_be_fixed(working):
+    edit("study.py", working, f"typo + {working}")
+    assert (run()["status"].sel(estimator="mean") == 2).all()
+    edit("study.py", "typo + ", "")
+    fixed = run()
+    assert_same_numbers(fixed, run("store=clean.zarr"))
+    assert json.loads(fixed.attrs["failures"]) == []
+
+
+REACHING = """
+import functools, helper, numba, numpy as np, scipy.stats
+TABLE, LAW = np.array([1, 2]), scipy.stats.t(3)
+class Scale:
+    @property
+    def by(self): return 4
+    @staticmethod
+    def twice(x): return 2 * x
+@functools.cache
+def cached(): return 5
+@numba.njit
+def compiled(x): return x + 6
+def unrelated(): return 7
+def rule(data, rng, power=8):
+    "Words."
+    import late
+    return [helper.used(), TABLE, LAW, Scale(), cached(), compiled(1), late.value, {"a", "b"}]
+"""
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "counts"),
+    [
+        *(
+            ("own.py", old, old.replace(digit, "9"), True)
+            for old, digit in zip(
+                ["1, 2", "t(3)", "4", "2 * x", "5", "6", "8"], "1342568", strict=True
+            )
+        ),
+        ("helper.py", "return 1", "return 9", True),
+        ("late.py", "1", "9", True),
+        ("helper.py", "return 2", "return 9", False),
+        ("own.py", "7", "9", False),
+        ("own.py", '"Words."', "\n\n    # other words", False),
+    ],
+)
+def test_what_counts_as_an_estimators_code(file, old, new, counts):
+    Path("own.py").write_text(REACHING)
+    Path("helper.py").write_text("def used(): return 1\ndef unused(): return 2")
+    Path("late.py").write_text("value = 1")
+    before = spec.load("study.yaml", ["estimators=[own.rule]"]).identity
+    edit(file, old, new)
+    assert (spec.load("study.yaml", ["estimators=[own.rule]"]).identity != before) == counts
+
+
+@pytest.mark.parametrize(
+    ("name", "harm"),
+    [("error", "lost"), ("squared_error", "torn"), ("status", "torn"), ("requested", "torn")],
+)
+def test_damage_is_refused_by_readers_and_mended_by_a_run(name, harm, command):
+    whole = run()
+    (chunk,) = Path(STORE, name).glob("c.*")
+    chunk.unlink() if harm == "lost" else chunk.write_bytes(b"")
+    with pytest.raises(InputError, match="damaged"):
+        analysis.summarize(sweeps.open(STORE))
+    code, _, err = command("run", "study.yaml")
+    assert (code, f"Damage in {name}/{chunk.name}" in err) == (0, True)
+    assert_same_numbers(sweeps.open(STORE), whole)
+
+
+def test_a_stop_at_any_write_leaves_a_store_that_reads_and_resumes(monkeypatch):
+    """Copy the store after every write of an extension: each copy is what a kill would leave."""
+    run("grid.n=10", "trials=5", "estimators=[mean]")
+    replace, copies = files._replace, []
+
+    def replace_and_copy(path, content):
+        replace(path, content)
+        copies.append(shutil.copytree(STORE, f"{len(copies)}.zarr"))
+
+    with monkeypatch.context() as patch, zarr.config.set({"async.concurrency": 1}):
+        patch.setattr(files, "_replace", replace_and_copy)
+        whole = run()
+    assert len(copies) > 15
+    for copy in copies:
+        seen = xr.open_zarr(copy).load()
+        expected = whole["error"].reindex_like(seen["error"])
+        assert (seen["error"] == expected).where(seen["status"] == 1, True).all()
+        assert analysis.summarize(seen, "error")["done"].sum() >= 10
+        assert_same_numbers(run(f"store={copy}"), whole)
+
+
+def test_one_writer_at_a_time(command):
+    run()
+    with files.sole_writer(Path(STORE)):
+        assert json.loads(command("status", STORE, "--json")[1])["running"] is True
+        with pytest.raises(InputError, match="Another run"):
+            run()
+
+
+def test_a_newer_format_is_refused():
+    run()
+    edit(f"{STORE}/zarr.json", '"format_version": 1', '"format_version": 2')
+    with pytest.raises(InputError, match="format 2"):
+        sweeps.open(STORE)

@@ -1,0 +1,84 @@
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ratesweep.tasks.errors import InputError
+from ratesweep.tasks.lingam import Sample, sobolev_score
+from ratesweep.tasks.lingam.grid import spread
+from ratesweep.tasks.lingam.sample import regressions
+from ratesweep.tasks.lingam.score import defect_norm, squared_distances
+from ratesweep.tasks.lingam.sources import SINE_NU_PER_EPSILON
+
+import oracles
+
+S, T = np.array([-1.5, -0.5, 0, 0.25, 1, 2]), np.array([0.5, -1, 2, 0, -0.75, 1.25])
+
+DRAWS = {
+    "gaussian": lambda rng, n: rng.normal(size=n),
+    "heavy": lambda rng, n: rng.standard_t(2, n),
+    "cauchy": lambda rng, n: rng.standard_cauchy(n),
+    "ties": lambda rng, n: rng.integers(-2, 3, n) * 1.1,
+    "wide": lambda rng, n: rng.uniform(-60, 60, n),
+    "far": lambda rng, n: rng.normal(996, 1, n),
+    "narrow": lambda rng, n: rng.normal(0, 1e-3, n),
+    "tile edges": lambda rng, n: rng.choice([-12.0, 12.0, np.nextafter(-12, -13), 36.0, 0], n),
+}
+
+
+def test_known_answer():
+    assert sobolev_score(S, T) == pytest.approx(1.4357934819045, rel=1e-6)
+
+
+def test_the_closed_form_is_the_papers_definition():
+    by_quadrature = oracles.defect_norm(oracles.feature_mean(S, T))
+    assert oracles.closed_form_score(S, T) == pytest.approx(by_quadrature, rel=1e-11)
+
+
+@pytest.mark.parametrize("n", [7, 600])
+@pytest.mark.parametrize("mixing", [0, 0.5])
+@pytest.mark.parametrize("kind", DRAWS)
+def test_matches_the_closed_form(kind, mixing, n):
+    rng = np.random.default_rng(1)
+    s = DRAWS[kind](rng, n)
+    t = DRAWS[kind](rng, n) + mixing * s
+    assert sobolev_score(s, t) == pytest.approx(oracles.closed_form_score(s, t), rel=1e-6)
+
+
+@given(st.lists(st.tuples(*[st.floats(-40, 40)] * 2), max_size=8))
+def test_matches_the_closed_form_with_any_added_points(points):
+    s, t = np.transpose([*zip(S, T, strict=True), *points])
+    assert sobolev_score(s, t) == pytest.approx(oracles.closed_form_score(s, t), rel=1e-6)
+
+
+@pytest.mark.parametrize(("beta", "epsilon", "expected"), [(0.1, 0.1, 23.238), (1e-3, 1e-3, 23.35)])
+def test_population_scores(beta, epsilon, expected):
+    lattice = np.arange(-8, 8.01, 0.25)
+    mass = oracles.sine_density(lattice, epsilon)
+    first, second = (z.ravel() for z in np.meshgrid(lattice, lattice))
+    effect = beta * first + math.sqrt(1 - beta**2) * second
+    law = Sample(first, effect, np.outer(mass, mass).ravel())
+    right, wrong = (defect_norm(spread([law], a)) for a in regressions(law.second_moments()))
+    assert right < 1e-12
+    assert wrong / (beta * epsilon * SINE_NU_PER_EPSILON) == pytest.approx(expected, rel=2.2e-4)
+
+
+@pytest.mark.parametrize("outlier", [0.0, 12.5])
+def test_distances_are_between_uncentred_features(outlier):
+    blocks = np.random.default_rng(2).normal(size=(4, 2, 30))
+    blocks[1, 0, 0], blocks[2, 1, 0] = outlier, outlier
+    means = [oracles.flat(oracles.feature_mean(s, t, nodes=120)) for s, t in blocks]
+    expected = [[np.linalg.norm(a - b) ** 2 for a in means] for b in means]
+    found = squared_distances(spread([Sample(s, t) for s, t in blocks], np.eye(2)))
+    np.testing.assert_allclose(found, expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("s", "t"),
+    [([], []), ([1, 2], [1]), ([[1]], [[1]]), ([0, np.nan], [0, 1]), ([0, 1], [0, np.inf])],
+)
+def test_bad_input_is_refused(s, t):
+    with pytest.raises(InputError):
+        sobolev_score(s, t)
