@@ -19,11 +19,13 @@ lint: build/lint/installed
 	for part in analysis conf sweeps tasks; do ln -sfn ../../../$$part build/typing/ratesweep/$$part; done
 	cd build/typing && ../lint/bin/mypy --config-file ../../pyproject.toml -p ratesweep
 
+# Peers are installed here and nowhere else.
 bench: build/bench/installed
+	build/bench/bin/python -m pip install --quiet scikit-learn
 	build/bench/bin/python tests/benchmarks/run.py
 
 build/%/installed: pyproject.toml
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11+ is needed: make PYTHON=python3.12")'
 	$(PYTHON) -m venv build/$*
-	build/$*/bin/python -m pip install --quiet --editable '.$(if $(filter demo,$*),,[$*])'
+	build/$*/bin/python -m pip install --quiet --editable '.$(if $(filter test lint,$*),[$*])'
 	touch $@
