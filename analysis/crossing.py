@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import isotonic_regression
-from scipy.special import exprel, log_ndtr, ndtr, ndtri
+from scipy.special import chdtrc, exprel, log_ndtr, ndtr, ndtri
 
 from ratesweep.tasks.protocol import Floats
 
@@ -52,15 +52,18 @@ def crossing(
     before, after = n[first_below - 1 : first_below + 1]
     middle = math.sqrt(before * after)
     log_n, index = np.log(n / middle), np.arange(len(n))
-    near = (np.abs(log_n) <= math.log(_WINDOW)) | (n == before) | (n == after)
+    usable = binary | (mean > 0)  # a count that has died out has no logarithm
+    near = (usable & (np.abs(log_n) <= math.log(_WINDOW))) | (n == before) | (n == after)
     # On a coarse grid the bend is read from one more point, on either side in turn. Far points
     # may follow another shape, and then the two readings differ, which widens the error.
     outer = [at for at in (first_below - 2, first_below + 1) if at in index and not near[at]]
-    windows = [near | (index == at) for at in outer] or [near]
+    windows = [near | (index == at) for at in outer if usable[at]] or [near]
     found = [_locate(log_n[w], mean[w], se[w], done[w], binary, level) for w in windows]
     if not any(found):
         return Crossing(bound=f"near {before:.0f} to {after:.0f}, but not located")
     roots, variances = np.transpose([one for one in found if one])
+    if binary and _is_step(mean[np.any(windows, axis=0)]):  # it could be anywhere in the bracket
+        return Crossing(middle, math.sqrt(variances.mean() + math.log(after / before) ** 2 / 12))
     return Crossing(middle * math.exp(roots.mean()), math.sqrt(variances.mean() + roots.var()))
 
 
@@ -89,7 +92,8 @@ def _locate(
     if not valid.any():
         return None
     # Where no λ fits, the misfit stands in for the noise.
-    excess = max(float(deviance[valid].min()) / (max(len(log_n) - 3, 0) + 4), 1.0)
+    misfit, freedom = float(deviance[valid].min()), max(len(log_n) - 3, 1)
+    excess = misfit / freedom if chdtrc(freedom, misfit) < 0.02 else 1.0
     penalty = (deviance / excess + (_BENDS / _BEND_SPREAD) ** 2)[valid]
     share = np.exp((penalty.min() - penalty) / 2)
     estimate = np.average(log_root[valid], weights=share)
@@ -100,10 +104,13 @@ def _locate(
 def log_variance(mean: Floats, se: Floats, done: Floats) -> Floats:
     """The variance of log(mean), for use as a weight.
 
-    Weights that are themselves estimated cost a factor of about 1 + 4/df. The small constant
-    keeps a metric with no noise from having an infinite weight.
+    A few trials can agree by chance, so each point borrows a little from the typical spread, and
+    pays 1 + 4/df for a weight that is itself estimated. The constant is for metrics with no noise.
     """
-    return (se / mean) ** 2 * (1 + 4 / (done - 1)) + 1e-20
+    spread, freedom = done * (se / mean) ** 2, done - 1
+    known = spread[np.isfinite(spread)]
+    typical = np.median(known) if len(known) else math.nan
+    return (freedom * spread + typical) / done**2 * (1 + 4 / freedom) + 1e-20
 
 
 def _lines(x: Floats, y: Floats, weight: Floats) -> _Lines:
@@ -117,10 +124,15 @@ def _lines(x: Floats, y: Floats, weight: Floats) -> _Lines:
     return _Lines(centre, total(y) / mass, total((x - centre) * y) / spread, 1 / mass, 1 / spread)
 
 
+def _is_step(share: Floats) -> bool:
+    """Whether the likeliest line through these shares is vertical."""
+    return bool(np.count_nonzero((share > 0) & (share < 1)) < 2)
+
+
 def _probit_lines(x: Floats, share: Floats, done: Floats) -> tuple[_Lines, Floats]:
     """Binomial maximum likelihood, by Fisher scoring, and its deviance."""
     softened = (share * done + 0.5) / (done + 1)
-    if np.count_nonzero((share > 0) & (share < 1)) < 2:  # or the likeliest line would be vertical
+    if _is_step(share):
         share = softened
     probit = ndtri(softened)
     for _ in range(_SCORING_STEPS):

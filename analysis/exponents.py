@@ -15,6 +15,7 @@ from ratesweep.analysis.cells import column, spell
 from ratesweep.analysis.complexity import DEFAULT_LEVEL, crossings, usable_cells
 from ratesweep.analysis.crossing import log_variance
 from ratesweep.analysis.powerlaw import SIGNIFICANT, Curves, PowerLaw, power_with_floor, pure_power
+from ratesweep.tasks.protocol import Floats
 
 COLUMNS = [
     *("estimator", "quantity", "parameter", "exponent", "low", "high"),
@@ -43,8 +44,11 @@ def fit(results: xr.Dataset, level: float | None = None, metric: str | None = No
     parameters = layout.parameters(results)
     varying = [column(name) for name in parameters if cells[column(name)].nunique() > 1]
     if level is None and len(cells) and cells["binary"].all():
-        predicted = cells[layout.THEORY["sample_complexity"]].notna().any()
-        level = DEFAULT_LEVEL if predicted or set(_numeric(cells, varying)) - {"n"} else None
+        of_n, of_mean = (
+            cells[layout.THEORY[t]].notna().any() for t in ("sample_complexity", "decay")
+        )
+        if of_n or (not of_mean and set(_numeric(cells, varying)) - {"n"}):
+            level = DEFAULT_LEVEL
     if level is None:
         quantity, points = metric, _means(cells, notes)
     else:
@@ -66,6 +70,10 @@ def fit(results: xr.Dataset, level: float | None = None, metric: str | None = No
         notes.append(
             f"No exponent of {quantity}: it needs usable values along a numeric parameter."
         )
+    if any(row["verdict"] == "inconsistent" for row in rows):
+        notes.append(
+            "A verdict is about the range swept: a theorem may hold only nearer its limit."
+        )
     table = pd.DataFrame(rows, columns=COLUMNS)
     table.attrs = {"notes": list(dict.fromkeys(notes)), "metric": metric, "level": level}
     return table
@@ -78,7 +86,10 @@ def _numeric(table: pd.DataFrame, names: list[str]) -> list[str]:
 def _means(cells: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
     mean, se, done = (cells[name].to_numpy(float) for name in ("mean", "se", "done"))
     with np.errstate(divide="ignore", invalid="ignore"):
-        points = cells.assign(**{" log": np.log(mean), " variance": log_variance(mean, se, done)})
+        variance = np.empty(len(cells))
+        for own in cells.groupby("estimator").indices.values():
+            variance[own] = log_variance(mean[own], se[own], done[own])
+        points = cells.assign(**{" log": np.log(mean), " variance": variance})
     points[" theory"] = points[layout.THEORY["decay"]]
     for label in points.loc[mean <= 0, "estimator"].unique():
         notes.append(f"{label}: left out the curves on which a mean is 0 or below.")
@@ -136,11 +147,11 @@ class _Family:
         )
         parts = [(points, self._law(curves, parameter))]
         if 1 < (count := int(curves.curve.max()) + 1) <= _MOST_CURVES_APART:
-            laws = [self._law(curves.one(k), parameter) for k in range(count)]
+            laws = [self._law(curves.part(curves.curve == k), parameter) for k in range(count)]
             if _differ(parts[0][1], laws):
                 parts = [(points[curves.curve == k], law) for k, law in enumerate(laws)]
         for part, law in parts:
-            if law is None or (not law.fits and law.scatter > _MOST_SCATTER):
+            if law is None or law.scatters_beyond(_MOST_SCATTER):
                 self._note(part, parameter, "no power law fits")
             else:
                 yield self._row(part, parameter, law)
@@ -169,14 +180,22 @@ class _Family:
         return law
 
     def _row(self, points: pd.DataFrame, parameter: str, law: PowerLaw) -> dict[str, Any]:
-        predicted = points[" theory"].to_numpy(float)
-        usable = (np.isfinite(predicted) & (predicted > 0)).all()
-        theory = round(law.exponent_of(np.log(predicted)), 6) + 0.0 if usable else math.nan
+        predicted, sharp = points[" theory"].to_numpy(float), bool((points[_SHARP] == 1).all())
+        theory = _theory(law, predicted)
         # The sign of the exponents that beat an upper bound: falling faster in n, or an N* that
         # grows more slowly. Elsewhere a bound has no limit in which to be beaten.
         better = -1 if parameter == "n" else 0
         if self.quantity == "sample_complexity":
             better = -int(np.sign(np.nan_to_num(theory)))
+        verdict = _verdict(law, theory, sharp, better)
+        if verdict == "inconsistent" and parameter == "n":
+            # A rate in n is about large n, so the largest values must refute it on their own.
+            keep = points.groupby(" curve")["n"].rank(ascending=False).to_numpy() <= 3
+            late = (pure_power if law.power_share is None else power_with_floor)(
+                law.curves.part(keep)
+            )
+            if not late or _verdict(late, _theory(late, predicted[keep]), sharp, better) != verdict:
+                verdict = "inconclusive"
         half = law.half_width(0.95)
         model = "power" if law.power_share is None else "power + floor"
         return {
@@ -187,7 +206,7 @@ class _Family:
             "low": law.exponent - half,
             "high": law.exponent + half,
             "theory": theory,
-            "verdict": _verdict(law, theory, bool((points[_SHARP] == 1).all()), better),
+            "verdict": verdict,
             "model": model if law.fits else f"{model} (approximate)",
             "where": self._where(points, parameter),
         }
@@ -223,6 +242,11 @@ def _differ(pooled: PowerLaw | None, laws: list[PowerLaw | None]) -> bool:
         return False
     gain = max(pooled.chi_square - within, 0) / max(within / max(freedom, 1), 1)
     return bool(chdtrc(pooled.freedom - freedom, gain) < SIGNIFICANT)
+
+
+def _theory(law: PowerLaw, predicted: Floats) -> float:
+    usable = (np.isfinite(predicted) & (predicted > 0)).all()
+    return round(law.exponent_of(np.log(predicted)), 6) + 0.0 if usable else math.nan
 
 
 def _verdict(law: PowerLaw, theory: float, sharp: bool, better: int) -> str:

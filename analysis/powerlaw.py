@@ -25,9 +25,9 @@ class Curves(NamedTuple):
     variance: Floats
     curve: NDArray[np.intp]
 
-    def one(self, number: int) -> "Curves":
-        own = self.curve == number
-        return Curves(self.log_x[own], self.log_y[own], self.variance[own], self.curve[own] * 0)
+    def part(self, keep: NDArray[np.bool_]) -> "Curves":
+        curve = np.unique(self.curve[keep], return_inverse=True)[1]
+        return Curves(self.log_x[keep], self.log_y[keep], self.variance[keep], curve)
 
 
 @dataclass(frozen=True)
@@ -37,8 +37,8 @@ class PowerLaw:
     """From Monte Carlo error alone."""
     chi_square: float
     freedom: int
-    scatter: float
-    """The root mean square, in logs, of the misfit that Monte Carlo error does not explain."""
+    misfit: Floats
+    """Relative, at each point."""
     curves: Curves
     power_share: Floats | None
     """If there is a floor: the part of each point that lies above it."""
@@ -50,6 +50,11 @@ class PowerLaw:
     @property
     def floor_share(self) -> float:
         return 0.0 if self.power_share is None else float(1 - self.power_share.min())
+
+    def scatters_beyond(self, spread: float) -> bool:
+        """Whether the points miss by more than Monte Carlo error and this relative spread."""
+        squares = self.misfit**2 / (self.curves.variance + spread**2)
+        return not self.fits and float(squares.sum()) > self.freedom
 
     def half_width(self, coverage: float) -> float:
         """Where the points bend away from the model, their scatter sets the width."""
@@ -127,8 +132,7 @@ def _assess(
     chi_square = float(weight @ misfit**2)
     constants = 1 if power_share is None else 2
     freedom = len(misfit) - 1 - constants * (int(curves.curve.max()) + 1)
-    scatter = math.sqrt(max(chi_square - freedom, 0) / weight.sum())
-    return PowerLaw(exponent, information**-0.5, chi_square, freedom, scatter, curves, power_share)
+    return PowerLaw(exponent, information**-0.5, chi_square, freedom, misfit, curves, power_share)
 
 
 def _coefficient(values: Floats, column: Floats, weight: Floats, curve: NDArray[np.intp]) -> Floats:

@@ -176,3 +176,48 @@ def test_a_diagonal_is_fitted_along_n():
 def test_a_metric_with_no_noise():
     row = only(analysis.fit(planted.dataset(lambda shape, n: 3 / n**0.5, {"n": DOUBLING}, 2)))
     assert (row.low, row.high) == pytest.approx((-0.5, -0.5), abs=1e-8)
+
+
+def test_a_steep_transition_gets_an_interval_as_wide_as_its_bracket():
+    rng = np.random.default_rng(0)
+    results = planted.dataset(
+        lambda shape, n: rng.normal(900, 60, shape) > n, {"n": 100 * 2 ** np.arange(8)}, 2000
+    )
+    row = only(analysis.sample_complexity(results))
+    assert 700 < row.low < 800 < 1600 < row.high < 1800
+
+
+def test_a_count_that_dies_out_keeps_its_crossing():
+    rng = np.random.default_rng(0)
+    results = planted.dataset(
+        lambda shape, n: rng.poisson(20 * np.exp(-n / 300), shape),
+        {"n": 100 * 2 ** np.arange(8)},
+        200,
+    )
+    row = only(analysis.sample_complexity(results, 1))
+    assert row.low < 300 * np.log(20) < row.high
+
+
+def test_a_probability_follows_its_theory_and_a_plateau_is_no_power_law():
+    rng = np.random.default_rng(0)
+
+    def fitted(d):
+        axes = {"n": DOUBLING, "d": d}
+        return analysis.fit(
+            planted.dataset(
+                lambda shape, n, d: rng.random(shape) < d / n,
+                *(axes, 2000, lambda n, d: {"decay": d / n, "sharp": True}),
+            )
+        )
+
+    np.testing.assert_allclose(fitted([50, 100])["exponent"], [-1, 1], atol=0.15)
+    assert fitted([500]).empty
+
+
+def test_a_slow_start_refutes_no_rate_in_n():
+    results = planted.dataset(
+        noisy(lambda n: 1 / (n + 100), 0.2),
+        *({"n": [*DOUBLING, 8000, 16_000]}, 400, lambda n: {"decay": 1 / n, "sharp": True}),
+    )
+    row = only(analysis.fit(results))
+    assert (row.low > -1, row.verdict) == (True, "inconclusive")
