@@ -41,7 +41,9 @@ def metrics(results: xr.Dataset, only: str | None = None) -> list[str]:
 
 
 def failures(results: xr.Dataset) -> list[Failure]:
-    """Examples of the failures of the estimators in `results`."""
-    labels = set(results["estimator"].values.ravel().tolist())
+    """Examples of the failures of the estimators in `results`. Those in its cells come first."""
+    axes = {name: results[name].values.ravel().tolist() for name in parameters(results)}
+    labels = results["estimator"].values.ravel().tolist()
     stored: list[Failure] = json.loads(results.attrs.get("failures", "[]"))
-    return [failure for failure in stored if failure["estimator"] in labels]
+    own = [failure for failure in stored if failure["estimator"] in labels]
+    return sorted(own, key=lambda f: any(f["cell"][name] not in axes[name] for name in axes))

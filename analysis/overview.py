@@ -38,7 +38,7 @@ def of_fit(results: xr.Dataset, level: float | None = None, metric: str | None =
         shown = found[[key for key in keys if key != "n"]].assign(
             **{"N*": [_complexity(row) for row in found.to_dict("records")]}
         )
-        title = f"N*, the n at which {quantity} falls to {level:g}, with its 95% interval,"
+        title = f"N* (the n at which {quantity} falls to {level:g}, with its 95% interval)"
         sections.append(_capped(shown, keys, title, "analysis.sample_complexity"))
         quantity = "N*"
     if len(exponents):

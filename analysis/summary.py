@@ -63,7 +63,8 @@ def failure_notes(
                 for failure in layout.failures(results)
                 if failure["estimator"] == label
             ]
-            notes.append(f"{label}: {count:,} failed trial(s).{''.join(examples[:3])}")
+            heading = f"{label}: {count:,} failed trial(s). Examples from the store:"
+            notes.append(heading + "".join(examples[:3]))
     return notes
 
 

@@ -4,18 +4,16 @@ import logging
 import math
 import os
 import secrets
-import signal
 import site
 import sys
 import tempfile
-import threading
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, chdir, contextmanager
 from pathlib import Path
 from typing import Any
 
 import ray
-from ray._private import ray_constants
+from ray._private import ray_constants, utils
 from ray.exceptions import OutOfMemoryError, RayError, RayTaskError, WorkerCrashedError
 
 from ratesweep.sweeps.schedule import Block
@@ -32,6 +30,14 @@ _ENVIRONMENT = {
     f"{library}_THREADS": "1"
     for library in ("OMP_NUM", "OPENBLAS_NUM", "MKL_NUM", "NUMBA_NUM", "VECLIB_MAXIMUM")
 }
+# Set in place, as the caller may have imported Ray, which reads the environment only then.
+_SWITCHES = [
+    (ray_constants, "ENABLE_RAY_CLUSTER", False),
+    (ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False),  # it would upload the directory
+    # Ray would take SIGTERM over, and exit in the middle of its own start.
+    (ray_constants, "RAY_DISABLE_FAILURE_SIGNAL_HANDLER", True),
+    (utils, "set_sigterm_handler", lambda handler: None),
+]
 _DECLARED_FROM = 2**27  # bytes; each distinct request is a queue of its own inside Ray
 
 
@@ -120,13 +126,9 @@ def embedded(workers: int | None = None) -> Iterator[None]:
             "PYTHONUSERBASE": site.getuserbase(),
             "HOME": home,
         }
-        # Ray reads these on import, which the caller may have done before us. The second would
-        # upload the working directory under `uv run`.
-        for switch in ("ENABLE_RAY_CLUSTER", "RAY_ENABLE_UV_RUN_RUNTIME_ENV"):
-            stack.callback(setattr, ray_constants, switch, getattr(ray_constants, switch))
-            setattr(ray_constants, switch, False)
-        if threading.current_thread() is threading.main_thread():  # Ray takes the handler over
-            stack.callback(signal.signal, signal.SIGTERM, signal.getsignal(signal.SIGTERM))
+        for module, name, value in _SWITCHES:
+            stack.callback(setattr, module, name, getattr(module, name))
+            setattr(module, name, value)
         stack.callback(ray.shutdown)
         # Ray puts the working directory first on workers' paths, where a user's random.py would
         # hide the standard one. Workers get the real directory and HOME back before any trial.

@@ -86,6 +86,16 @@ def _load(path: Path, typed: str) -> DictConfig:
         raise InputError(f"{typed} is not valid YAML: {' '.join(str(error).split())}") from error
     except OSError as error:
         raise InputError(f"{typed} cannot be read as a YAML sweep file: {error}") from error
+    for token in yaml.scan(path.read_bytes()):
+        if (
+            isinstance(token, yaml.ScalarToken)
+            and token.plain
+            and re.fullmatch(r"-?0\d+", token.value)
+        ):
+            raise InputError(
+                f"{typed}: YAML would read {token.value} as octal. Write numbers with no leading "
+                "zero and no thousands separator."
+            )
     keys = {str(key).lower() for key in loaded} if isinstance(loaded, DictConfig) else set()
     if isinstance(loaded, ListConfig) or not keys & {"experiment", "defaults", "grid"}:
         raise InputError(

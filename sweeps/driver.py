@@ -48,13 +48,11 @@ def execute(sweep: Sweep, *, redo: Sequence[str] = (), keep: bool = False) -> in
         from ratesweep.sweeps.cluster import connect  # only now: importing Ray takes half a second
 
         schedule = Schedule(todo.spans, sweep.cluster.block_seconds, sweep.cluster.block_trials)
-        with connect(sweep) as cluster, _signals() as received, Progress(todo.missing) as progress:
+        with _signals() as received, connect(sweep) as cluster, Progress(todo.missing) as progress:
             try:
                 _pump(sweep, schedule, cluster, writer, progress, received)
             finally:
                 writer.flush()
-        if received:
-            raise Interrupted(received[0])
         return todo.failed + progress.failed
 
 
@@ -114,7 +112,7 @@ def _check_memory(sweep: Sweep) -> None:
 
 @contextmanager
 def _signals() -> Iterator[list[int]]:
-    """Note SIGINT and SIGTERM instead of raising, so that neither lands inside a write."""
+    """Put SIGINT and SIGTERM off to the end, so that neither lands inside Ray or a write."""
     received: list[int] = []
     on_main_thread = threading.current_thread() is threading.main_thread()
     before = {
@@ -126,3 +124,5 @@ def _signals() -> Iterator[list[int]]:
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
+        if received:  # also in place of an error: a signal to the whole group ends Ray as well
+            raise Interrupted(received[0])

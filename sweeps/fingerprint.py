@@ -11,6 +11,7 @@ import enum
 import functools
 import hashlib
 import importlib.util
+import random
 import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePath
@@ -20,8 +21,10 @@ from typing import Any
 import numpy as np
 
 from ratesweep.sweeps.usercode import is_users_file, is_users_module
+from ratesweep.tasks.errors import InputError
 
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, range, np.generic, enum.Enum)
+_GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 _NO_EFFECT = {"theory", "memory_bytes", "estimators", "check_estimator", "_abc_impl"}
 _GENERATED = {
     "__init__",
@@ -80,6 +83,8 @@ class _Walk:
             yield from (value.__func__, value.__self__)
         elif isinstance(value, ModuleType):
             yield value.__name__
+            if is_users_module(value.__name__):
+                yield {name: item for name, item in vars(value).items() if name[:2] != "__"}
         elif not isinstance(value, type) and hasattr(type(value), "__array__"):
             array = np.asarray(value)
             yield array.shape
@@ -94,26 +99,34 @@ class _Walk:
     def _function(self, function: FunctionType) -> Iterator[Any]:
         yield from (function.__code__, function.__defaults__, function.__kwdefaults__)
         steps = list(_steps(function.__code__))
-        scope = function.__globals__
-        reached = [
-            scope.get(step.argval)
-            for step in steps
-            if step.opname in ("LOAD_GLOBAL", "LOAD_NAME") and not step.argval.startswith("__")
-        ]
+        reached = list(_globals_used(steps, function.__globals__))
         for cell in function.__closure__ or ():
             try:
                 reached.append(cell.cell_contents)
             except ValueError:  # a variable that has not been assigned yet
                 continue
-        names = dict.fromkeys(step.argval for step in steps if step.opcode in dis.hasname)
-        for value in reached:  # which grows, by what is used from each of the user's modules
-            if isinstance(value, ModuleType) and is_users_module(value.__name__):
-                used = (vars(value)[name] for name in names if name in vars(value))
-                reached += [item for item in used if not any(item is old for old in reached)]
+        if any(isinstance(value, _GENERATORS) for value in reached):
+            raise InputError(
+                f"{function.__qualname__} draws from a random generator of its own, which every "
+                "worker would replay from the same state. Draw from the `rng` that it is given."
+            )
         yield from reached
         for step in steps:
             if step.opname == "IMPORT_NAME":
                 yield _imported_late(step.argval)
+
+
+def _globals_used(steps: list[dis.Instruction], scope: Mapping[str, Any]) -> Iterator[Any]:
+    """`helper.f` uses only f. A module of the user's that is used in any other way counts whole."""
+    for index, step in enumerate(steps):
+        if step.opname in ("LOAD_GLOBAL", "LOAD_NAME") and not step.argval.startswith("__"):
+            value = scope.get(step.argval)
+            for after in steps[index + 1 : index + 9]:
+                own = isinstance(value, ModuleType) and is_users_module(value.__name__)
+                if not (own and after.opname in ("LOAD_ATTR", "LOAD_METHOD")):
+                    break
+                value = getattr(value, after.argval, None)
+            yield value
 
 
 def _steps(code: CodeType) -> Iterator[dis.Instruction]:

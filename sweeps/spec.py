@@ -16,9 +16,10 @@ from ratesweep.analysis import layout
 from ratesweep.analysis.cells import spell
 from ratesweep.sweeps import config, estimators, grid, values
 from ratesweep.sweeps.fingerprint import fingerprint
+from ratesweep.sweeps.shipping import pickled
 from ratesweep.sweeps.store.files import local_path
 from ratesweep.sweeps.store.identity import Definition, Identity
-from ratesweep.sweeps.usercode import Importer, describe, pickled
+from ratesweep.sweeps.usercode import Importer, describe
 from ratesweep.tasks import BUILT_IN
 from ratesweep.tasks.errors import InputError, unknown
 from ratesweep.tasks.protocol import Floats, extra
@@ -83,7 +84,8 @@ def load(source: str | os.PathLike[str] | Mapping[str, Any], overrides: Sequence
             code=fingerprint(experiment),
             estimators={estimator.label: _definition(estimator) for estimator in chosen},
         )
-        study = pickled(Study(experiment, defaults, tuple(chosen), seed))
+        parts = {experiment.__name__: experiment} | {one.label: one for one in chosen}
+        study = pickled(Study(experiment, defaults, tuple(chosen), seed), parts)
         memory, theory = _visit_cells(experiment, cells, chosen)
     store = settings.get("store", f"results/{given.name or experiment.__name__}.zarr")
     return Sweep(
@@ -118,9 +120,12 @@ def _experiment(given: Any, importer: Importer) -> Any:
     frozen = getattr(getattr(found, "__dataclass_params__", None), "frozen", False)
     if not (isinstance(found, type) and frozen):
         raise InputError(f"The experiment {given!r} must be a class under @dataclass(frozen=True).")
-    for method in ("sample", "score"):
-        if not extra(found, method):
-            raise InputError(f"{found.__name__} needs a method `{method}`.")
+    for method, arguments in (("sample", ["rng"]), ("score", ["estimate", "truth"])):
+        try:
+            inspect.signature(getattr(object.__new__(found), method)).bind(*arguments)
+        except (AttributeError, TypeError) as error:
+            wanted = f"{method}(self, {', '.join(arguments)})"
+            raise InputError(f"{found.__name__} needs a method {wanted}.") from error
     return found
 
 

@@ -1,17 +1,13 @@
-"""Import a user's code by name, and pickle it by value so that workers run what was launched."""
+"""Tell a user's code from a library's, and import it by name."""
 
 import importlib
-import io
-import marshal
 import sys
 import sysconfig
 import traceback
 from functools import cache
 from pathlib import Path
-from types import CodeType, ModuleType
+from types import ModuleType
 from typing import Any, Self
-
-import cloudpickle
 
 from ratesweep.tasks.errors import InputError, unknown
 
@@ -35,36 +31,6 @@ def is_users_file(filename: str) -> bool:
 def is_users_module(name: str) -> bool:
     filename = getattr(sys.modules.get(name), "__dict__", {}).get("__file__") or ""
     return name == "__main__" or (filename.endswith(".py") and is_users_file(filename))
-
-
-def pickled(value: Any) -> bytes:
-    """`value`, with the user's modules inside. A later edit to them then reaches no worker."""
-    by_value = cloudpickle.list_registry_pickle_by_value()
-    modules = [
-        module
-        for name, module in list(sys.modules.items())
-        if is_users_module(name) and module.__name__ == name and name not in by_value
-    ]
-    for module in modules:
-        cloudpickle.register_pickle_by_value(module)
-    try:
-        _Pickler(buffer := io.BytesIO()).dump(value)
-        return buffer.getvalue()
-    except Exception as error:
-        raise InputError(
-            f"The experiment or an estimator uses a global that cannot be sent to workers ({error})"
-            ". Create that object inside a function, under functools.cache if it is slow to make."
-        ) from error
-    finally:
-        for module in modules:
-            cloudpickle.unregister_pickle_by_value(module)
-
-
-class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    def reducer_override(self, value: Any) -> Any:
-        if isinstance(value, CodeType):  # cloudpickle drops the file name, which tracebacks need
-            return marshal.loads, (marshal.dumps(value),)
-        return super().reducer_override(value)
 
 
 class Importer:

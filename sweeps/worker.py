@@ -1,13 +1,14 @@
-"""The function that a Ray worker runs."""
+"""What runs inside a Ray worker."""
 
 import os
 import pickle
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import redirect_stdout
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, singledispatch
 from pathlib import Path
+from typing import Any
 
 from ratesweep.tasks.protocol import Value
 from ratesweep.tasks.trials import Outcomes, Span, Study, run_block
@@ -38,3 +39,16 @@ def _study(launch: Launch) -> Study:
     sys.path += [folder for folder in launch.path if folder not in sys.path]
     study: Study = pickle.loads(launch.study)
     return study
+
+
+def cached(function: Callable[..., Any], parameters: Mapping[str, Any]) -> Any:
+    """Rebuild a function under `functools.cache`, while unpickling."""
+    return lru_cache(**parameters)(function)
+
+
+def dispatching(registry: Mapping[type, Callable[..., Any]]) -> Any:
+    """Rebuild a function under `functools.singledispatch`, while unpickling."""
+    function = singledispatch(registry[object])
+    for kind, implementation in registry.items():
+        function.register(kind, implementation)
+    return function

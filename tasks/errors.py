@@ -15,7 +15,7 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
     Unknown spectrum 'Linaer'. Did you mean 'linear'? Choose from: isotropic, linear.
     """
     choices = {choice.lower(): choice for choice in known}
-    nearest = get_close_matches(str(name).lower(), choices, n=1, cutoff=0.5)
+    nearest = get_close_matches(str(name).lower(), choices, n=1, cutoff=0.6)
     message = f"Unknown {kind} {name!r}."
     if nearest:
         message += f" Did you mean {choices[nearest[0]]!r}?"

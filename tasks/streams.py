@@ -42,6 +42,17 @@ def stream(key: bytes, trial: int) -> np.random.Generator:
     return np.random.Generator(np.random.PCG64(seed))
 
 
+def global_generator() -> np.random.RandomState:
+    """The one behind `np.random.normal`, and behind SciPy's and scikit-learn's defaults."""
+    return np.random.mtrand._rand
+
+
+def adopted(rng: np.random.Generator) -> np.random.Generator:
+    """Make the global generator draw from `rng` too, so that code which ignores `rng` repeats."""
+    np.random.mtrand.set_bit_generator(rng.bit_generator)
+    return rng
+
+
 def canonical(value: Any) -> Any:
     """One spelling for numbers that count as equal, such as 1 and 1.0."""
     if isinstance(value, float):

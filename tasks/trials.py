@@ -4,16 +4,15 @@ import math
 import traceback
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from time import perf_counter
 from typing import Any, Literal, NamedTuple, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ratesweep.tasks.isolation import isolated
+from ratesweep.tasks.isolation import is_immutable, isolated
 from ratesweep.tasks.protocol import Estimator, Experiment, Floats, Value
-from ratesweep.tasks.streams import cell_key, estimator_key, stream
+from ratesweep.tasks.streams import adopted, cell_key, estimator_key, stream
 
 
 @dataclass(frozen=True)
@@ -27,15 +26,23 @@ class Labelled:
     takes_experiment: bool
 
     def bind(self, experiment: Experiment, cell: bytes) -> Callable[[Any, int], Any]:
-        """A function of the data and the trial's number."""
+        """A function of the data and the trial's number. No state lasts between calls."""
         given = {"experiment": experiment} if self.takes_experiment else {}
-        function = partial(self.function, **isolated(dict(self.options)), **given)
         key = estimator_key(cell, self.label)
-        if self.rng == "second":
-            return lambda data, trial: function(data, stream(key, trial))
-        if self.rng == "keyword":
-            return lambda data, trial: function(data, rng=stream(key, trial))
-        return lambda data, trial: function(data)
+        stateless = all(map(is_immutable, [self.function, *self.options.values()]))
+
+        def call(data: Any, trial: int) -> Any:
+            function, options = self.function, self.options
+            if not stateless:
+                function, options = isolated(function), isolated(dict(options))
+            rng = adopted(stream(key, trial))
+            if self.rng == "keyword":
+                return function(data, rng=rng, **options, **given)
+            if self.rng == "second":
+                return function(data, rng, **options, **given)
+            return function(data, **options, **given)
+
+        return call
 
 
 @dataclass(frozen=True)
@@ -109,10 +116,10 @@ class _Log:
 
     def done(self, scores: Mapping[str, float], seconds: float) -> None:
         try:
-            row = [float(scores[metric]) for metric in self.metrics]
+            row = [_real(scores[metric]) for metric in self.metrics]
         except (LookupError, TypeError):
             raise TypeError(
-                f"score() must map each of {self.metrics} to one number, but gave {scores!r:.200}"
+                f"score() must map each of {self.metrics} to one real number, not {scores!r:.200}"
             ) from None
         if not all(map(math.isfinite, row)):
             raise ValueError(f"a metric is not finite: {dict(zip(self.metrics, row, strict=True))}")
@@ -141,7 +148,7 @@ def _run_span(study: Study, span: Span, cell: dict[str, Value], deadline: float,
     calls = [(estimator.label, estimator.bind(experiment, key)) for estimator in chosen]
     for count, trial in enumerate(span.trials, start=1):
         try:
-            data, truth = _pair(experiment.sample(stream(key, trial)))
+            data, truth = _pair(experiment.sample(adopted(stream(key, trial))))
         except (Exception, SystemExit) as error:
             for label, _ in calls:
                 log.failed(error, label, cell, trial)
@@ -159,6 +166,12 @@ def _run_span(study: Study, span: Span, cell: dict[str, Value], deadline: float,
         if perf_counter() > deadline:
             return count
     return len(span.trials)
+
+
+def _real(score: Any) -> float:
+    if isinstance(score, np.complexfloating):  # float() would drop the imaginary part
+        raise TypeError
+    return float(score)
 
 
 def _pair(drawn: Any) -> Any:

@@ -1,7 +1,8 @@
 import numpy as np
-from timing import best, header, row
 
 from ratesweep.tasks import lingam
+
+from timing import best, header, row
 
 
 def compare(n):

@@ -193,6 +193,9 @@ def test_bad_arguments(refused, arguments, message):
     [
         ("study.yaml", "[1, 2]", "[1, 2", "not valid YAML"),
         ("study.yaml", "[1, 2]", "0,5", "one number or several"),
+        ("study.yaml", "[1, 2]", "[1,050]", "050 as octal"),
+        ("study.py", "sample(self, rng)", "sample(self)", "sample(self, rng)"),
+        ("study.py", "SHIFT = 0.0", "SHIFT = np.random.default_rng(0)", "generator of its own"),
         ("study.yaml", "seed: 0", "trials: 9", "duplicate key trials"),
         ("study.yaml", SWEEP, "", "not a sweep file"),
         ("study.yaml", SWEEP, "- 1", "not a sweep file"),
@@ -203,7 +206,7 @@ def test_bad_arguments(refused, arguments, message):
         ("study.py", '("squared_error", "error")', '("error")', "with its comma"),
         ("study.py", "SHIFT = 0.0", "SHIFT = 1 / 0", "study.py, line 6"),
         ("study.py", "SHIFT = 0.0", "SHIFT = (", "SyntaxError"),
-        ("study.py", "SHIFT = 0.0", "import threading; SHIFT = threading.Lock()", "cannot be sent"),
+        ("study.py", "SHIFT = 0.0", "import threading; SHIFT = threading.Lock()", "mean uses an"),
         (
             "study.py",
             "def sample",

@@ -191,3 +191,36 @@ def test_the_presets_run_and_carry_their_theory():
     (row,) = analysis.fit(sweeps.run("lingam", small)).itertuples()
     assert (row.estimator, row.parameter, row.theory) == ("sobolev", "nu", -2)
     assert row.exponent == pytest.approx(-2, abs=0.7)
+
+
+STATEFUL = """
+import functools, numba, numpy as np, scipy.stats
+LAW = scipy.stats.t(3)
+@functools.cache
+def triangle(k): return k and k + triangle(k - 1)
+@functools.singledispatch
+def kind(x): return 1
+@kind.register
+def _(x: str): return 100
+@numba.njit(cache=True)
+def double(x): return 2 * x
+class Counter:
+    calls = 0
+    @functools.cached_property
+    def step(self): return triangle(3) + kind("") + double(2)
+    def __call__(self, data, seen):
+        self.calls += self.step
+        seen.append(1)
+        return self.calls + len(seen)
+counter = Counter()
+def careless(data): return LAW.rvs() + np.random.normal()
+"""
+
+
+def test_no_state_lasts_between_trials_and_global_draws_repeat():
+    Path("own.py").write_text(STATEFUL)
+    overrides = ["estimators=[{_target_:own.counter,seen:[]},own.careless]", "grid.n=10"]
+    results = run(*overrides)
+    assert (results["error"].sel(estimator="counter") == 111).all()
+    assert len(np.unique(results["error"].sel(estimator="careless"))) == 100
+    assert_same_numbers(results, run(*overrides, "cluster.block_trials=3", "store=cut.zarr"))

@@ -63,7 +63,7 @@ def test_code_that_only_failed_may_be_fixed(working):
 
 
 REACHING = """
-import functools, helper, numba, numpy as np, scipy.stats
+import functools, helper, whole, numba, numpy as np, scipy.stats
 TABLE, LAW = np.array([1, 2]), scipy.stats.t(3)
 class Scale:
     @property
@@ -78,6 +78,7 @@ def unrelated(): return 7
 def rule(data, rng, power=8):
     "Words."
     import late
+    getattr(whole, 'value')
     return [helper.used(), TABLE, LAW, Scale(), cached(), compiled(1), late.value, {"a", "b"}]
 """
 
@@ -92,6 +93,7 @@ def rule(data, rng, power=8):
             )
         ),
         ("helper.py", "return 1", "return 9", True),
+        ("whole.py", "1", "9", True),
         ("late.py", "1", "9", True),
         ("helper.py", "return 2", "return 9", False),
         ("own.py", "7", "9", False),
@@ -101,6 +103,7 @@ def rule(data, rng, power=8):
 def test_what_counts_as_an_estimators_code(file, old, new, counts):
     Path("own.py").write_text(REACHING)
     Path("helper.py").write_text("def used(): return 1\ndef unused(): return 2")
+    Path("whole.py").write_text("value = 1")
     Path("late.py").write_text("value = 1")
     before = spec.load("study.yaml", ["estimators=[own.rule]"]).identity
     edit(file, old, new)

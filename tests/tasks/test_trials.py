@@ -117,7 +117,8 @@ def test_containers_are_copied_and_read_only_arrays_shared():
     [
         (lambda: 1 / 0, "ZeroDivisionError"),
         (lambda: np.inf, "not finite"),
-        (lambda: np.zeros(2), "one number"),
+        (lambda: np.zeros(2), "one real number"),
+        (lambda: np.complex128(1j), "one real number"),
         (sys.exit, "SystemExit"),
     ],
 )

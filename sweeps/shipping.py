@@ -1,0 +1,69 @@
+"""Pickle a user's code by value, so that workers run what was launched, with no files."""
+
+import functools
+import io
+import marshal
+import random
+import sys
+from collections.abc import Mapping
+from types import CodeType, FunctionType
+from typing import Any
+
+import cloudpickle
+
+from ratesweep.sweeps.usercode import is_users_module
+from ratesweep.sweeps.worker import cached, dispatching
+from ratesweep.tasks import streams
+from ratesweep.tasks.errors import InputError
+
+
+def pickled(value: Any, parts: Mapping[str, Any]) -> bytes:
+    """`parts` names what `value` is made of, so that an error can say which is to blame."""
+    by_value = cloudpickle.list_registry_pickle_by_value()
+    modules = [
+        module
+        for name, module in list(sys.modules.items())
+        if is_users_module(name) and module.__name__ == name and name not in by_value
+    ]
+    for module in modules:
+        cloudpickle.register_pickle_by_value(module)
+    try:
+        for name, part in parts.items():
+            _dumps(name, part)
+        return _dumps("The sweep", value)
+    finally:
+        for module in modules:
+            cloudpickle.unregister_pickle_by_value(module)
+
+
+def _dumps(name: str, value: Any) -> bytes:
+    try:
+        _Pickler(buffer := io.BytesIO()).dump(value)
+    except Exception as error:
+        raise InputError(
+            f"{name} uses an object that cannot be sent to workers ({error}). Create it inside a "
+            "function, under functools.cache if it is slow to make."
+        ) from error
+    return buffer.getvalue()
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """What cloudpickle would refuse, send by name, or get wrong."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, CodeType):  # it drops the file name, which tracebacks need
+            return marshal.loads, (marshal.dumps(value),)
+        if value is streams.global_generator():  # a copy would give each worker the same draws
+            return streams.global_generator, ()
+        if value is vars(random)["_inst"]:
+            return getattr, (random, "_inst")
+        if isinstance(value, functools.cached_property):
+            return type(value), (value.func,), {"attrname": value.attrname}
+        if isinstance(value, functools._lru_cache_wrapper) and is_users_module(value.__module__):
+            return cached, (value.__wrapped__, value.cache_parameters())
+        dispatches = (
+            isinstance(value, FunctionType) and {"registry", "dispatch"} <= vars(value).keys()
+        )
+        if dispatches and is_users_module(value.__module__):
+            return dispatching, (dict(value.registry),)
+        return super().reducer_override(value)
