@@ -25,6 +25,9 @@ _ENVIRONMENT = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system: no route probe, and loopback only
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_task_oom_retries": "0",  # otherwise unlimited, whatever max_retries says
+    # Or glibc hands each trial's arrays back to the system, and the next faults them in again.
+    "MALLOC_MMAP_THRESHOLD_": str(2**25),
+    "MALLOC_TRIM_THRESHOLD_": str(2**27),
 } | {
     # One thread a trial: trials fill the cores, and a sum's last bit can depend on the threads.
     f"{library}_THREADS": "1"
