@@ -20,9 +20,14 @@ lint: build/lint/installed
 	cd build/typing && ../lint/bin/mypy --config-file ../../pyproject.toml -p ratesweep
 
 # Peers are installed here and nowhere else.
-bench: build/bench/installed
+bench: build/bench/installed build/lingam/peer
 	build/bench/bin/python -m pip install --quiet scikit-learn
-	build/bench/bin/python tests/benchmarks/run.py
+	LINGAM_PYTHON=build/lingam/bin/python build/bench/bin/python tests/benchmarks/run.py $(ONLY)
+
+build/lingam/peer:
+	$(PYTHON) -m venv build/lingam
+	build/lingam/bin/python -m pip install --quiet lingam==1.13.0 scipy==1.13.1
+	touch $@
 
 build/%/installed: pyproject.toml
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11+ is needed: make PYTHON=python3.12")'

@@ -82,6 +82,21 @@ def robust_scores(x, y, blocks, lowest, highest):
     return scores
 
 
+def regressions(x, y):
+    """Equation 8.1 on a sample: the standardised regressor and residual, both ways."""
+    return [
+        (stats.zscore(a), stats.zscore(b - np.polyval(np.polyfit(a, b, 1), a)))
+        for a, b in ((x, y), (y, x))
+    ]
+
+
+def entropy(u):
+    """The approximation of Hyvärinen and Smith (2013), up to its constant."""
+    gaussian = stats.norm.expect(lambda z: np.log(np.cosh(z)), lb=-30, ub=30)
+    even = np.mean(np.logaddexp(u, -u) - math.log(2)) - gaussian
+    return -79.047 * even**2 - 7.4129 * np.mean(u * np.exp(-(u**2) / 2)) ** 2
+
+
 def sine_density(x, epsilon):
     """Proposition 5.2."""
     return stats.norm.pdf(x) * (1 + epsilon * (np.sin(x) - math.exp(1.5) / 2 * np.sin(2 * x)))

@@ -4,17 +4,37 @@ Numbered statements are those of "How Many Samples Are Needed to Determine Causa
 Sharp Minimax Bounds for Bivariate LiNGAM".
 """
 
+from ratesweep.tasks.lingam.arrays import Direction, direction
 from ratesweep.tasks.lingam.experiment import Lingam
-from ratesweep.tasks.lingam.rules import covariance, median_of_means, minimax, sobolev
+from ratesweep.tasks.lingam.pair import HardPair
+from ratesweep.tasks.lingam.rules import (
+    adaptive,
+    covariance,
+    likelihood_ratio,
+    median_of_means,
+    minimax,
+    pairwise_entropy,
+    sobolev,
+)
 from ratesweep.tasks.lingam.sample import Sample
 from ratesweep.tasks.lingam.score import sobolev_score
+from ratesweep.tasks.lingam.sources import SOURCES
+from ratesweep.tasks.lingam.theory import ModelClass
 
 __all__ = [
+    "SOURCES",
+    "Direction",
+    "HardPair",
     "Lingam",
+    "ModelClass",
     "Sample",
+    "adaptive",
     "covariance",
+    "direction",
+    "likelihood_ratio",
     "median_of_means",
     "minimax",
+    "pairwise_entropy",
     "sobolev",
     "sobolev_score",
 ]

@@ -1,49 +1,92 @@
 """A bivariate sample, its moments, and the two standardised regressions."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ratesweep.tasks.compiled import jit_sums
 from ratesweep.tasks.protocol import Floats
 
+COLLINEAR = 1e-10
+"""The 1 − r² under which a residual is mostly rounding."""
+
+_PIECE = 2**15  # points; small enough to stay in the cache
+
+
+class Moments(NamedTuple):
+    centre: tuple[float, float]
+    second: Floats
+    """The means of x², xy and y² about `centre`."""
+
+    @property
+    def correlation(self) -> float:
+        xx, xy, yy = self.second.tolist()
+        return float(xy / math.sqrt(xx) / math.sqrt(yy))
+
+    @property
+    def degenerate(self) -> bool:
+        """Whether a column is constant or the two are collinear, so that there is no residual."""
+        return not (self.second[[0, 2]].min() > 0 and 1 - self.correlation**2 > COLLINEAR)
+
+    def regressions(self) -> tuple[Floats, Floats]:
+        """Equation 9.3: the maps from (x, y) to the standardised regressor and residual."""
+        r, scales = self.correlation, np.sqrt(self.second[[0, 2]])
+        q = math.sqrt(1 - r * r)
+        forward, reverse = np.array([[[1, 0], [-r / q, 1 / q]], [[0, 1], [1 / q, -r / q]]]) / scales
+        return forward, reverse
+
 
 @dataclass(frozen=True)
 class Sample:
-    """Points (x, y). `weights` is None when each point is one row."""
+    """Points (x, y). `weights` counts the rows at each point, and is None when each is one row."""
 
-    x: Floats
-    y: Floats
+    x: NDArray[Any]
+    y: NDArray[Any]
     weights: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.x)
 
-    def rows(self, start: int, stop: int) -> "Sample":
+    @property
+    def total(self) -> float:
+        """The sample size, n."""
+        return float(len(self) if self.weights is None else self.weights.sum())
+
+    def part(self, start: int, stop: int) -> "Sample":
         weights = None if self.weights is None else self.weights[start:stop]
         return Sample(self.x[start:stop], self.y[start:stop], weights)
 
-    @property
-    def total(self) -> float:
-        return float(len(self) if self.weights is None else self.weights.sum())
+    def pieces(self) -> Iterator[tuple[Floats, Floats, Floats | None]]:
+        """For the compiled loops: contiguous float64, without ever converting the whole sample."""
+        for start in range(0, len(self), _PIECE):
+            piece = self.part(start, start + _PIECE)
+            yield _plain(piece.x), _plain(piece.y), piece.weights
 
-    def mean(self) -> tuple[float, float]:
-        x, y, *_ = _sums(self.x, self.y, self.weights, 0.0, 0.0)
-        return x / self.total, y / self.total
+    def moments(self) -> Moments:
+        """About the mean, in one pass that values near 1e10 do not spoil."""
+        # Any typical point is near enough to the mean that nothing cancels.
+        typical = 0 if self.weights is None else self.weights.argmax()
+        near = float(self.x[typical]), float(self.y[typical])
+        x, y, xx, xy, yy = self._means(near)
+        return Moments((near[0] + x, near[1] + y), np.array([xx - x * x, xy - x * y, yy - y * y]))
 
-    def second_moments(self, centre: tuple[float, float] = (0.0, 0.0)) -> Floats:
-        """The means of x², xy and y² about `centre`."""
-        return np.divide(_sums(self.x, self.y, self.weights, *centre)[2:], self.total)
+    def second_moments(self) -> Floats:
+        """The means of x², xy and y²."""
+        return np.array(self._means((0.0, 0.0))[2:])
+
+    def _means(self, centre: tuple[float, float]) -> list[float]:
+        sums, total = [_sums(*piece, *centre) for piece in self.pieces()], self.total
+        return [sum(column) / total for column in zip(*sums, strict=True)]
 
 
-def regressions(moments: Floats) -> tuple[Floats, Floats]:
-    """Equation 9.3: the maps from (x, y) to the standardised regressor and residual, both ways."""
-    xx, xy, yy = moments.tolist()
-    y_residual, x_residual = math.sqrt(yy - xy * xy / xx), math.sqrt(xx - xy * xy / yy)
-    forward = [[1 / math.sqrt(xx), 0.0], [-xy / xx / y_residual, 1 / y_residual]]
-    reverse = [[0.0, 1 / math.sqrt(yy)], [1 / x_residual, -xy / yy / x_residual]]
-    return np.array(forward), np.array(reverse)
+def _plain(values: NDArray[Any]) -> Floats:
+    plain = np.ascontiguousarray(values, float).view()
+    plain.flags.writeable = False  # Numba would compile each loop again for writeable arrays
+    return plain
 
 
 @jit_sums

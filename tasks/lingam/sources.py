@@ -1,45 +1,62 @@
-"""Standardised sources whose distance from the Gaussian, NG, is a given ν."""
+"""Standardised sources whose distance from the Gaussian, NG, is dialled to a given ν."""
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from ratesweep.tasks.compiled import jit
+from ratesweep.tasks.lingam.quadrature import Atoms, lattice, panels, standardised
 from ratesweep.tasks.protocol import Floats
 
-
-@dataclass(frozen=True)
-class Source:
-    largest_nu: float
-    draw: Callable[[np.random.Generator, int, float], Floats]
-    """`draw(rng, size, nu)`"""
+_ROOT2, _ROOT3 = math.sqrt(2), math.sqrt(3)
 
 
-def non_gaussianity(departure: Callable[[Floats], Floats]) -> float:
-    """NG of Section 3, given |f − g| as a function of the frequency."""
-    frequencies, weights = np.polynomial.hermite.hermgauss(100)
-    return math.sqrt(weights @ departure(frequencies) ** 2 / math.sqrt(math.pi))
+def non_gaussianity(characteristic: Callable[[Floats], np.ndarray]) -> float:
+    """NG of Section 3. The integrand is even, and may have a kink at 0, as Student's has."""
+    nodes, weights = np.polynomial.legendre.leggauss(80)
+    t = 3.5 * (1 + nodes)
+    departure = np.abs(characteristic(t) - np.exp(-(t**2) / 2))
+    return math.sqrt(7 * weights @ (departure**2 * np.exp(-(t**2))) / math.sqrt(math.pi))
+
+
+def _bell(z: Floats) -> Floats:
+    return np.exp(-(z**2) / 2)
 
 
 # Proposition 5.2: the density φ(x)(1 + ε h(x)), with h(x) = sin x − c sin 2x.
 _C = math.exp(1.5) / 2
-_LARGEST_EPSILON = 1 / (2 * (1 + _C))
 SINE_NU_PER_EPSILON = non_gaussianity(
-    lambda t: np.exp(-(t**2 + 1) / 2) * np.sinh(t) * (np.cosh(t) - 1)
+    lambda t: _bell(t) * (1 + 1j * math.exp(-0.5) * np.sinh(t) * (1 - np.cosh(t)))
 )
 
+
+def _wave(x: Floats) -> Floats:
+    return np.sin(x) - _C * np.sin(2 * x)
+
+
+class Sine:
+    largest_nu = SINE_NU_PER_EPSILON / (2 * (1 + _C))
+    sub_gaussian = smooth = True
+
+    def draw(self, rng: np.random.Generator, size: int, nu: float) -> Floats:
+        draws = rng.standard_normal(size)
+        _reflect(draws, rng.random(size), nu / SINE_NU_PER_EPSILON)
+        return draws
+
+    def atoms(self, nu: float) -> Atoms:
+        return lattice(lambda z: _bell(z) * (1 + nu / SINE_NU_PER_EPSILON * _wave(z)))
+
+    def log_ratio(self, z: Floats, nu: float) -> Floats:
+        """The log of the density over the Gaussian's."""
+        return np.log1p(nu / SINE_NU_PER_EPSILON * _wave(z))
+
+
 _TABLE_STEPS = 1024  # over one period of h; a power of two, so that an index wraps with a mask
-_TABLE_ANGLES = np.arange(_TABLE_STEPS) * (2 * math.pi / _TABLE_STEPS)
-_TABLE = np.sin(_TABLE_ANGLES) - _C * np.sin(2 * _TABLE_ANGLES)
+_TABLE = _wave(np.linspace(0, 2 * math.pi, _TABLE_STEPS, endpoint=False))
 _TABLE_ERROR = (1 + 2 * _C) * (2 * math.pi / _TABLE_STEPS)  # the largest slope of h, times a step
-
-
-def _draw_sine(rng: np.random.Generator, size: int, nu: float) -> Floats:
-    draws = rng.standard_normal(size)
-    _reflect(draws, rng.random(size), nu / SINE_NU_PER_EPSILON)
-    return draws
 
 
 @jit
@@ -57,4 +74,96 @@ def _reflect(draws: Floats, uniforms: Floats, epsilon: float) -> None:
         draws[i] = x * math.copysign(1.0, margin)
 
 
-SOURCES = {"sine": Source(SINE_NU_PER_EPSILON * _LARGEST_EPSILON, _draw_sine)}
+@dataclass(frozen=True)
+class Diluted:
+    """A law mixed with a Gaussian. Weight w on the law gives ν = w · NG(law) exactly."""
+
+    characteristic: Callable[[Floats], np.ndarray]
+    draw_pure: Callable[[np.random.Generator, int], Floats]
+    pure_atoms: Atoms
+    sub_gaussian: bool = True
+    log_density: Callable[[Floats], Floats] | None = None
+    """Only if it is smooth."""
+
+    @cached_property
+    def largest_nu(self) -> float:
+        return non_gaussianity(self.characteristic)
+
+    @property
+    def smooth(self) -> bool:
+        return self.log_density is not None
+
+    def weight(self, nu: float) -> float:
+        """A ν that is the largest to 7 digits, as an error message spells it, is undiluted."""
+        return 1.0 if nu > self.largest_nu * (1 - 1e-6) else nu / self.largest_nu
+
+    def draw(self, rng: np.random.Generator, size: int, nu: float) -> Floats:
+        draws = rng.standard_normal(size)
+        pure = rng.random(size) < self.weight(nu)
+        draws[pure] = self.draw_pure(rng, int(np.count_nonzero(pure)))
+        return draws
+
+    def atoms(self, nu: float) -> Atoms:
+        weight, (values, masses), gaussian = self.weight(nu), self.pure_atoms, lattice(_bell)
+        masses = np.concatenate([weight * masses, (1 - weight) * gaussian.masses])
+        return Atoms(np.concatenate([values, gaussian.values])[masses > 0], masses[masses > 0])
+
+    def log_ratio(self, z: Floats, nu: float) -> Floats:
+        assert self.log_density
+        weight, pure = self.weight(nu), self.log_density(z) + (z**2 + math.log(2 * math.pi)) / 2
+        return np.logaddexp(
+            math.log1p(-weight) if weight < 1 else -math.inf, math.log(weight) + pure
+        )
+
+
+def _discrete(values: Floats, masses: Floats) -> Diluted:
+    atoms = standardised(values, masses)
+    return Diluted(
+        lambda t: np.exp(1j * np.outer(t, atoms.values)) @ atoms.masses,
+        lambda rng, size: rng.choice(atoms.values, size, p=atoms.masses),
+        atoms,
+    )
+
+
+def _mirrored(edges: Floats) -> Floats:
+    return np.concatenate([-edges[:0:-1], edges])
+
+
+def _student_log_density(z: Floats) -> Floats:
+    return np.log(8 / (3 * _ROOT3 * math.pi) * (1 + z**2 / 3) ** -3)
+
+
+# Each tail runs as far as the most extreme of 1e13 draws, and thins out where its mass is slight.
+_EXPONENTIAL_EDGES = np.array([0.0, 2, 4, 6, 8, 10, 13, 17, 23, 32])
+_STUDENT_EDGES = np.array([0.0, 1.5, 3.5, 6, 9, 14, 25, 60, 180, 600])
+
+SOURCES: dict[str, Sine | Diluted] = {
+    "sine": Sine(),
+    "three_point": _discrete(np.array([-1.0, 0, 1]), np.array([1.0, 4, 1])),
+    "five_atom": _discrete(*np.polynomial.hermite_e.hermegauss(5)),
+    "rademacher": _discrete(np.array([-1.0, 1]), np.ones(2)),
+    "uniform": Diluted(
+        lambda t: np.sinc(_ROOT3 * t / math.pi),
+        lambda rng, size: rng.uniform(-_ROOT3, _ROOT3, size),
+        panels(np.ones_like, np.array([-1.0, 1]), 14),
+    ),
+    "exponential": Diluted(
+        lambda t: np.exp(-1j * t) / (1 - 1j * t),
+        lambda rng, size: rng.standard_exponential(size) - 1,
+        panels(lambda z: np.exp(-z), _EXPONENTIAL_EDGES, 6),
+        sub_gaussian=False,
+    ),
+    "laplace": Diluted(
+        lambda t: 1 / (1 + t**2 / 2),
+        lambda rng, size: rng.laplace(0, 1 / _ROOT2, size),
+        panels(lambda z: np.exp(-np.abs(z)), _mirrored(_EXPONENTIAL_EDGES), 5),
+        sub_gaussian=False,
+    ),
+    "student_t": Diluted(  # 5 degrees of freedom
+        lambda t: (1 + _ROOT3 * t + t**2) * np.exp(-_ROOT3 * t),
+        lambda rng, size: rng.standard_t(5, size) * math.sqrt(0.6),
+        panels(lambda z: np.exp(_student_log_density(z)), _mirrored(_STUDENT_EDGES), 6),
+        sub_gaussian=False,
+        log_density=_student_log_density,
+    ),
+}

@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass
 
+from ratesweep.tasks.errors import require
+
 
 @dataclass(frozen=True)
 class ModelClass:
@@ -11,6 +13,11 @@ class ModelClass:
     beta: float
     nu: float
     rho: float
+
+    def __post_init__(self) -> None:
+        require(0 < self.beta <= 1, "beta", self.beta, "in (0, 1]")
+        require(self.nu >= 0, "nu", self.nu, "at least 0")
+        require(0 < self.rho <= 1, "rho", self.rho, "in (0, 1]")
 
     @property
     def covariance_signal(self) -> float:
@@ -24,8 +31,22 @@ class ModelClass:
         return self.beta * self.nu
 
     @property
+    def covariances_overlap(self) -> bool:
+        """Proposition 6.1: whether some covariance is open to both directions."""
+        return self.covariance_signal == 0
+
+    @property
+    def signal(self) -> float:
+        return math.hypot(self.covariance_signal, self.dependence_signal)
+
+    def rate(self, level: float) -> float:
+        """Theorem 3.1, up to its constant: the n at which the least error is `level`."""
+        require(0 < level < 1, "level", level, "in (0, 1)")
+        return -math.log(level) / self.signal**2 if self.signal else math.inf
+
+    @property
     def favours_covariance(self) -> bool:
-        """Which branch Proposition 9.4 takes."""
+        """The regime: which branch Proposition 9.4 takes."""
         return self.covariance_signal >= self.dependence_signal
 
     @property

@@ -1,4 +1,4 @@
-"""Timings beside their peers, in one run: `make bench`, or name some: `run.py graphs sweeps`."""
+"""Timings beside their peers, in one run: `make bench`, or `make bench ONLY=graphs`."""
 
 import os
 import subprocess
@@ -7,7 +7,7 @@ from pathlib import Path
 
 ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL", "NUMBA")}
 
-for name in sys.argv[1:] or ["direction", "graphs", "sweeps"]:
+for name in sys.argv[1:] or ["direction", "rules", "graphs", "sweeps"]:
     print(f"\n## {name}\n", flush=True)
     script = Path(__file__).with_name(f"{name}.py")
     subprocess.run([sys.executable, script], env=os.environ | ONE_THREAD, check=True)

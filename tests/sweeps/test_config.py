@@ -27,7 +27,6 @@ def axes(*overrides, source="lingam"):
         ("~grid.beta", [0.2]),
         ("grid.n=1e3,1e4,1000", [1000, 10_000]),
         ("grid.n=range(1e3,3e3,1e3)", [1000, 2000]),
-        ("grid.n=9007199254740993", [2**53 + 1]),
         ("grid.source='sine'", ["sine"]),
     ],
 )
@@ -49,6 +48,10 @@ def test_overrides_make_axes(override, values):
 def test_what_yaml_leaves_as_text(study, written, values):
     edit("study.yaml", "[1, 2]", written)
     assert axes(source="study.yaml")["sigma"] == values
+
+
+def test_a_large_integer_is_exact(study):
+    assert axes("grid.n=9007199254740993", source="study.yaml")["n"] == [2**53 + 1]
 
 
 def test_a_union_counts_a_cell_once_and_overrides_reach_every_grid(study):
@@ -142,7 +145,7 @@ def refused(study, command, monkeypatch):
         ("run lingam beta=0.1", "goes under grid"),
         ("run lingam estimators=[sobolv]", "Did you mean 'sobolev'?"),
         ("run lingam estimators=[]", "estimators is empty"),
-        ("run lingam estimators=[{name:minimax,c:1}]", "Choose from: b."),
+        ("run lingam estimators=[{name:minimax,c:1}]", "Choose from: b, most_blocks."),
         ("run lingam estimators=[{name:minimax,b:0}]", "b=0 is out of range"),
         ("run lingam estimators=[minimax,{name:minimax,b:2}]", "Two estimators"),
         (
@@ -159,6 +162,10 @@ def refused(study, command, monkeypatch):
         ("run lingam grid.n=100.5", "whole number"),
         ("run lingam grid.n=1e30", "out of range"),
         ("run lingam grid.n=1e13", "GB of memory"),
+        ("run lingam grid.n=2e13 grid.sampler=counts", "from 3 to 1e+13"),
+        ("run lingam grid.sampler=counts estimators=[study.mean]", "mean needs rows"),
+        ("run lingam grid.source=uniform estimators=[likelihood_ratio]", "smooth density"),
+        ("run lingam grid.source=five_atom", "reaches from 0 to 0.003549"),
         ("run lingam grid.n=range(1,1e12)", "the limit is 1,000,000"),
         ("run lingam grid.n=range(3,2000) grid.beta=range(0.001,1,0.001)", "3,990,006 cells"),
         ("run lingam grid.n=interval(1,2)", "listed"),

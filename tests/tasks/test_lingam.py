@@ -5,21 +5,14 @@ import pytest
 from scipy import integrate, stats
 
 from ratesweep.tasks import lingam
-from ratesweep.tasks.lingam import Lingam, Sample, rules
-from ratesweep.tasks.lingam.sources import SINE_NU_PER_EPSILON, SOURCES
+from ratesweep.tasks.errors import InputError
+from ratesweep.tasks.lingam import HardPair, Lingam, Sample
+from ratesweep.tasks.lingam.entropy import entropy_gap
+from ratesweep.tasks.lingam.robust import robust_scores
+from ratesweep.tasks.lingam.sources import SINE_NU_PER_EPSILON, SOURCES, non_gaussianity
 
 import oracles
-
-
-def error_rate(rule, experiment, trials):
-    rng = np.random.default_rng(0)
-    knows = {"experiment": experiment} if rule in (lingam.minimax, lingam.median_of_means) else {}
-    draws = (experiment.sample(rng) for _ in range(trials))
-    return np.mean([rule(data, rng, **knows) != truth for data, truth in draws])
-
-
-def assert_rate(found, expected, trials):
-    assert abs(found - expected) < 3.5 * math.sqrt(expected * (1 - expected) / trials)
+from rates import assert_rate
 
 
 def test_sine_constants():
@@ -63,17 +56,17 @@ def test_robust_scores_are_proposition_9_3(n, blocks, scale):
     x, y = data.x * scale, data.y * scale
     expected = oracles.robust_scores(x, y, blocks, *experiment.eigenvalue_bounds)
     np.testing.assert_allclose(
-        rules.robust_scores(Sample(x, y), blocks, experiment), expected, rtol=1e-6
+        robust_scores(Sample(x, y), blocks, experiment.eigenvalue_bounds, None), expected, rtol=1e-6
     )
 
 
-@pytest.mark.parametrize(("b", "blocks"), [(1, 8), (11.5, 11), (1e9, 64)])
+@pytest.mark.parametrize(("b", "blocks"), [(1, 8), (11.5, 11), (1e9, 16)])
 def test_the_block_count_follows_x(b, blocks):
     experiment = Lingam(n=4000, beta=0.5, nu=0.03)  # x = 0.9 b
     rng = np.random.default_rng(0)
     for _ in range(12):
         data = Sample(*rng.normal(size=(2, experiment.n)))
-        forward, reverse = rules.robust_scores(data, blocks, experiment)
+        forward, reverse = robust_scores(data, blocks, experiment.eigenvalue_bounds, rng)
         assert lingam.median_of_means(data, rng, experiment, b) == (forward < reverse)
 
 
@@ -93,31 +86,8 @@ def test_sobolev_compares_the_two_standardised_regressions():
     rng = np.random.default_rng(0)
     for _ in range(20):
         x, y = rng.normal(size=(2, 60)) * [[3], [0.1]] + [[100], [-5]]
-        forward, reverse = (
-            oracles.closed_form_score(
-                stats.zscore(a), stats.zscore(b - np.polyval(np.polyfit(a, b, 1), a))
-            )
-            for a, b in ((x, y), (y, x))
-        )
+        forward, reverse = (oracles.closed_form_score(*pair) for pair in oracles.regressions(x, y))
         assert lingam.sobolev(Sample(x, y), rng) == (forward < reverse)
-
-
-@pytest.mark.parametrize("rule", [lingam.sobolev, lingam.median_of_means, lingam.covariance])
-def test_every_rule_errs_half_the_time_on_gaussians(rule):
-    assert_rate(error_rate(rule, Lingam(n=500, beta=0.5, nu=0), 600), 0.5, 600)
-
-
-@pytest.mark.parametrize(
-    ("rule", "experiment", "trials"),
-    [
-        (lingam.sobolev, Lingam(n=round(0.041 / 0.003**2), beta=0.1), 2000),
-        (lingam.median_of_means, Lingam(n=round(0.42 / 0.003**2), beta=0.1), 600),
-        (lingam.covariance, Lingam(n=round(10.8 / 0.3**4), beta=0.3, nu=0, rho=1), 4000),
-        (lingam.minimax, Lingam(n=round(10.8 / 0.3**4), beta=0.3, nu=0, rho=1), 4000),
-    ],
-)
-def test_the_error_is_one_in_twenty_at_the_reference_n(rule, experiment, trials):
-    assert_rate(error_rate(rule, experiment, trials), 0.05, trials)
 
 
 @pytest.mark.parametrize(("rho", "branch"), [(0.9159, "median_of_means"), (0.9191, "covariance")])
@@ -154,3 +124,109 @@ def test_theory_follows_the_signal_that_a_rule_uses():
 def test_an_estimate_that_is_no_direction_is_not_scored(estimate):
     with pytest.raises(TypeError, match="True"):
         Lingam(n=9).score(estimate, True)
+
+
+LAWS = {
+    "uniform": stats.uniform(-math.sqrt(3), math.sqrt(12)),
+    "exponential": stats.expon(-1),
+    "laplace": stats.laplace(0, math.sqrt(0.5)),
+    "student_t": stats.t(5, scale=math.sqrt(0.6)),
+}
+
+
+def test_three_point_is_the_papers():
+    e = math.exp
+    square = 1 / 2 + 4 / 9 * e(-3 / 4) + e(-3) / 18 + math.sqrt(1 / 2)
+    square -= 2 * math.sqrt(2 / 3) * (2 / 3 + e(-1 / 2) / 3)
+    assert SOURCES["three_point"].largest_nu == pytest.approx(math.sqrt(square), rel=1e-10)
+
+
+@pytest.mark.parametrize("name", LAWS)
+def test_undiluted_draws_and_moments_are_scipys(name):
+    source, law = SOURCES[name], LAWS[name]
+    draws = source.draw(np.random.default_rng(0), 50_000, source.largest_nu)
+    assert stats.kstest(draws, law.cdf).pvalue > 0.001
+    values, masses = source.atoms(source.largest_nu)
+    moments = [masses @ values**k for k in (3, 4)]
+    assert moments == pytest.approx([law.moment(3), law.moment(4)], rel=0.006, abs=1e-9)
+
+
+@pytest.mark.parametrize("weight", [0.3, 1])
+@pytest.mark.parametrize("name", SOURCES)
+def test_atoms_and_draws_are_standardised_and_have_the_ng_asked_for(name, weight):
+    nu = weight * SOURCES[name].largest_nu
+    values, masses = SOURCES[name].atoms(nu)
+    assert masses.min() > 0
+    assert [masses @ values**k for k in range(3)] == pytest.approx([1, 0, 1], abs=1e-14)
+    found = non_gaussianity(lambda t: np.exp(1j * np.outer(t, values)) @ masses)
+    assert found == pytest.approx(nu, rel=1e-5)
+    draws = SOURCES[name].draw(np.random.default_rng(0), 300_000, nu)
+    for t in (0.5, 1.5, 3):
+        gap = np.exp(1j * t * draws).mean() - np.exp(1j * t * values) @ masses
+        assert abs(gap) < 3.5 / math.sqrt(len(draws))
+
+
+@pytest.mark.parametrize("n", [50, 40_000])
+def test_pairwise_entropy_is_the_published_formula(n):
+    rng = np.random.default_rng(0)
+    x, noise = rng.standard_t(2, (2, n))
+    y = noise - 0.7 * x
+    forward, reverse = (sum(map(oracles.entropy, pair)) for pair in oracles.regressions(x, y))
+    found = entropy_gap(Sample(x, y), Sample(x, y).moments())
+    assert found == pytest.approx(reverse - forward, rel=1e-6)
+
+
+@pytest.mark.parametrize(("source", "rho"), [("sine", 0.5), ("sine", 1), ("student_t", 0.95)])
+def test_the_likelihood_ratio_is_that_of_the_two_densities(source, rho):
+    pair, scale = HardPair(0.4, 0.02, rho, source), math.sqrt(max(rho, 0.84))
+
+    def density(z):
+        if source == "sine":
+            return oracles.sine_density(z, 0.02 / SINE_NU_PER_EPSILON)
+        weight = 0.02 / SOURCES[source].largest_nu
+        return weight * LAWS[source].pdf(z) + (1 - weight) * stats.norm.pdf(z)
+
+    x, y = (z.ravel() for z in np.meshgrid(*[np.arange(-24, 24, 0.1)] * 2))
+    forward, reverse = (
+        density(a) * density((b - 0.4 * a) / scale) / scale for a, b in ((x, y), (y, x))
+    )
+    near = np.hypot(x, y) < 8
+    found = pair.log_likelihood_ratio(x[near], y[near])
+    np.testing.assert_allclose(found, np.log(forward[near] / reverse[near]), atol=1e-11)
+    hellinger = ((np.sqrt(forward) - np.sqrt(reverse)) ** 2).sum() * 0.01 / 2
+    assert pair.squared_hellinger() == pytest.approx(
+        hellinger, rel=1e-6 if source == "sine" else 5e-3
+    )
+
+
+def test_reference_distances_and_the_lower_bound():
+    assert HardPair(0.1, 0.02, 0.5).squared_hellinger() == pytest.approx(2.0215e-4, rel=3e-5)
+    assert HardPair(0.1, 0.02, 1).squared_hellinger() == pytest.approx(2.1540e-4, rel=3e-5)
+    local = HardPair(1e-4, 1e-4, 0.5)
+    assert local.squared_hellinger() / 1e-16 == pytest.approx(50.45, abs=0.005)
+    assert local.fewest_samples(0.05) * 1e-16 == pytest.approx(0.016, abs=5e-4)
+    assert local.rate(0.05) == pytest.approx(math.log(20) * 1e16)
+    assert (
+        HardPair(0.1, 0, 0.5).fewest_samples(0.05) == HardPair(0.1, 0, 0.5).rate(0.05) == math.inf
+    )
+    with pytest.raises(InputError, match="smooth"):
+        HardPair(0.1, 0.02, 0.5, "uniform").squared_hellinger()
+
+
+@pytest.mark.parametrize(("beta", "overlap"), [(0.19, True), (0.2, True), (0.21, False)])
+def test_the_covariances_overlap_when_the_hard_pairs_agree(beta, overlap):
+    pair = HardPair(beta, 0.01, 0.96)
+    xx, _, yy = pair.population.second_moments()
+    assert pair.covariances_overlap == overlap
+    assert yy - xx == pytest.approx(pair.covariance_signal, abs=1e-14)
+
+
+def test_a_rate_is_sharp_only_where_it_is_proved():
+    def sharp(source, rule):
+        rate = Lingam(n=9, source=source).theory(rule)
+        return rate and rate["sharp"]
+
+    assert sharp("sine", lingam.minimax) is True
+    assert sharp("uniform", lingam.minimax) is False
+    assert sharp("uniform", lingam.pairwise_entropy) is None
+    assert sharp("laplace", lingam.minimax) is None

@@ -6,10 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ratesweep.tasks.errors import InputError
-from ratesweep.tasks.lingam import Sample, sobolev_score
+from ratesweep.tasks.lingam import HardPair, Sample, sobolev_score
 from ratesweep.tasks.lingam.grid import spread
-from ratesweep.tasks.lingam.sample import regressions
-from ratesweep.tasks.lingam.score import defect_norm, squared_distances
+from ratesweep.tasks.lingam.score import regression_scores, squared_distances
 from ratesweep.tasks.lingam.sources import SINE_NU_PER_EPSILON
 
 import oracles
@@ -22,6 +21,7 @@ DRAWS = {
     "cauchy": lambda rng, n: rng.standard_cauchy(n),
     "ties": lambda rng, n: rng.integers(-2, 3, n) * 1.1,
     "wide": lambda rng, n: rng.uniform(-60, 60, n),
+    "outliers": lambda rng, n: np.r_[1000, -999, 30, rng.normal(size=n - 3)][rng.permutation(n)],
     "far": lambda rng, n: rng.normal(996, 1, n),
     "narrow": lambda rng, n: rng.normal(0, 1e-3, n),
     "tile edges": lambda rng, n: rng.choice([-12.0, 12.0, np.nextafter(-12, -13), 36.0, 0], n),
@@ -60,8 +60,10 @@ def test_population_scores(beta, epsilon, expected):
     first, second = (z.ravel() for z in np.meshgrid(lattice, lattice))
     effect = beta * first + math.sqrt(1 - beta**2) * second
     law = Sample(first, effect, np.outer(mass, mass).ravel())
-    right, wrong = (defect_norm(spread([law], a)) for a in regressions(law.second_moments()))
+    right, wrong = regression_scores(law, law.moments())
     assert right < 1e-12
+    pair = HardPair(beta, epsilon * SINE_NU_PER_EPSILON, 0.5)
+    assert pair.population_scores() == pytest.approx((0, wrong), rel=1e-6, abs=1e-12)
     assert wrong / (beta * epsilon * SINE_NU_PER_EPSILON) == pytest.approx(expected, rel=2.2e-4)
 
 
@@ -82,3 +84,20 @@ def test_distances_are_between_uncentred_features(outlier):
 def test_bad_input_is_refused(s, t):
     with pytest.raises(InputError):
         sobolev_score(s, t)
+
+
+@pytest.mark.parametrize("kind", ["gaussian", "heavy", "ties"])
+def test_a_large_sample_scores_the_same_once_condensed(kind):
+    rng = np.random.default_rng(4)
+    x, noise = DRAWS[kind](rng, 70_000), DRAWS[kind](rng, 70_000)
+    y = 0.4 * x + noise
+    expected = [sobolev_score(*pair) for pair in oracles.regressions(x, y)]
+    assert regression_scores(Sample(x, y), Sample(x, y).moments()) == pytest.approx(
+        expected, rel=1e-6
+    )
+
+
+def test_independence_stays_exact_beside_far_tails():
+    """At n = 1e13 the noise in J is 1e-6, and rounding must stay far below that."""
+    right, wrong = HardPair(0.001, 0.001, 0.5, "student_t").population_scores()
+    assert right < 1e-9 < 1e-5 < wrong
