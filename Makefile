@@ -19,14 +19,17 @@ lint: build/lint/installed
 	for part in analysis conf sweeps tasks; do ln -sfn ../../../$$part build/typing/ratesweep/$$part; done
 	cd build/typing && ../lint/bin/mypy --config-file ../../pyproject.toml -p ratesweep
 
-# Peers are installed here and nowhere else.
-bench: build/bench/installed build/lingam/peer
+# Peers are installed here and nowhere else. Two pin old libraries, and get environments of their own.
+bench: build/bench/installed build/lingam/peer build/graspologic/peer
 	build/bench/bin/python -m pip install --quiet scikit-learn
-	LINGAM_PYTHON=build/lingam/bin/python build/bench/bin/python tests/benchmarks/run.py $(ONLY)
+	LINGAM_PYTHON=build/lingam/bin/python GRASPOLOGIC_PYTHON=build/graspologic/bin/python \
+		build/bench/bin/python tests/benchmarks/run.py $(ONLY)
 
-build/lingam/peer:
-	$(PYTHON) -m venv build/lingam
-	build/lingam/bin/python -m pip install --quiet lingam==1.13.0 scipy==1.13.1
+build/lingam/peer: PEER = lingam==1.13.0 scipy==1.13.1
+build/graspologic/peer: PEER = 'graspologic>=3.4,<3.5'
+build/%/peer:
+	$(PYTHON) -m venv build/$*
+	build/$*/bin/python -m pip install --quiet $(PEER)
 	touch $@
 
 build/%/installed: pyproject.toml

@@ -160,7 +160,11 @@ class _Family:
         """The points on curves along which only `parameter` moves, numbered in " curve"."""
         points = self.points[self.points[parameter].between(0, math.inf, inclusive="neither")]
         fixed = [name for name in self.varying if name != parameter]
-        if parameter == "n" and not points.duplicated(["estimator", *fixed]).any():
+        if (
+            parameter == "n"
+            and not self.has_floor
+            and not points.duplicated(["estimator", *fixed]).any()
+        ):
             # A diagonal, such as a fixed n/d: what n determines moves along with it.
             fixed = [name for name in fixed if points.groupby("n")[name].nunique().max() > 1]
         curves = points.groupby(["estimator", *fixed])[" log"]

@@ -1,18 +1,36 @@
 """An undirected graph at one bit an entry, and its product with a block of vectors."""
 
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from ratesweep.tasks.compiled import add, jit, load, store
 from ratesweep.tasks.protocol import Floats
+from ratesweep.tasks.rgg.threads import in_threads, thread_count
 
 LANES = 16
 """The columns that one sweep over the bits multiplies: a cache line of float32."""
 
 _TILE = 256  # vertices a side; the tile of inner products then stays in the L2 cache
+
+
+class Adjacency(Protocol):
+    """What the estimators need of a symmetric 0/1 matrix with no loops."""
+
+    def __len__(self) -> int: ...
+
+    def __array__(self) -> NDArray[Any]: ...
+
+    @property
+    def edges(self) -> int: ...
+
+    def multiply(self, block: NDArray[np.float32]) -> NDArray[np.float32]: ...
+
+    def strips(self, first: int, last: int) -> NDArray[np.uint64]:
+        """Bit k of `[w, i]` is the entry in row i and column 64 (first + w) + k."""
 
 
 @dataclass(frozen=True)
@@ -45,9 +63,10 @@ class Graph:
     def shape(self) -> tuple[int, int]:
         return len(self), len(self)
 
-    @property
+    @cached_property
     def edges(self) -> int:
-        return sum(int(np.bitwise_count(strip).sum()) for strip in self.bits.view("<u8")) // 2
+        parts = (self.strips(first, first + 16) for first in range(0, len(self.bits), 16))
+        return sum(int(np.bitwise_count(part).sum()) for part in parts) // 2
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:
@@ -62,23 +81,25 @@ class Graph:
         n, width = block.shape
         if n != len(self):
             raise ValueError(f"The block has {n} rows, and the graph {len(self)} vertices.")
-        product = np.empty((n, width), np.float32)
-        panel, sums = _aligned(64 * len(self.bits)), _aligned(n)
-        tables = _aligned(8 * 256)
-        for first in range(0, width, LANES):
-            columns = slice(first, min(first + LANES, width))
-            used = columns.stop - first
-            panel[:n, :used] = block[:, columns]
-            _multiply(self.bits, panel, tables, sums)
-            product[:, columns] = sums[:, :used]
-        return product
+        if spare := -width % LANES:
+            block = np.hstack([block, np.zeros((n, spare), np.float32)])
+        threads, block = thread_count(n), np.ascontiguousarray(block, np.float32)
+        product = np.empty_like(block)
 
+        def share(thread: int) -> None:
+            first, last = thread * n // threads, (thread + 1) * n // threads
+            _multiply(self.bits, block, first, product[first:last])
 
-def _aligned(rows: int) -> NDArray[np.float32]:
-    """Zeros with each row on a cache line of its own."""
-    spare = np.zeros((rows + 1) * LANES, np.float32)
-    skip = -spare.ctypes.data % 64 // 4
-    return spare[skip : skip + rows * LANES].reshape(rows, LANES)
+        in_threads(share, threads)
+        return product[:, :width]
+
+    def strips(self, first: int, last: int) -> NDArray[np.uint64]:
+        return self.bits[first:last].view("<u8").reshape(-1, len(self))
+
+    def one_way_edge(self) -> tuple[int, int] | None:
+        """For checking bits from elsewhere: an entry that is set while its mirror image is not."""
+        row, column = _one_way_edge(self.strips(0, len(self.bits)))
+        return None if row < 0 else (row, column)
 
 
 @jit
@@ -122,23 +143,61 @@ def _transpose(square: NDArray[np.uint64]) -> None:
 
 
 @jit
+def _one_way_edge(words: NDArray[np.uint64]) -> tuple[int, int]:
+    square = np.empty(64, np.uint64)
+    for strip in range(len(words)):
+        for other in range(len(words)):
+            mirror, own = (
+                words[other, 64 * strip : 64 * strip + 64],
+                words[strip, 64 * other : 64 * other + 64],
+            )
+            square[:] = 0
+            for i in range(len(mirror)):
+                square[i] = mirror[i]
+            _transpose(square)
+            for i in range(len(own)):
+                extra = own[i] & ~square[i]
+                if extra:
+                    for j in range(64):
+                        if extra >> np.uint64(j) & np.uint64(1):
+                            return 64 * other + i, 64 * strip + j
+    return -1, -1
+
+
+@jit
+def _lines(rows: int) -> NDArray[np.float32]:
+    """Flat zeros in which each run of `LANES` is a cache line."""
+    spare = np.zeros((rows + 1) * LANES, np.float32)
+    skip = (64 - np.int64(spare.ctypes.data) % 64) // 4
+    return spare[skip : skip + rows * LANES]
+
+
+@jit
 def _multiply(
-    bits: NDArray[np.uint8],
-    panel: NDArray[np.float32],
-    tables: NDArray[np.float32],
-    sums: NDArray[np.float32],
+    bits: NDArray[np.uint8], block: NDArray[np.float32], first: int, product: NDArray[np.float32]
 ) -> None:
-    sums[:] = 0
-    for word in range(len(bits)):
-        for byte in range(8):
-            table = 256 * byte  # its entry 0, the empty sum, is never written and stays zero
-            for bit in range(8):
-                row, known = load(panel, (64 * word + 8 * byte + bit) * LANES), 1 << bit
-                for entry in range(table, table + known):
-                    store(tables, (entry + known) * LANES, add(load(tables, entry * LANES), row))
-        strip = bits[word]
-        for i in range(len(sums)):
-            total = load(tables, strip[i, 0] * LANES)
-            for byte in range(1, 8):
-                total = add(total, load(tables, (256 * byte + strip[i, byte]) * LANES))
-            store(sums, i * LANES, add(total, load(sums, i * LANES)))
+    """The rows of the product from `first` on. `block` has a multiple of `LANES` columns."""
+    (n, width), rows = block.shape, len(product)
+    tables, sums = _lines(8 * 256), _lines(rows)
+    for column in range(0, width, LANES):
+        sums[:] = 0
+        for word in range(len(bits)):
+            for byte in range(8):
+                table = 256 * byte  # its entry 0, the empty sum, is never written and stays zero
+                for bit in range(min(8, n - 64 * word - 8 * byte)):
+                    row, known = (
+                        load(block, (64 * word + 8 * byte + bit) * width + column),
+                        1 << bit,
+                    )
+                    for entry in range(table, table + known):
+                        store(
+                            tables, (entry + known) * LANES, add(load(tables, entry * LANES), row)
+                        )
+            strip = bits[word, first:]
+            for i in range(rows):
+                total = load(tables, strip[i, 0] * LANES)
+                for byte in range(1, 8):
+                    total = add(total, load(tables, (256 * byte + strip[i, byte]) * LANES))
+                store(sums, i * LANES, add(total, load(sums, i * LANES)))
+        for i in range(rows):
+            store(product, i * width + column, load(sums, i * LANES))

@@ -8,6 +8,7 @@ from ratesweep.tasks.errors import unknown
 from ratesweep.tasks.protocol import Floats
 
 SPECTRA = ("isotropic", "linear", "power_law", "spiked")
+LARGEST_D = 100_000
 
 
 def variances(spectrum: str, d: int, *, decay: float, spike: float) -> Floats:
@@ -27,12 +28,29 @@ def variances(spectrum: str, d: int, *, decay: float, spike: float) -> Floats:
     return values / math.sqrt(values @ values)
 
 
+def tau(values: Floats, k: int) -> float:
+    """τ_k = tr Σ^k, from the eigenvalues."""
+    return float((values**k).sum())
+
+
 def stable_rank(values: Floats) -> float:
-    return float(values @ values / values.max() ** 2)
+    return tau(values, 2) / float(values.max()) ** 2
+
+
+def effective_dimension(values: Floats) -> float:
+    return tau(values, 2) ** 2 / tau(values, 4)
 
 
 def error_bound(values: Floats, n: int) -> tuple[float, float]:
     """The two terms of Theorem 1: the one that vanishes with n, and the one that does not."""
     d, rank = len(values), stable_rank(values)
-    spread = float(values.sum() ** 2 / (values @ values))
+    spread = tau(values, 1) ** 2 / tau(values, 2)
     return d * spread * math.log(n) / (n * rank), d / rank**2
+
+
+def centred_quadratic_bound(values: Floats, n: int) -> tuple[float, float]:
+    """Proposition 11, divided by n: the part that vanishes with n, and the part that does not."""
+    log_n, rank, tau_2 = math.log(n), stable_rank(values), tau(values, 2)
+    eta = math.sqrt(log_n / effective_dimension(values)) + log_n / rank
+    length = tau(values, 1) + math.sqrt(tau_2 * log_n) + float(values.max()) * log_n
+    return (length * math.sqrt(n * log_n / (tau_2 * rank)) + eta) / n, 1 / rank

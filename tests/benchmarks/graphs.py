@@ -1,8 +1,13 @@
-"""`spectral` beside SciPy and scikit-learn, which are handed the centred matrix for free."""
+"""`recover` from a bool array, beside peers that are handed the centred matrix for free."""
 
+import os
+import subprocess
+import tempfile
+from pathlib import Path
 from statistics import NormalDist
 
 import numpy as np
+from scipy.linalg import eigh
 from scipy.sparse.linalg import eigsh
 from sklearn.utils.extmath import randomized_svd
 
@@ -10,43 +15,95 @@ from ratesweep.tasks import rgg
 
 from timing import best, header, row
 
+ACCURACY = 1e-3
+CASES = [
+    (200, 4, "isotropic"),
+    (200, 24, "linear"),
+    (400, 256, "isotropic"),
+    (600, 8, "spiked"),
+    (1000, 16, "isotropic"),
+    (1000, 64, "linear"),
+    (3000, 4, "linear"),
+    (3000, 48, "power_law"),
+    (3000, 256, "isotropic"),
+    (8192, 32, "linear"),
+    (20_000, 4, "isotropic"),
+    (20_000, 100, "isotropic"),
+]
 
-def compare(n, d, spectrum):
-    experiment, rng = rgg.GeometricGraph(n, d, 0.3, spectrum), np.random.default_rng(0)
-    graph, points = experiment.sample(rng)
-    matrix = np.asarray(graph)
+
+def centred(adjacency):
+    n, matrix = len(adjacency), adjacency.astype(float)
     density = matrix.sum() / (n * (n - 1))
     np.fill_diagonal(matrix, density)
     matrix -= matrix.mean(axis=0)
     matrix -= matrix.mean(axis=1, keepdims=True)
     matrix /= NormalDist().pdf(NormalDist().inv_cdf(density))
+    return matrix
+
+
+def graspologic(adjacency, d):
+    with tempfile.NamedTemporaryFile(suffix=".npy") as file:
+        np.save(file.name, adjacency)
+        script = Path(__file__).with_name("graspologic_peer.py")
+        return float(
+            subprocess.check_output([os.environ["GRASPOLOGIC_PYTHON"], script, file.name, str(d)])
+        )
+
+
+def compare(n, d, spectrum):
+    experiment, rng = rgg.GeometricGraph(n, d, spectrum), np.random.default_rng(0)
+    graph, points = experiment.sample(rng)
+    adjacency = np.asarray(graph, bool)
+    matrix = centred(adjacency)
     single = matrix.astype(np.float32)
 
-    def lanczos():
-        values, vectors = eigsh(matrix, d, which="LA")
-        return vectors * np.sqrt(values.clip(0))
+    def error(values, vectors):
+        return experiment.score(vectors * np.sqrt(values.clip(0)), points)["mse"]
 
-    def randomized():
-        vectors, values, _ = randomized_svd(single, d, n_iter=5, random_state=0)
-        return vectors * np.sqrt(values)
+    def randomized(iterations):
+        return randomized_svd(single, d, n_iter=iterations, random_state=0)[1::-1]
 
-    def ours():
-        return rgg.spectral(graph, rng, experiment)
+    def lapack():
+        return eigh(matrix, subset_by_index=(n - d, n - 1), check_finite=False)
 
-    exact, own = experiment.score(lanczos(), points)["mse"], best(ours)
+    def arpack():
+        return eigsh(matrix, d, which="LA")
 
-    def off(method):
-        return f"{abs(experiment.score(method(), points)['mse'] / exact - 1):.0e}"
-
+    large = n * d > 1e6  # where ARPACK in float64 takes minutes
+    exact = error(*(lapack() if n <= 3000 else randomized(8) if large else arpack()))
+    own = best(lambda: rgg.recover(adjacency, d), 0.5)
+    off = abs(experiment.score(rgg.recover(adjacency, d).factors, points)["mse"] / exact - 1)
+    enough = next((k for k in range(12) if abs(error(*randomized(k)) / exact - 1) < ACCURACY), None)
+    peers = [
+        n <= 3000 and lapack,
+        not large and arpack,
+        enough is not None and (lambda: randomized(enough)),
+    ]
     row(
-        f"{n:,}, {d}, {spectrum}",
-        f"{best(lambda: experiment.sample(rng)):.3f} s",
-        f"{own:.3f} s ({off(ours)})",
-        f"{best(randomized) / own:.1f}× ({off(randomized)})",
-        f"{best(lanczos) / own:.1f}×",
+        f"{n:,}, {d}, `{spectrum}`",
+        f"{own * 1e3:,.1f} ms",
+        f"{off:.0e}",
+        *(f"{best(peer, 0.3) / own:.1f}×" if peer else "" for peer in peers),
+        f"{best(lambda: experiment.sample(rng), 0.3) / own:.2f}",
     )
+    if n == 8192:
+        return (
+            f"{best(lambda: randomized(5)) / own:.1f}×",
+            f"{graspologic(adjacency, d) / own:.0f}×",
+        )
+    return None
 
 
-header("n, d, spectrum", "Draw", "`spectral`", "`randomized_svd`", "`eigsh`")
-for case in [(1000, 16, "isotropic"), (3000, 48, "power_law"), (8192, 32, "linear")]:
-    compare(*case)
+header(
+    "n, d, spectrum",
+    "`recover`",
+    "Off by",
+    "LAPACK",
+    "`eigsh`",
+    "`randomized_svd`",
+    "Draw over `recover`",
+)
+(headline,) = filter(None, [compare(*case) for case in CASES])
+header("`randomized_svd(n_iter=5)`", "graspologic")
+row(*headline)

@@ -6,8 +6,9 @@ import sys
 from pathlib import Path
 
 ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL", "NUMBA")}
+ALL = ["direction", "rules", "graphs", "large_graph", "graph_accuracy", "refined", "sweeps"]
 
-for name in sys.argv[1:] or ["direction", "rules", "graphs", "sweeps"]:
+for name in sys.argv[1:] or ALL:
     print(f"\n## {name}\n", flush=True)
     script = Path(__file__).with_name(f"{name}.py")
     subprocess.run([sys.executable, script], env=os.environ | ONE_THREAD, check=True)

@@ -7,33 +7,39 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import integrate, stats
 
-from ratesweep.tasks.rgg import GeometricGraph, Graph, eigen, spectral
+from ratesweep.tasks import rgg
+from ratesweep.tasks.rgg import GeometricGraph, Graph, eigen, quadratic, spectral, theory
 from ratesweep.tasks.rgg.theory import SPECTRA
 
 import oracles
 
 
+def model(n, d, density=0.3, spectrum="isotropic"):
+    return GeometricGraph(n, d, spectrum, density=density)
+
+
 def test_threshold_known_answers():
-    assert GeometricGraph(9, 16, 0.3).threshold == pytest.approx(0.501982, abs=1e-6)
-    assert GeometricGraph(9, 32, 0.1, "linear").threshold == pytest.approx(1.259166, abs=1e-6)
+    assert model(9, 16, 0.3).threshold == pytest.approx(0.501982, abs=1e-6)
+    assert model(9, 32, 0.1, "linear").threshold == pytest.approx(1.259166, abs=1e-6)
 
 
 @pytest.mark.parametrize("density", [1e-12, 0.02, 0.3, 0.4999, 0.5, 0.9])
 def test_threshold_in_two_dimensions_is_a_laplace_quantile(density):
     expected = stats.laplace.isf(density, scale=1 / math.sqrt(2))
-    assert GeometricGraph(9, 2, density).threshold == pytest.approx(expected, abs=1e-9)
+    assert model(9, 2, density).threshold == pytest.approx(expected, abs=1e-9)
 
 
 @pytest.mark.parametrize("d", [1, 5, 3000])
 def test_isotropic_threshold_against_a_mixture_of_gaussians(d):
-    t = GeometricGraph(9, d, 0.1).threshold
+    t = model(9, d, 0.1).threshold
     tail, _ = integrate.quad(lambda q: stats.norm.sf(t * math.sqrt(d) / stats.chi.ppf(q, d)), 0, 1)
     assert tail == pytest.approx(0.1, abs=1e-7)
 
 
+@pytest.mark.parametrize("d", [2, 256])
 @pytest.mark.parametrize("spectrum", SPECTRA)
-def test_the_density_is_the_one_asked_for(spectrum):
-    experiment, rng = GeometricGraph(100, 3, 0.2, spectrum), np.random.default_rng(0)
+def test_the_density_is_the_one_asked_for(spectrum, d):
+    experiment, rng = model(100, d, 0.2, spectrum), np.random.default_rng(0)
     densities = [experiment.sample(rng)[0].edges / 4950 for _ in range(2000)]
     assert abs(np.mean(densities) - 0.2) < 3.5 * stats.sem(densities) < 0.002
 
@@ -61,11 +67,20 @@ def test_the_packed_graph_and_its_product_match_the_dense_ones(n, width, thresho
 
 @pytest.mark.parametrize(
     ("n", "d", "density"),
-    [(2, 5, 0.5), (40, 60, 0.3), (200, 16, 0.3), (320, 2, 0.9), (700, 7, 0.03), (900, 40, 0.3)],
+    [
+        (2, 5, 0.5),
+        (40, 60, 0.3),
+        (200, 16, 0.3),
+        (320, 2, 0.9),
+        (700, 7, 0.03),
+        (900, 40, 0.3),
+        (1000, 2, 0.02),
+        (400, 1, 0.1),
+    ],
 )
 @pytest.mark.parametrize("spectrum", SPECTRA)
 def test_spectral_has_the_dense_formulas_error(spectrum, n, d, density):
-    experiment, rng = GeometricGraph(n, d, density, spectrum), np.random.default_rng(5)
+    experiment, rng = model(n, d, density, spectrum), np.random.default_rng(5)
     graph, points = experiment.sample(rng)
     factors = spectral(graph, rng, experiment)
     expected = oracles.dense_mse(oracles.dense_spectral(np.asarray(graph), d), points)
@@ -75,31 +90,15 @@ def test_spectral_has_the_dense_formulas_error(spectrum, n, d, density):
     assert found == pytest.approx(expected, rel=1e-3)
 
 
-@pytest.mark.parametrize("n", [60, 600])
-@pytest.mark.parametrize("kind", ["empty", "complete", "bipartite", "cliques"])
-def test_degenerate_graphs_get_the_papers_answer(kind, n):
-    """The bipartite graph's dominant eigenvalue is negative, and must not be kept."""
-    cliques = np.eye(3)[np.arange(n) % 3]
-    graph = Graph.from_points(cliques, {"empty": 2, "complete": -1}.get(kind, 0.5))
-    if kind == "bipartite":
-        side = np.arange(64 * -(-n // 64)) % 2
-        dense = (side[:n, None] != side) & (np.arange(len(side)) < n)
-        bits = np.packbits(dense, axis=1, bitorder="little").reshape(n, -1, 8)
-        graph = Graph(bits.swapaxes(0, 1).copy())
-    factors = spectral(graph, np.random.default_rng(0), GeometricGraph(n, 4))
-    expected = np.linalg.eigvalsh(oracles.dense_spectral(np.asarray(graph), 4))[:-5:-1]
-    np.testing.assert_allclose((factors**2).sum(axis=0), expected, rtol=1e-3, atol=1e-3)
-
-
 def test_a_solver_that_has_not_converged_says_so(monkeypatch):
-    monkeypatch.setattr(eigen, "_MOST_PASSES", 2)
-    experiment, rng = GeometricGraph(600, 8), np.random.default_rng(0)
+    monkeypatch.setattr(eigen, "_MOST_PASSES", 3)
+    experiment, rng = model(600, 8, 0.3, "linear"), np.random.default_rng(0)
     with pytest.raises(eigen.NotConvergedError):
         spectral(experiment.sample(rng)[0], rng, experiment)
 
 
 def test_reference_error_and_no_dense_matrix():
-    experiment, rng = GeometricGraph(8000, 32, 0.3, "linear"), np.random.default_rng(0)
+    experiment, rng = model(8000, 32, 0.3, "linear"), np.random.default_rng(0)
     warm = GeometricGraph(300, 2)
     spectral(warm.sample(rng)[0], rng, warm)
     tracemalloc.start()
@@ -109,3 +108,73 @@ def test_reference_error_and_no_dense_matrix():
     tracemalloc.stop()
     assert error == pytest.approx(0.042, rel=0.05)
     assert peak < 1.3 * experiment.memory_bytes() < experiment.n**2
+
+
+def test_ranks_of_a_spectrum():
+    values = np.array([4.0, 3, 2, 1])
+    assert [theory.tau(values, k) for k in (1, 2, 4)] == [10, 30, 354]
+    assert theory.stable_rank(values) == 30 / 16
+    assert theory.effective_dimension(values) == 900 / 354
+
+
+@pytest.mark.parametrize("rank", [None, 3, 11])
+@pytest.mark.parametrize("n", [80, 600])
+@pytest.mark.parametrize("name", ["known_threshold", "drop_leading", "uncentered"])
+def test_the_baselines_are_their_dense_formulas(name, n, rank):
+    experiment, rng = model(n, 6, 0.15, "linear"), np.random.default_rng(1)
+    graph, points = experiment.sample(rng)
+    a, t, keep = np.asarray(graph), experiment.threshold, rank or 6
+    p, centre = a.sum() / (n * (n - 1)), np.eye(n) - 1 / n
+    slope = stats.norm.pdf(stats.norm.isf(p))
+    matrix = {
+        "known_threshold": centre @ (a + stats.norm.sf(t) * np.eye(n)) @ centre / stats.norm.pdf(t),
+        "drop_leading": a / slope,
+        "uncentered": (a - p + p * np.eye(n)) / slope,
+    }[name]
+    values, vectors = np.linalg.eigh(matrix)
+    top = slice(-keep - 1, -1) if name == "drop_leading" else slice(-keep, None)
+    expected = oracles.dense_mse(vectors[:, top] * values[top] @ vectors[:, top].T, points)
+    factors = experiment.estimators[name](graph, rng, experiment, rank)
+    assert factors.shape == (n, keep)
+    assert experiment.score(factors, points)["mse"] == pytest.approx(expected, rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("experiment", "most"),
+    [
+        *((model(480, 12, p, s), 1 / 3) for p in (0.1, 0.3) for s in ("isotropic", "linear")),
+        *((model(n, 12, p, s), 1.05) for n in (24, 600) for p in (0.5, 0.9) for s in SPECTRA),
+    ],
+)
+def test_refined_beats_spectral(experiment, most):
+    rng, errors = np.random.default_rng(0), np.zeros(2)
+    for graph, points in (experiment.sample(rng) for _ in range(3)):
+        estimates = (method(graph, rng, experiment) for method in (spectral, rgg.refined))
+        errors += [experiment.score(factors, points)["mse"] for factors in estimates]
+    assert errors[1] <= most * errors[0]
+
+
+@pytest.mark.parametrize("n", [2, 3, 150])
+def test_quadratic_norms_are_the_dense_ones(n):
+    rng = np.random.default_rng(0)
+    points, _ = quadratic.QuadraticTerm(n, 5, "linear").sample(rng)
+    matrix, centre = ((points @ points.T) ** 2 - 1) * (1 - np.eye(n)), np.eye(n) - 1 / n
+    assert quadratic.uncentered(points, rng) == pytest.approx(np.linalg.norm(matrix, 2), rel=1e-6)
+    expected = np.linalg.norm(centre @ matrix @ centre, 2)
+    assert quadratic.centered(points, rng) == pytest.approx(expected, rel=1e-6)
+
+
+def test_double_centring_gains_more_as_d_grows():
+    rng, ratios = np.random.default_rng(0), []
+    for d in (4, 8, 16, 32):
+        experiment = quadratic.QuadraticTerm(10 * d * d, d)
+        draws = [experiment.sample(rng)[0] for _ in range(max(64 // d, 1))]
+        centred, plain = (
+            np.mean([norm(points, rng) for points in draws]) / experiment.n
+            for norm in (quadratic.centered, quadratic.uncentered)
+        )
+        bound = experiment.theory(quadratic.centered)
+        assert plain >= experiment.theory(quadratic.uncentered)["floor"]  # equation 47, with c = 1
+        assert centred <= 3 * (bound["decay"] + bound["floor"])  # Proposition 11, with C = 3
+        ratios.append(plain / centred)
+    assert (np.diff(ratios) > 0.1).all()

@@ -26,7 +26,7 @@ class Draw:
 
 
 def outcomes(functions, trials=range(5), experiment=Draw, cell=None, seconds=60.0):
-    knowing = (lingam.minimax, lingam.median_of_means, rgg.spectral)
+    knowing = (lingam.minimax, lingam.median_of_means, *rgg.GeometricGraph.estimators.values())
     chosen = tuple(Labelled(f.__name__, f, {}, "second", f in knowing) for f in functions)
     span = Span(0, tuple(range(len(chosen))), trials)
     return run_block(Study(experiment, {}, chosen, 0), [span], {0: cell or {"n": 3}}, seconds)

@@ -1,0 +1,153 @@
+"""Move spectral factors until a threshold on their inner products reproduces the graph.
+
+The spectral estimate treats the threshold as a line plus noise, and that noise sets its floor. The
+graph is in fact noiseless, so fitting the threshold itself removes the floor.
+"""
+
+import math
+from collections import deque
+from collections.abc import Callable
+from statistics import NormalDist
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ratesweep.tasks.compiled import jit_sums
+from ratesweep.tasks.protocol import Floats
+from ratesweep.tasks.rgg.eigen import Block
+from ratesweep.tasks.rgg.graph import Adjacency
+from ratesweep.tasks.rgg.threads import in_threads, serial_blas, thread_count
+
+_TILE = 256
+
+# Chosen by simulation. docs/benchmarks.md checks them on a grid that they were not chosen on.
+_SOFTNESS = 0.22  # half the width of the loss's rounded corner, in inner products
+_PRIOR_DOUBLES_AT = 100  # vertices a dimension; near p = 1/2 only the prior holds the lengths
+_HALF_TRUSTED_AT = 6  # vertices a dimension
+_SETTLED = 2e-3  # the squared size of the last step, over that of the whole way
+_MOST_STEPS = 25
+_HISTORY = 6
+
+
+def refine(graph: Adjacency, start: Floats, density: float) -> Floats:
+    """Minimise a smoothed count of wrong pairs, under a Gaussian prior with the start's variances."""
+    n = len(graph)
+    variances = np.square(start).mean(axis=0)
+    used = variances > 0
+    if not (used.any() and 0 < 2 * graph.edges < n * (n - 1)):
+        return start
+    scale = math.sqrt(variances @ variances)
+    variances, points = variances[used] / scale, start[:, used] / math.sqrt(scale)
+    threshold = -NormalDist().inv_cdf(density)
+    precision = ((1 + n / start.shape[1] / _PRIOR_DOUBLES_AT) / variances).astype(np.float32)
+    # In these units the loss curves about equally in every direction.
+    stiffness = n * NormalDist().pdf(threshold) / _SOFTNESS
+    unit = (1 / np.sqrt(stiffness * variances + precision)).astype(np.float32)
+    threshold_unit = 1 / math.sqrt(stiffness * n / 2)
+
+    def objective(position: Block) -> tuple[float, Block]:
+        factors = position[:-1].reshape(n, -1) * unit
+        loss, pull, shift = _edge_loss(graph, factors, float(position[-1]) * threshold_unit)
+        prior = factors * precision
+        gradient = np.append((pull + prior) * unit, np.float32(shift * threshold_unit))
+        return loss + float(np.vdot(prior, factors)) / 2, gradient
+
+    position = np.append(points / unit, threshold / threshold_unit).astype(np.float32)
+    with serial_blas(n):
+        position = _minimise(objective, position)
+    fitted = position[:-1].reshape(n, -1) * unit.astype(float)
+    # The truth's off-diagonal inner products have mean square 1.
+    squares = np.square(fitted.T @ fitted).sum() - (np.square(fitted).sum(axis=1) ** 2).sum()
+    fitted *= (squares / (n * (n - 1))) ** -0.25
+    # With few vertices for each dimension, the edges can be reproduced by almost anything.
+    trust = 1 / (1 + (_HALF_TRUSTED_AT * start.shape[1] / n) ** 2)
+    blend = trust * fitted + (1 - trust) * start[:, used]
+    factors = np.zeros_like(start)
+    factors[:, : len(unit)] = blend @ np.linalg.eigh(blend.T @ blend)[1][:, ::-1]
+    return factors
+
+
+def _minimise(objective: Callable[[Block], tuple[float, Block]], start: Block) -> Block:
+    """L-BFGS in float32. SciPy's, in float64, would cost more than the objective does."""
+    position, (loss, gradient) = start, objective(start)
+    history: deque[tuple[Block, Block, float]] = deque(maxlen=_HISTORY)
+    length = 1.0
+    for _ in range(_MOST_STEPS):
+        step = _descent(gradient, history) * length
+        new_loss, new_gradient = objective(position + step)
+        if not new_loss < loss:
+            length /= 4
+            continue
+        change = new_gradient - gradient
+        if (curvature := float(step @ change)) > 0:
+            history.append((step, change, curvature))
+        position, loss, gradient, length = position + step, new_loss, new_gradient, 1.0
+        travelled = position - start
+        if step @ step < _SETTLED * (travelled @ travelled):
+            break
+    return position
+
+
+def _descent(gradient: Block, history: deque[tuple[Block, Block, float]]) -> Block:
+    direction, weights = -gradient, []
+    for step, change, curvature in reversed(history):
+        weights.append(float(step @ direction) / curvature)
+        direction -= weights[-1] * change
+    if history:
+        _, change, curvature = history[-1]
+        direction *= curvature / float(change @ change)
+    for (step, change, curvature), weight in zip(history, reversed(weights), strict=True):
+        direction += (weight - float(change @ direction) / curvature) * step
+    return direction
+
+
+def _edge_loss(graph: Adjacency, factors: Block, threshold: float) -> tuple[float, Block, float]:
+    """The loss over all pairs, and its gradients in the factors and in the threshold."""
+    n, threads = len(graph), thread_count(len(graph))
+    scaled = factors / np.float32(_SOFTNESS)
+
+    def share(thread: int) -> tuple[float, Block, float]:
+        loss, pull, total = 0.0, np.zeros_like(factors), 0.0
+        for top in range(thread * _TILE, n, threads * _TILE):
+            rows, words = slice(top, top + _TILE), graph.strips(top // 64, (top + _TILE) // 64)
+            for left in range(top, n, _TILE):
+                columns = slice(left, left + _TILE)
+                tile = scaled[rows] @ factors[columns].T
+                part, slopes = _slopes(
+                    tile, words, left, left == top, np.float32(threshold / _SOFTNESS)
+                )
+                loss, total = loss + part, total + slopes
+                pull[rows] += tile @ scaled[columns]
+                pull[columns] += tile.T @ scaled[rows]
+        return loss, pull, -total / _SOFTNESS
+
+    losses, pulls, shifts = zip(*in_threads(share, threads), strict=True)
+    return sum(losses), sum(pulls[1:], pulls[0]), sum(shifts)
+
+
+@jit_sums
+def _slopes(
+    tile: Block, words: NDArray[np.uint64], left: int, diagonal: bool, threshold: np.float32
+) -> tuple[float, float]:
+    """Replace each inner product by the loss's slope there. Returns the loss and the slopes' sum.
+
+    The loss is a hinge with a rounded corner: a logistic loss in shape, with no exponential.
+    """
+    zero, half, one, two = np.float32(0), np.float32(0.5), np.float32(1), np.float32(2)
+    loss = total = 0.0
+    for i in range(len(tile)):
+        first = i + 1 if diagonal else 0
+        tile[i, :first] = 0
+        line, edges = tile[i, first:], words[i // 64, left + first :]
+        bit, own_loss, own_total = np.uint64(1) << np.uint64(i % 64), zero, zero
+        for j in range(len(line)):
+            sign = -one if edges[j] & bit else one
+            shortfall = half * (one + sign * (line[j] - threshold))
+            slope = shortfall if shortfall > zero else zero
+            slope = slope if slope < one else one
+            own_loss += slope * (two * shortfall - slope)
+            own_total += sign * slope
+            line[j] = sign * slope
+        loss += own_loss
+        total += own_total
+    return loss, total

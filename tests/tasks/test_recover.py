@@ -1,0 +1,143 @@
+import tracemalloc
+
+import networkx as nx
+import numpy as np
+import pytest
+from scipy import sparse
+
+from ratesweep.tasks import rgg
+from ratesweep.tasks.errors import InputError
+from ratesweep.tasks.rgg import threads
+
+import oracles
+
+
+def adjacency(n, d, density=0.3, spectrum="isotropic", seed=0):
+    experiment = rgg.GeometricGraph(n, d, spectrum, density=density)
+    return np.asarray(experiment.sample(np.random.default_rng(seed))[0], bool)
+
+
+@pytest.mark.parametrize("method", ["spectral", "refined"])
+@pytest.mark.parametrize(("n", "density"), [(70, 0.3), (601, 0.3), (601, 0.02)])
+def test_every_form_gives_the_same_factors_and_loops_are_ignored(n, density, method):
+    plain = adjacency(n, 3, density)
+    expected = rgg.recover(plain, 3, method)
+    looped = plain + 7 * np.eye(n)
+    named = nx.relabel_nodes(nx.from_numpy_array(looped), lambda k: f"v{k}")
+    forms = [
+        looped,
+        np.asfortranarray(plain, np.int8),
+        plain.tolist(),
+        sparse.coo_matrix(looped),
+        named,
+    ]
+    for form in forms:
+        found = rgg.recover(form, 3, method)
+        np.testing.assert_allclose(found.factors, expected.factors, atol=0.02)
+        assert found.density == plain.sum() / (n * (n - 1))
+    assert found.vertices[:2] == ["v0", "v1"]
+    assert looped[0, 0] == 7
+    assert (expected.factors.max(axis=0) > -expected.factors.min(axis=0)).all()
+    estimate = expected.factors @ expected.factors.T
+    np.testing.assert_allclose(expected.inner_products([0, 5], [9, 5]), estimate[[0, 5], [9, 5]])
+    np.testing.assert_allclose(expected.eigenvalues, np.linalg.eigvalsh(estimate)[:-4:-1])
+
+
+GRAPHS = {
+    "empty": nx.empty_graph,
+    "complete": nx.complete_graph,
+    "cycle": nx.cycle_graph,
+    "bipartite": lambda n: nx.complete_bipartite_graph(n // 3, n - n // 3),
+    "cliques": lambda n: nx.caveman_graph(n // 3 if n < 30 else 30, 3 if n < 30 else n // 30),
+    "three cliques": lambda n: nx.caveman_graph(3, n // 3),
+    "isolated": lambda n: nx.disjoint_union(nx.complete_graph(4), nx.empty_graph(n - 4)),
+}
+
+
+@pytest.mark.parametrize(("n", "d"), [(6, 9), (60, 4), (600, 4), (600, 33)])
+@pytest.mark.parametrize("kind", GRAPHS)
+def test_degenerate_graphs_get_the_papers_answer(kind, n, d):
+    graph = GRAPHS[kind](n)
+    found = rgg.recover(graph, d)
+    expected = np.linalg.eigvalsh(oracles.dense_spectral(nx.to_numpy_array(graph), d))[::-1]
+    assert found.factors.shape == (n, d)
+    np.testing.assert_allclose(found.eigenvalues[:n], expected[:d], rtol=1e-4, atol=1e-6)
+    assert np.isfinite(rgg.recover(graph, d, "refined").factors).all()
+
+
+def test_a_sparse_graph_is_not_made_dense():
+    n, rng = 60_000, np.random.default_rng(0)
+    ends = rng.integers(n // 3, size=(2, 600_000)) + rng.integers(3, size=600_000) * (n // 3)
+    matrix = sparse.coo_array((np.ones(600_000), tuple(ends)), (n, n))
+    matrix = (matrix + matrix.T) > 0
+    tracemalloc.start()
+    found = rgg.recover(matrix, 2)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < n * n / 8 / 2
+    same, other = found.inner_products(np.arange(100), [[500], [-1]])
+    assert same.min() > 0 > other.max()
+
+
+@pytest.mark.parametrize("density", [0.3, 0.5])
+@pytest.mark.parametrize(("n", "d"), [(120, 4), (2000, 4), (360, 12), (1500, 50)])
+def test_the_dimension_is_found(n, d, density):
+    found = rgg.recover(adjacency(n, d, density))
+    assert (found.d, found.clear_gap) == (d, True)
+
+
+def test_no_clear_gap_is_said():
+    with pytest.warns(UserWarning, match="no clear gap"):
+        assert rgg.recover(nx.gnp_random_graph(200, 0.3, seed=0)).clear_gap is False
+
+
+@pytest.mark.parametrize("method", ["spectral", "refined"])
+def test_threads_change_no_more_than_rounding(method, monkeypatch):
+    graph = adjacency(700, 5)
+    alone = rgg.recover(graph, 5, method).factors
+    monkeypatch.setattr(threads, "_SHARED_FROM", 0)
+    monkeypatch.setattr(threads.numba.config, "NUMBA_NUM_THREADS", 3)
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    assert threads.thread_count(700) == 3
+    np.testing.assert_allclose(rgg.recover(graph, 5, method).factors, alone, atol=5e-3)
+
+
+def changed(row, column, value):
+    matrix = np.zeros((300, 300))
+    matrix[row, column] = value
+    return matrix
+
+
+@pytest.mark.parametrize("form", [np.asarray, np.asfortranarray, sparse.csr_array])
+@pytest.mark.parametrize(
+    ("matrix", "message"),
+    [
+        (changed(290, 70, 1), r"from 290 to 70 .* \(A \+ A.T\)"),
+        (changed(3, 299, 1), "from 3 to 299"),
+        (changed(290, 70, 0.5), r"\(290, 70\) is 0.5.*A > 0"),
+        (changed(1, 2, np.nan), "is nan"),
+        (np.zeros((3, 4)), "square"),
+        (np.zeros((1, 1)), "2 or more"),
+    ],
+)
+def test_bad_matrices(matrix, message, form):
+    with pytest.raises(InputError, match=message):
+        rgg.recover(form(matrix), 2)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ((nx.DiGraph([(0, 1)]), 1), "to_undirected"),
+        ((nx.les_miserables_graph(), 2), "weighted"),
+        ((nx.Graph(), 1), "2 or more"),
+        ((np.eye(3).astype(str), 1), "booleans or numbers"),
+        ((np.eye(3), 0), "whole number"),
+        ((np.eye(3), 1.5), "whole number"),
+        ((np.eye(3), 1, "refine"), "Did you mean 'refined'"),
+        ((np.eye(3), 1, "known_threshold"), "threshold="),
+    ],
+)
+def test_bad_arguments(arguments, message):
+    with pytest.raises(InputError, match=message):
+        rgg.recover(*arguments)
