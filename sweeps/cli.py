@@ -28,7 +28,7 @@ def _commands() -> dict[str, argparse.ArgumentParser]:
             ("fit", "fit exponents, and hold them against the theory's"),
         )
     )
-    run.add_argument("sweep", metavar="PRESET|FILE", help="lingam, rgg, or a YAML file")
+    run.add_argument("sweep", metavar="PRESET|FILE", help="lingam, rgg, quadratic, or a YAML file")
     run.add_argument(
         "overrides",
         nargs="*",

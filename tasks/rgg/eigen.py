@@ -75,7 +75,7 @@ def krylov_eigenpairs(
 
 
 def _unfinished(values: Block, errors: Block, rounding: float) -> float:
-    """From the kept pairs' squared residuals: what they could still gain, over the noise's share."""
+    """By their squared residuals: what the kept pairs could still gain, over the noise's share."""
     count = len(errors)
     kept, dropped = values[:count], abs(float(values[count]))
     # A vector that is close to the cut also errs by mixing with those beyond it.

@@ -17,7 +17,7 @@ from ratesweep.tasks.rgg.inputs import adjacency_of
 from ratesweep.tasks.rgg.spectrum import eigenpairs
 from ratesweep.tasks.rgg.theory import LARGEST_D
 
-# All arbitrary. A gap is clear if it is this share of its upper edge, and this multiple of any other.
+# Arbitrary: a clear gap is this share of its upper edge, and this multiple of any other gap.
 _CLEAR_SHARE, _CLEAR_MULTIPLE = 0.2, 1.3
 _SEARCHED = (12, 44, 140, 300)  # eigenvalues, in turn; each fills its block
 
@@ -88,7 +88,7 @@ def recover(
 
 
 def _dimension(graph: Adjacency) -> tuple[int, bool]:
-    """Counting what clears the noise would fail: at small d the quadratic harmonics clear it too."""
+    """Counting what clears the noise fails: at small d the quadratic harmonics clear it too."""
     for count in _SEARCHED:
         rng, density = np.random.default_rng(0), clipped_density(graph)
         values = eigenpairs(graph, count, rng, "double", density, tolerance=0.03)[0]

@@ -30,7 +30,7 @@ _HISTORY = 6
 
 
 def refine(graph: Adjacency, start: Floats, density: float) -> Floats:
-    """Minimise a smoothed count of wrong pairs, under a Gaussian prior with the start's variances."""
+    """Minimise a smoothed count of wrong pairs, under a Gaussian prior fitted to the start."""
     n = len(graph)
     variances = np.square(start).mean(axis=0)
     used = variances > 0

@@ -31,7 +31,7 @@ def eigenpairs(
     fill: float = 0.0,
     tolerance: float = _TOLERANCE,
 ) -> tuple[Floats, Floats]:
-    """Of H(A + fill·I)H, of A + fill·(I − 11ᵀ), or of A. There are at most n, and none is below 0."""
+    """Of H(A + fill·I)H, of A + fill·(I − 11ᵀ), or of A. At most n, and none below 0."""
     n, width = len(graph), block_width(len(graph), count)
     ones = np.ones(n, np.float32)
     rounding = 1e-6 * max(math.sqrt(2 * graph.edges / n), fill)

@@ -15,7 +15,7 @@ _SHARED_FROM = 3000  # vertices; under this, handing work over costs more than i
 
 
 def thread_count(n: int) -> int:
-    """The cores that this process may use, unless OMP_NUM_THREADS or NUMBA_NUM_THREADS says less."""
+    """The cores that this process may use, within OMP_NUM_THREADS and NUMBA_NUM_THREADS."""
     if n < _SHARED_FROM:
         return 1
     cores, limit = int(numba.config.NUMBA_NUM_THREADS), os.environ.get("OMP_NUM_THREADS", "")

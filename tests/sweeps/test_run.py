@@ -224,3 +224,15 @@ def test_no_state_lasts_between_trials_and_global_draws_repeat():
     assert (results["error"].sel(estimator="counter") == 111).all()
     assert len(np.unique(results["error"].sel(estimator="careless"))) == 100
     assert_same_numbers(results, run(*overrides, "cluster.block_trials=3", "store=cut.zarr"))
+
+
+def test_the_local_regime_and_the_other_experiments_run():
+    grid = ["grid.sampler=counts", "grid.beta=0.001", "grid.nu=0.001", "grid.n=1e13", "trials=5"]
+    rules = "estimators=[minimax,sobolev,adaptive,pairwise_entropy,likelihood_ratio]"
+    assert (sweeps.run("lingam", [*grid, rules])["error"] == 0).all()
+    varied = "{name:refined,vary:{rank:[2,8]}}"
+    methods = f"estimators=[known_threshold,drop_leading,uncentered,{varied}]"
+    errors = sweeps.run("rgg", ["grid.n=400", "grid.d=8", "trials=2", methods])["mse"]
+    assert (errors.mean("trial").idxmin("estimator") == "refined[rank=8]").all()
+    norms = sweeps.run("quadratic", ["grid.n=640", "grid.d=8", "trials=2"])["norm_over_n"]
+    assert (norms.sel(estimator="centered") < norms.sel(estimator="uncentered")).all()
