@@ -26,7 +26,7 @@ _RAMP_WIDTH = 0.55
 _RAMP_KNEES = _RAMP_WIDTH * np.arange(-6, 7)[:, None]
 _PRIOR_ROWS = 1.5
 _GAUSSIAN_LEAN = 20
-_LEAST_RIDGE = 1e-8  # above the grid's error, so that the system stays positive definite
+_LEAST_RIDGE = 1e-4  # or at n = 1e13, nearly dependent features would combine to see the lattice
 
 
 def entropy_gap(sample: Sample, moments: Moments) -> float:

@@ -7,7 +7,8 @@ import numpy as np
 
 from ratesweep.tasks.protocol import Floats
 
-_LATTICE = 0.36 * np.arange(-20.0, 21.0, dtype=np.float64)
+# A step nearer to that of the score's grid, 2/7, would beat against it.
+_LATTICE = 0.4 * np.arange(-18.0, 19.0, dtype=np.float64)
 
 
 class Atoms(NamedTuple):

@@ -148,6 +148,6 @@ def _slopes(
             own_loss += slope * (two * shortfall - slope)
             own_total += sign * slope
             line[j] = sign * slope
-        loss += own_loss
-        total += own_total
+        loss += float(own_loss)
+        total += float(own_total)
     return loss, total

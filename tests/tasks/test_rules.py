@@ -27,6 +27,12 @@ def test_every_rule_errs_half_the_time_on_gaussians(n, beta):
         assert_rate(rate, 0.5, 250)
 
 
+def test_the_lattice_is_invisible_where_it_would_show_most():
+    names = ["sobolev", "adaptive", "pairwise_entropy"]
+    for rate in error_rates(counts(LARGEST_N, beta=0.03, nu=0), names, 5000).values():
+        assert_rate(rate, 0.5, 5000)
+
+
 def test_that_control_fails_on_a_coarse_lattice(monkeypatch):
     monkeypatch.setattr(quadrature, "_LATTICE", 0.72 * np.arange(-10, 11))
     rates = error_rates(counts(LARGEST_N, beta=0.3, nu=0), ["sobolev", "adaptive"], 50)
