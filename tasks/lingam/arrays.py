@@ -9,10 +9,11 @@ from numpy.typing import ArrayLike, NDArray
 
 from ratesweep.tasks.errors import InputError, unknown
 from ratesweep.tasks.lingam.entropy import entropy_gap, learned_gap
+from ratesweep.tasks.lingam.grid import spread
 from ratesweep.tasks.lingam.robust import FEWEST_ROWS, block_count, robust_scores
 from ratesweep.tasks.lingam.rules import decide
 from ratesweep.tasks.lingam.sample import Moments, Sample
-from ratesweep.tasks.lingam.score import score_gap
+from ratesweep.tasks.lingam.score import defect_norm, score_gap
 from ratesweep.tasks.lingam.theory import ModelClass
 
 _GAPS = {"adaptive": learned_gap, "sobolev": score_gap, "pairwise_entropy": entropy_gap}
@@ -50,7 +51,7 @@ def direction(
     True
     """
     rule, model = _resolve(method, {"beta": beta, "nu": nu, "rho": rho})
-    data = Sample(_column("x", x), _column("y", y))
+    data = Sample(_exact(_column("x", x)), _exact(_column("y", y)))
     moments = _checked_moments(data, FEWEST_ROWS if rule == "median_of_means" else _FEWEST_ROWS)
     # The columns go in an order of their own, so that not even a tie depends on the caller's.
     swapped = _y_comes_first(data, moments)
@@ -65,6 +66,18 @@ def direction(
         evidence = _GAPS[rule](data, moments)
     tie = abs(evidence) * len(data) < _ROUNDING
     return Direction(decide(0.0 if tie else evidence, rng) != swapped, method)
+
+
+def sobolev_score(s: ArrayLike, t: ArrayLike) -> float:
+    """The S₃ norm of the independence defect of the sample (s, t), taken as it is. O(n).
+
+    >>> round(sobolev_score([-1.5, -0.5, 0, 0.25, 1, 2], [0.5, -1, 2, 0, -0.75, 1.25]), 6)
+    1.435793
+    """
+    data = Sample(_column("s", s), _column("t", t))
+    if not 0 < len(data.x) == len(data.y):
+        raise InputError(f"s and t need one length above 0, not {len(data.x)} and {len(data.y)}.")
+    return defect_norm(spread([data], np.eye(2)))
 
 
 def _resolve(method: str, given: dict[str, float | None]) -> tuple[str, ModelClass]:
@@ -103,6 +116,13 @@ def _column(name: str, values: ArrayLike) -> NDArray[Any]:
     if column.ndim != 1 and column.shape[1:] != (1,):
         raise InputError(f"{name} must be one column, not an array of shape {column.shape}.")
     return column.reshape(-1)
+
+
+def _exact(column: NDArray[Any]) -> NDArray[Any]:
+    """Shift integers that a double would round, such as timestamps in nanoseconds."""
+    if column.dtype.kind in "iu" and len(column) and abs(int(column[0])) > 2**52:
+        return np.asarray(column - column.min()).view(np.uint64)
+    return column
 
 
 def _checked_moments(data: Sample, fewest: int) -> Moments:
@@ -146,7 +166,11 @@ def _y_comes_first(data: Sample, moments: Moments) -> bool:
         gaps = np.abs(part.x) - np.abs(part.y)
         if (clear := np.abs(gaps) > 1e-4).any():
             return bool(gaps[clear.argmax()] > 0)
-    return False
+    # The sizes agree in every row, as in balanced binary columns, so the signs decide.
+    whole = _standardised(data, moments)
+    reference = (np.abs(whole.x) > 0.5).argmax()
+    gaps = whole.x * whole.x[reference] - whole.y * whole.y[reference]
+    return bool(gaps[(np.abs(gaps) > 1e-3).argmax()] > 0)
 
 
 def _robust_gap(data: Sample, moments: Moments, signal: float, rng: np.random.Generator) -> float:

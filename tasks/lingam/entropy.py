@@ -83,7 +83,8 @@ def _features(z: Floats) -> tuple[Floats, Floats, Floats]:
     """z, z²/2, the two contrasts and the ramps, as (feature, point), with two derivatives."""
     one, tanh, bell = np.ones_like(z), np.tanh(z), np.exp(-(z**2) / 2)
     past = (z - _RAMP_KNEES) / _RAMP_WIDTH
-    step, bump = ndtr(past), np.exp(-(past**2) / 2) / math.sqrt(2 * math.pi)
+    step = ndtr(past) - 0.5  # centred, so that a change of sign only permutes the features
+    bump = np.exp(-(past**2) / 2) / math.sqrt(2 * math.pi)
     return (
         np.vstack([z, z**2 / 2, _contrasts(z), _RAMP_WIDTH * (past * step + bump)]),
         np.vstack([one, z, tanh, (1 - z**2) * bell, step]),

@@ -59,7 +59,8 @@ def _split(
 def _central_block(distances: Floats) -> int:
     """Proposition 9.1: the first block with the least ⌈2B/3⌉-th distance, its own 0 included."""
     rank = math.ceil(2 * len(distances) / 3)
-    return int(np.sort(distances, axis=1)[:, rank - 1].argmin())
+    radii = np.sort(distances, axis=1)[:, rank - 1]
+    return int((radii <= radii.min() + 1e-9 * radii.max()).argmax())  # rounding breaks no tie
 
 
 def _projected(moments: Floats, lowest: float, highest: float) -> Floats:

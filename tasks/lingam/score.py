@@ -9,9 +9,7 @@ from itertools import product
 from typing import TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from ratesweep.tasks.errors import InputError
 from ratesweep.tasks.lingam.grid import Measures, Patch, condensed, kernel, spread
 from ratesweep.tasks.lingam.sample import Moments, Sample
 from ratesweep.tasks.protocol import Floats
@@ -20,20 +18,6 @@ _NEIGHBOURS = (-1, 0, 1)
 
 _Marginal: TypeAlias = dict[int, tuple[range, Floats]]
 """The blocks' marginals on one axis: for each tile, its nodes and a (node, block) array."""
-
-
-def sobolev_score(s: ArrayLike, t: ArrayLike) -> float:
-    """The S₃ norm of the independence defect of the sample (s, t), taken as it is. O(n).
-
-    >>> round(sobolev_score([-1.5, -0.5, 0, 0.25, 1, 2], [0.5, -1, 2, 0, -0.75, 1.25]), 6)
-    1.435793
-    """
-    s, t = np.ascontiguousarray(s, dtype=float), np.ascontiguousarray(t, dtype=float)
-    if s.ndim != 1 or s.shape != t.shape or not s.size:
-        raise InputError(
-            f"s and t must be non-empty vectors of one length, not shapes {s.shape} and {t.shape}."
-        )
-    return defect_norm(spread([Sample(s, t)], np.eye(2)))
 
 
 def regression_scores(sample: Sample, moments: Moments) -> tuple[float, float]:

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from ratesweep.tasks.protocol import Floats
-from ratesweep.tasks.rgg.eigen import Block, dense_eigenpairs, krylov_eigenpairs
+from ratesweep.tasks.rgg.eigen import Block, NotConvergedError, dense_eigenpairs, krylov_eigenpairs
 from ratesweep.tasks.rgg.graph import LANES, Adjacency
 from ratesweep.tasks.rgg.threads import serial_blas
 
@@ -14,6 +14,7 @@ _TOLERANCE = 4e-4  # measured: the error of Definition 1 is then well within 1e-
 _SPARE_COLUMNS = 4
 _PADDED_FROM = 2500  # vertices
 _DENSE_UP_TO = 15  # vertices for each column of the block; measured: below it LAPACK is faster
+_LAST_RESORT_UP_TO = 5000  # vertices; LAPACK then needs 400 MB
 
 
 def block_width(n: int, rank: int) -> int:
@@ -34,7 +35,7 @@ def eigenpairs(
     """Of H(A + fill·I)H, of A + fill·(I − 11ᵀ), or of A. At most n, and none below 0."""
     n, width = len(graph), block_width(len(graph), count)
     ones = np.ones(n, np.float32)
-    rounding = 1e-6 * max(math.sqrt(2 * graph.edges / n), fill)
+    rounding = 1e-6 * max(math.sqrt(2 * graph.edges / n), fill, 1e-12)
 
     def apply(block: Block) -> Block:
         if centring == "double":  # H commutes with A + fill·I only on what it has already centred
@@ -51,8 +52,12 @@ def eigenpairs(
         if centring == "double":
             start -= ones @ start / n
         tolerance *= min(count / 20, 1)  # the errors of a few vectors do not average out
-        with serial_blas(n):
-            found = krylov_eigenpairs(apply, start, count, tolerance, rounding)
+        try:
+            with serial_blas(n):
+                found = krylov_eigenpairs(apply, start, count, tolerance, rounding)
+        except NotConvergedError:  # as on a long cycle, whose top eigenvalues nearly coincide
+            if n > _LAST_RESORT_UP_TO:
+                raise
     if found is None:
         matrix = np.asarray(graph)
         np.fill_diagonal(matrix, fill)

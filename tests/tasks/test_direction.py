@@ -108,3 +108,20 @@ def test_extra_memory_stays_under_the_inputs_size(method, dtype):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < table.nbytes
+
+
+@pytest.mark.parametrize("method", FREE)
+def test_balanced_binary_columns_swap_too(method):
+    x = np.array([0, 1] * 30)
+    y = np.r_[1 - x[:10], x[10:]]
+    assert direction(x, y, method).forward != direction(y, x, method).forward
+
+
+def test_units_break_no_tie_between_blocks():
+    x, noise = np.random.default_rng(13).integers(0, 5, (2, 60))
+    assert len({direction(k * x, x + noise, "median_of_means") for k in (1, 10, 0.3)}) == 1
+
+
+def test_integers_beyond_a_doubles_precision():
+    x, noise = np.random.default_rng(0).integers(0, 100, (2, 2000))
+    assert direction(x + 1_700_000_000_000_000_000, x + noise).forward

@@ -3,7 +3,7 @@ import tracemalloc
 import networkx as nx
 import numpy as np
 import pytest
-from scipy import sparse
+from scipy import sparse, stats
 
 from ratesweep.tasks import rgg
 from ratesweep.tasks.errors import InputError
@@ -141,3 +141,14 @@ def test_bad_matrices(matrix, message, form):
 def test_bad_arguments(arguments, message):
     with pytest.raises(InputError, match=message):
         rgg.recover(*arguments)
+
+
+def test_a_cycle_that_is_too_slow_for_lanczos():
+    n, density = 2000, 2 / 1999
+    expected = (2 * np.cos(2 * np.pi / n) + density) / stats.norm.pdf(stats.norm.isf(density))
+    np.testing.assert_allclose(rgg.recover(nx.cycle_graph(n), 2).eigenvalues, expected, rtol=1e-6)
+
+
+def test_drop_leading_on_the_empty_graph():
+    assert not rgg.recover(np.zeros((200, 200)), 1, "drop_leading").factors.any()
+    assert np.isfinite(rgg.recover(np.eye(500), 2, "known_threshold", threshold=15).factors).all()

@@ -79,7 +79,14 @@ def test_distances_are_between_uncentred_features(outlier):
 
 @pytest.mark.parametrize(
     ("s", "t"),
-    [([], []), ([1, 2], [1]), ([[1]], [[1]]), ([0, np.nan], [0, 1]), ([0, 1], [0, np.inf])],
+    [
+        ([], []),
+        ([1, 2], [1]),
+        ([[1, 2]], [[1, 2]]),
+        (np.ma.masked_equal([1, -9], -9), [1, 2]),
+        ([0, np.nan], [0, 1]),
+        ([0, 1], [0, np.inf]),
+    ],
 )
 def test_bad_input_is_refused(s, t):
     with pytest.raises(InputError):
