@@ -20,6 +20,8 @@ def open_results(store: str | os.PathLike[str], *, squeeze: bool = True) -> xr.D
     results = results.assign_coords(trial=pd.RangeIndex(results.sizes["trial"]))
     positions: dict[str, int | np.ndarray] = {}
     for name in ("estimator", *results.attrs["parameters"]):
+        if results[name].dtype.kind == "T":  # on NumPy's own strings, `idxmin` and others fail
+            results = results.assign_coords({name: results[name].to_numpy().astype(object)})
         index = results.indexes[name]
         if squeeze and len(index) == 1 and name not in ("estimator", "n"):
             positions[name] = 0
