@@ -62,7 +62,7 @@ def learned_gap(sample: Sample, moments: Moments) -> float:
     prior = np.zeros_like(stein)
     prior[:, 2:4] = 2 * _CONTRAST_WEIGHTS * (pooled @ value[2:4].T - _GAUSSIAN_CONTRASTS)
     ridge = np.full(len(value), _LEAST_RIDGE)
-    # z and z² are free: they only set location and scale.
+    # z and z² get no prior: they only set location and scale.
     ridge[2:] += _PRIOR_ROWS * math.sqrt(1 + apart) / sample.total
     fitted = np.linalg.solve(gram + np.diag(ridge), (stein + ridge * prior)[..., None])[..., 0]
     return float((fitted * (differences @ value.T))[:, 2:].sum())
