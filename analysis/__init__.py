@@ -1,8 +1,30 @@
-"""A store's Dataset in, tables out. Nothing here runs a trial or needs the user's code."""
+"""A store's Dataset in; tables, figures and a report out. Nothing here needs the user's code."""
 
-from ratesweep.analysis.complexity import sample_complexity
-from ratesweep.analysis.exponents import fit
-from ratesweep.analysis.selection import select
-from ratesweep.analysis.summary import summarize
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ratesweep.analysis.complexity import sample_complexity
+    from ratesweep.analysis.exponents import fit
+    from ratesweep.analysis.selection import select
+    from ratesweep.analysis.summary import summarize
 
 __all__ = ["fit", "sample_complexity", "select", "summarize"]
+
+# Imported on first use: `ratesweep status` needs the layout alone, and has a second to run in.
+_HOMES = {
+    "fit": "exponents",
+    "sample_complexity": "complexity",
+    "select": "selection",
+    "summarize": "summary",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

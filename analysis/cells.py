@@ -1,7 +1,8 @@
 """Walk the cells of a Dataset in slabs: memory stays flat, and empty regions are never read."""
 
+import math
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,30 +11,8 @@ from numpy.typing import NDArray
 
 from ratesweep.analysis import layout
 from ratesweep.tasks.errors import InputError
-from ratesweep.tasks.protocol import Value
 
 _SLAB = 2**21  # slots read at once
-
-_OWN_COLUMNS = frozenset(
-    {"metric", "mean", "se", "low", "high", "done", "failed", "pending", "binary"}
-    | {"level", "sample_complexity", "log_se", "bound"}
-)
-
-_REMEDY = "Run the sweep again: that recomputes what was lost."
-
-Box: TypeAlias = tuple[slice, ...]
-
-
-def column(parameter: str) -> str:
-    """A parameter's column in a table. One named like a statistic, say `mean`, is `grid.mean`."""
-    return f"grid.{parameter}" if parameter in _OWN_COLUMNS else parameter
-
-
-def spell(values: dict[Any, Value]) -> str:
-    return ", ".join(
-        f"{name}={value:.12g}" if isinstance(value, float) else f"{name}={value}"
-        for name, value in values.items()
-    )
 
 
 class Slab(NamedTuple):
@@ -41,6 +20,8 @@ class Slab(NamedTuple):
 
     rows: NDArray[np.intp]
     """The cells' rows in `Cells.table`."""
+    span: slice
+    """The trials' positions."""
     trials: NDArray[np.int64]
     status: NDArray[Any]
     values: dict[str, NDArray[Any]]
@@ -57,49 +38,85 @@ class Cells:
             results = results.sortby("trial")
         self._results = results
         self._dims = [str(dim) for dim in results["requested"].dims]
-        requested = np.nan_to_num(_read(results["requested"]))
-        self._flat = np.flatnonzero(requested)
-        self.requested = results.indexes["trial"].searchsorted(requested.ravel()[self._flat])
+        requested = np.nan_to_num(_read(results.variables["requested"]))
+        self._positions = np.argwhere(requested)
+        """(row, dimension)"""
+        self.requested = results.indexes["trial"].searchsorted(requested[requested != 0])
         """For each row, how many of the Dataset's trials were requested."""
-        self._depth = np.zeros(requested.shape, np.int32)
-        self._depth.flat[self._flat] = self.requested
 
     def table(self, also: Sequence[str] = ()) -> pd.DataFrame:
         """A row for each: its estimator, its parameters, and the per-cell variables in `also`."""
-        indices = np.unravel_index(self._flat, self._depth.shape) if self._dims else ()
-        positions = dict(zip(self._dims, indices, strict=True))
+        positions = dict(zip(self._dims, self._positions.T, strict=True))
         columns = {}
         for name in ["estimator", *layout.parameters(self._results), *also]:
-            variable = self._results[name]
+            variable = self._results.variables[name]
             values = _read(variable)[tuple(positions[str(dim)] for dim in variable.dims)]
-            picked = np.full(len(self._flat), values)
-            columns[column(name)] = picked.astype(object) if picked.dtype.kind in "TU" else picked
+            picked = np.full(len(self._positions), values)
+            picked = picked.astype(object) if picked.dtype.kind in "TU" else picked
+            columns[layout.column(name)] = picked
         return pd.DataFrame(columns)
 
     def slabs(self, names: Sequence[str]) -> Iterator[Slab]:
         """`status` and the named variables, which are NaN wherever a trial is not done."""
-        preferred = self._results["status"].encoding.get("preferred_chunks", {})
-        chunks = [preferred.get(dim, 1) for dim in self._dims]
-        run = preferred.get("trial", 1)
-        whole = tuple(slice(0, size) for size in self._depth.shape)
-        for box in _boxes(self._depth, chunks, whole):
-            depth = self._depth[box]
-            used = np.flatnonzero(depth)
-            rows = np.searchsorted(self._flat, _flat_indices(box, self._depth.shape)[used])
-            step = max(_SLAB // depth.size // run, 1) * run
-            for start in range(0, depth.max(), step):
-                where = dict(zip(self._dims, box, strict=True))
-                where["trial"] = slice(start, min(start + step, depth.max()))
-                yield self._slab(self._results.isel(where), names, used, rows)
+        results = self._results
+        preferred = results["status"].encoding.get("preferred_chunks", {})
+        chunks = np.empty_like(self._positions)
+        for axis, dim in enumerate(self._dims):
+            own = np.arange(results.sizes[dim]) // preferred.get(dim, 1)
+            if known := results.encoding.get("chunk_of", {}).get(dim):
+                own = np.array([known.get(value, 0) for value in results[dim].values.tolist()])
+            chunks[:, axis] = own[self._positions[:, axis]]
+        run = results.encoding.get("trial_chunk", preferred.get("trial", 1))
+        everything = np.arange(len(chunks)), 0, results.sizes["trial"]
+        for rows, span in self._boxes(chunks, run, *everything):
+            yield self._slab(rows, span, self._positions[rows], names)
+
+    def beside(self, slab: Slab, estimator: int) -> Slab:
+        """The same cells and trials of the estimator at this position."""
+        positions = self._positions[slab.rows]
+        if "estimator" in self._dims:
+            positions[:, self._dims.index("estimator")] = estimator
+        return self._slab(slab.rows, slab.span, positions, list(slab.values))
+
+    def _boxes(
+        self, chunks: NDArray[np.intp], run: int, rows: NDArray[np.intp], start: int, stop: int
+    ) -> Iterator[tuple[NDArray[np.intp], slice]]:
+        """Halve the work, on chunk boundaries, until each part is small or else mostly filled."""
+        rows = rows[self.requested[rows] > start]
+        if not len(rows):
+            return
+        depth = self.requested[rows].clip(max=stop) - start
+        stop = start + int(depth.max())
+        slots = (stop - start) * math.prod(len(np.unique(own)) for own in self._positions[rows].T)
+        distinct = [np.unique(own) for own in chunks[rows].T]
+        whole = all(len(own) == 1 for own in distinct)
+        middle = start + max((stop - start) // run // 2, 1) * run
+        if slots <= min(_SLAB, max(8 * int(depth.sum()), _SLAB // 4)) or (whole and middle >= stop):
+            yield rows, slice(start, stop)
+        elif middle < stop and (whole or start + np.median(depth) <= middle):
+            yield from self._boxes(chunks, run, rows, start, middle)
+            yield from self._boxes(chunks, run, rows, middle, stop)
+        else:
+            axis = int(np.argmax([len(own) for own in distinct]))
+            early = chunks[rows, axis] < distinct[axis][len(distinct[axis]) // 2]
+            yield from self._boxes(chunks, run, rows[early], start, stop)
+            yield from self._boxes(chunks, run, rows[~early], start, stop)
 
     def _slab(
-        self, part: xr.Dataset, names: Sequence[str], used: NDArray[np.intp], rows: NDArray[np.intp]
+        self, rows: NDArray[np.intp], span: slice, positions: NDArray[np.intp], names: Sequence[str]
     ) -> Slab:
-        trials = part.indexes["trial"].to_numpy()
+        where: dict[str, Any] = {"trial": span}
+        used = np.zeros(len(rows), np.intp)
+        for dim, own in zip(self._dims, positions.T, strict=True):
+            where[dim], places = np.unique(own, return_inverse=True)
+            used = used * len(where[dim]) + places
 
         def read(name: str) -> NDArray[Any]:
-            axes = part[name].get_axis_num([*self._dims, "trial"])
-            return _read(part[name]).transpose(axes).reshape(-1, len(trials))[used]
+            variable = self._results.variables[name]
+            box = _read(variable.isel(where)).transpose(
+                variable.get_axis_num([*self._dims, "trial"])
+            )
+            return box.reshape(-1, span.stop - span.start)[used]
 
         # Status first: a live writer commits it last, so its values are already there.
         status = read("status")
@@ -110,38 +127,17 @@ class Cells:
                 cell = self.table().iloc[rows[lost.any(axis=1)][0]].to_dict()
                 raise InputError(
                     f"The store is damaged: trials marked done have no {name!r}, as at "
-                    f"{spell(cell)}. {_REMEDY}"
+                    f"{layout.spell(cell)}. {layout.REMEDY}"
                 )
-        return Slab(rows, trials, status, values)
+        return Slab(rows, span, self._results.indexes["trial"][span].to_numpy(), status, values)
 
 
-def _read(array: xr.DataArray) -> NDArray[Any]:
+def _read(variable: xr.Variable) -> NDArray[Any]:
     try:
-        return array.to_numpy()
-    except (RuntimeError, ValueError) as error:  # what a codec raises on a torn chunk
+        return np.asarray(variable.to_numpy())
+    except InputError:
+        raise
+    except (RuntimeError, ValueError) as error:  # what Zarr's codecs raise on a torn chunk
         raise InputError(
-            f"The store is damaged: a chunk of {array.name!r} cannot be read ({error}). {_REMEDY}"
+            f"The store is damaged: a chunk cannot be read ({error}). {layout.REMEDY}"
         ) from error
-
-
-def _flat_indices(box: Box, shape: tuple[int, ...]) -> NDArray[np.intp]:
-    flat = np.zeros((), np.intp)
-    for part, size in zip(box, shape, strict=True):
-        flat = np.add.outer(flat * size, np.arange(part.start, part.stop))
-    return flat.ravel()
-
-
-def _boxes(depth: NDArray[np.int32], chunks: list[int], box: Box) -> Iterator[Box]:
-    """Halve `box`, on chunk boundaries, until each part is small and mostly filled, or empty."""
-    part = depth[box]
-    if not part.any():
-        return
-    slots = part.size * int(part.max())
-    counts = [-(-size // chunk) for size, chunk in zip(part.shape, chunks, strict=True)]
-    if max(counts, default=1) == 1 or slots <= min(_SLAB, max(8 * int(part.sum()), _SLAB // 16)):
-        yield box
-        return
-    axis = int(np.argmax(counts))
-    middle = box[axis].start + counts[axis] // 2 * chunks[axis]
-    for half in (slice(box[axis].start, middle), slice(middle, box[axis].stop)):
-        yield from _boxes(depth, chunks, (*box[:axis], half, *box[axis + 1 :]))

@@ -5,76 +5,85 @@ import math
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import NDArray
 
-from ratesweep.analysis import layout
-from ratesweep.analysis.cells import column, spell
-from ratesweep.analysis.crossing import crossing
-from ratesweep.analysis.summary import Z95, cell_statistics
+from ratesweep.analysis import layout, targets
+from ratesweep.analysis.crossing import Points, crossings
+from ratesweep.analysis.moments import Z95
+from ratesweep.analysis.summary import Statistics, statistics
+from ratesweep.analysis.targets import Stop
 from ratesweep.tasks.errors import require
+from ratesweep.tasks.protocol import fewest_samples
 
 DEFAULT_LEVEL = 0.05
 
 
 def sample_complexity(
-    results: xr.Dataset, level: float = DEFAULT_LEVEL, metric: str | None = None
+    results: xr.Dataset,
+    level: float | None = None,
+    metric: str | None = None,
+    *,
+    drop_failures: bool = False,
 ) -> pd.DataFrame:
     """A row for each estimator and setting, with N* and its 95% interval, `low` to `high`.
 
-    Where the grid does not bracket the level, these are NaN, and `bound` says what is known.
+    The level defaults to the latest target's, or else to 0.05. Where the trials do not locate N*,
+    those three are NaN and `bound` says what is known. `stopped` is why a search ended, and
     `attrs["notes"]` names the cells that were left out.
     """
-    cells = usable_cells(results, layout.metrics(results, metric)[0])
-    table = crossings(cells, layout.parameters(results), level)
-    table = table.drop(columns=["log_se", *layout.THEORY.values()])
-    table.attrs["notes"] = cells.attrs["notes"]
+    cells = statistics(results, metric, drop_failures)
+    level = (cells.level or DEFAULT_LEVEL) if level is None else level
+    table = complexities(cells, level).drop(columns=["log_se", *layout.THEORY.values()])
+    table.attrs["notes"] = cells.notes
     return table
 
 
-def usable_cells(results: xr.Dataset, metric: str) -> pd.DataFrame:
-    """The statistics of the cells that may enter a fit, beside the theory's terms.
+def complexities(cells: Statistics, level: float) -> pd.DataFrame:
+    """As `sample_complexity`, with the error of log N* and the theory's terms."""
+    searched = {name: one for name, one in cells.targets.items() if one.level == level}
+    share = cells.binary and not searched
+    allowed = "in (0, 1) for a metric that is 0 or 1" if share else "above 0"
+    require(0 < level < (1 if share else math.inf), "level", level, allowed)
+    setting = ["estimator", *(name for name in cells.parameters if name != "n")]
+    table = cells.table.sort_values([*setting, "n"])
+    first = ~table.duplicated(setting).to_numpy()
+    settings = table[first].reset_index(drop=True)
 
-    Failures select on the outcome, so a cell that has any is left out.
-    """
-    theory = list(layout.THEORY.values())
-    stored = [name for name in theory if name in results and metric == results.attrs["metrics"][0]]
-    cells = cell_statistics(results, [metric], stored)
-    notes = cells.attrs.pop("notes")
-    cells = cells.assign(**dict.fromkeys(set(theory) - set(stored), math.nan))
-    names = ["estimator", *map(column, layout.parameters(results))]
-    names = [name for name in names if name == "estimator" or cells[name].nunique() > 1]
-    too_few = (cells["done"] == 1) & (cells["failed"] == 0)
-    for left_out, reason in ((cells["failed"] > 0, "failed trials"), (too_few, "a single trial")):
-        if left_out.any():
-            named = "; ".join(map(spell, cells.loc[left_out, names][:3].to_dict("records")))
-            more = "; …" if left_out.sum() > 3 else "."
-            notes.append(f"Left out {left_out.sum():,} cell(s) with {reason}: {named}{more}")
-    cells = cells[(cells["failed"] == 0) & (cells["done"] > 1)]
-    cells.attrs["notes"] = notes
-    return cells
+    usable = table["usable"].to_numpy()
+    own, starts = np.unique((np.cumsum(first) - 1)[usable], return_index=True)
+    n, mean, se, done = table.loc[usable, ["n", "mean", "se", "done"]].to_numpy(float).T
+    binary = np.logical_and.reduceat(table["binary"].to_numpy()[usable], starts)
+    found = crossings(Points(n, mean, se**2 * done, done), starts, binary, level)
+    estimate, log_se, least, most = np.full((4, len(settings)), math.nan)
+    estimate[own], log_se[own], least[own], most[own] = *found[:2], found.least, found.most
 
-
-def crossings(cells: pd.DataFrame, parameters: list[str], level: float) -> pd.DataFrame:
-    binary = bool(cells["binary"].all())
-    allowed = "in (0, 1) for a metric that is 0 or 1" if binary else "above 0"
-    require(0 < level < (1 if binary else math.inf), "level", level, allowed)
-    setting = ["estimator", *(column(name) for name in parameters if name != "n")]
-    cells = cells.sort_values([*setting, "n"])
-    starts = np.flatnonzero(~cells.duplicated(setting))
-    curves = np.split(cells[["n", "mean", "se", "done"]].to_numpy(float), starts)[1:]
-    found = [
-        crossing(n, mean, se, done, binary, level)
-        for n, mean, se, done in map(np.transpose, curves)
-    ]
-    estimate, log_se = np.array([one.n for one in found]), np.array([one.log_se for one in found])
-    return (
-        cells.iloc[starts][[*setting, *layout.THEORY.values(), "metric"]]
-        .reset_index(drop=True)
-        .assign(
-            level=level,
-            sample_complexity=estimate,
-            low=estimate * np.exp(-Z95 * log_se),
-            high=estimate * np.exp(Z95 * log_se),
-            bound=[one.bound for one in found],
-            log_se=log_se,
-        )
+    stops = _stops(settings[list(searched)].to_numpy(int))
+    estimate[stops > max(targets.FOUND)] = math.nan
+    return settings[[*setting, *layout.THEORY.values(), "metric"]].assign(
+        level=level,
+        sample_complexity=estimate,
+        low=estimate * np.exp(-Z95 * log_se),
+        high=estimate * np.exp(Z95 * log_se),
+        bound=np.array(list(map(_bound, estimate, least, most)), object),
+        stopped=np.array(list(targets.REASONS.values()), object)[stops],
+        done=np.add.reduceat(table["done"].to_numpy(), np.flatnonzero(first)),
+        fewest_samples=fewest_samples(settings[layout.THEORY["hellinger"]].to_numpy(), level),
+        log_se=log_se,
     )
+
+
+def _stops(codes: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Of several targets at one level: one that found N*, or else the latest."""
+    best = np.zeros(len(codes), int)
+    for later in codes.T:
+        stands = np.isin(best, targets.FOUND) | (later == Stop.NOT_SEARCHED)
+        best = np.where(stands, best, later)
+    return best
+
+
+def _bound(estimate: float, least: float, most: float) -> str:
+    if not math.isnan(estimate):
+        return ""
+    if most < math.inf:
+        return f"{least:.0f} to {most:.0f}" if least else f"<= {most:.0f}"
+    return f"> {least:.0f}" if least > 0 else "unknown"

@@ -1,34 +1,202 @@
-"""Where one curve of means against n falls to a level, with an error.
+"""Where curves of means against n fall to a level, with an error.
 
 Near the crossing, the probit of a probability, or the log of any other mean, is taken to be linear
 in n^λ. An error that falls like Φ(−c√n) has λ = 1/2, a power law has λ = 0, and a floor bends λ
 below 0. The estimate averages over λ by likelihood, so its error covers the unknown shape too.
+
+Many curves are fitted at once. Arrays are (curve, point), and a point with no trials is padding.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
-from scipy.optimize import isotonic_regression
-from scipy.special import chdtrc, exprel, log_ndtr, ndtr, ndtri
+from numpy.typing import NDArray
+from scipy.special import chdtrc, exprel, ndtr, ndtri
 
+from ratesweep.analysis.moments import Z95, steadied
 from ratesweep.tasks.protocol import Floats
 
+Mask: TypeAlias = NDArray[np.bool_]
+
 _WINDOW = 3.0  # on a fine grid, every n within this factor of the crossing informs it
-_BENDS = np.linspace(-1.5, 1.5, 151)[:, None]  # λ, less the value expected
-_BEND_SPREAD = 0.5  # of the prior on λ; arbitrary, and checked by the coverage tests
-_SCORING_STEPS = 6
+_BENDS = np.linspace(-2.25, 2.25, 13)  # λ, less the value expected
+_BEND_SPREAD = 0.75  # of the prior on λ; arbitrary, and checked by the coverage tests
+_ZOOMS = 3
+_SCORING_STEPS = 5
+_CLEAR, _CERTAIN = 2.0, 4.0  # standard errors between a mean and the level
+_BATCH = 256  # curves
 
 
-class Crossing(NamedTuple):
-    n: float = math.nan
-    log_se: float = math.nan
-    bound: str = ""
-    """What is known when there is no number."""
+class Points(NamedTuple):
+    n: Floats
+    mean: Floats
+    variance: Floats
+    """Of one trial."""
+    done: Floats
+
+    def take(self, index: Any) -> Self:
+        return type(self)(*(field[index] for field in self))
+
+
+class Crossings(NamedTuple):
+    """For each curve. `n` and `log_se` are NaN where the points do not locate the crossing."""
+
+    n: Floats
+    log_se: Floats
+    before: Floats
+    """The last n that seems to be above the level, or 0."""
+    after: Floats
+    """The next n, or infinity."""
+    least: Floats
+    """The last n that is clearly above the level, or 0."""
+    most: Floats
+    """The first n that is clearly not, or infinity."""
+    step: Floats
+    """1 where the curve drops between two points, so that more trials at those tell nothing."""
+
+
+def crossings(points: Points, starts: NDArray[np.intp], binary: Mask, level: float) -> Crossings:
+    """`points` is flat: curve after curve, each from its place in `starts` and in rising n."""
+    found = np.empty((len(Crossings._fields), len(starts)))
+    lengths = np.diff(starts, append=len(points.n))
+    for kind in (False, True):
+        own = np.flatnonzero((binary & (level < 1)) == kind)
+        own = own[np.argsort(lengths[own], kind="stable")]
+        for first in range(0, len(own), _BATCH):
+            batch = own[first : first + _BATCH]
+            place, last = np.arange(lengths[batch].max()), lengths[batch, None] - 1
+            padded = points.take(starts[batch, None] + np.minimum(place, last))
+            with np.errstate(all="ignore"):  # a λ that cannot reach the level gives NaN
+                found[:, batch] = _cross(_only(padded, place <= last), kind, level)
+    return Crossings(*found)
+
+
+def _cross(points: Points, binary: bool, level: float) -> Crossings:
+    n, mean, variance, done = points
+    # Where the isotonic regression of the means passes the level.
+    excess = np.cumsum(done * (mean - level), axis=1)
+    first_below = np.where(excess.max(axis=1) > 0, excess.argmax(axis=1) + 1, 0)[:, None]
+    place = np.arange(n.shape[1]) - first_below
+    early, late = place < 0, (place >= 0) & (done > 0)
+    before, after = np.where(early, n, 0).max(axis=1), np.where(late, n, math.inf).min(axis=1)
+
+    # What the variance would be at the level. A skewed metric's falls with its mean.
+    spread = (
+        level * (1 - level) if binary else variance * np.fmax(level / mean, 1).clip(0, 1e6) ** 2
+    )
+    gap, noise = done * (mean - level), done * spread + 1e-300 * (done > 0)
+    # The curve falls, so a point is above the level if it and the next few together are.
+    above = _from_the_end(gap * early) / np.sqrt(_from_the_end(noise * early))
+    below = -np.cumsum(gap * late, axis=1) / np.sqrt(np.cumsum(noise * late, axis=1))
+    alone = gap / np.sqrt(noise)
+    least = np.where(early & (np.fmax(above, alone) > _CLEAR), n, 0).max(axis=1)
+    most = np.where(late & (np.fmax(below, -alone) > _CLEAR), n, math.inf).min(axis=1)
+
+    bracket = (place == -1) | (place == 0)
+    middle, width = np.sqrt(before * after), np.log(after / before)
+    root, root_variance, step = np.full((3, len(n)), math.nan)
+    if len(own := np.flatnonzero((least > 0) & (most < math.inf))):
+        centred = points._replace(n=n / middle[:, None]).take(own)
+        root[own], root_variance[own], step[own] = _read(centred, place[own], binary, level)
+    certain = ((abs(alone) > _CERTAIN) & bracket).sum(axis=1) == 2
+    step = (step == 1) | (certain & ~(abs(root) < width / 2 + Z95 * np.sqrt(root_variance)))
+    # A step could be anywhere in its bracket.
+    root_variance = np.where(step, root_variance + width**2 / 12, root_variance)
+    log_se = np.where(step & certain, width / 2 / Z95, np.sqrt(root_variance))
+    estimate = np.where(np.isnan(log_se), math.nan, middle * np.exp(np.where(step, 0, root)))
+    return Crossings(estimate, log_se, before, after, least, most, 1.0 * (step & certain))
+
+
+def _from_the_end(values: Floats) -> Floats:
+    return np.cumsum(values[:, ::-1], axis=1)[:, ::-1]
+
+
+def _only(points: Points, keep: Mask) -> Points:
+    """The points in `keep`, moved to the front."""
+    order = np.argsort(~keep, axis=1, kind="stable")[:, : keep.sum(axis=1).max()]
+    return points._replace(done=points.done * keep).take((np.arange(len(keep))[:, None], order))
+
+
+def _read(
+    points: Points, place: NDArray[np.intp], binary: bool, level: float
+) -> tuple[Floats, Floats, Mask]:
+    """The log n at the level, its variance, and whether the curve is a step."""
+    present, bracket = points.done > 0, (place == -1) | (place == 0)
+    usable = present & (binary | (points.mean > 0))  # a count that has died out has no logarithm
+    near = (usable & (abs(np.log(points.n)) <= math.log(_WINDOW))) | bracket
+    # On a coarse grid the bend is read from one more point, on either side in turn. Far points
+    # may follow another shape, and then the two readings differ, which widens the error.
+    left, right = (usable & ~near & (place == at) for at in (-2, 1))
+    two = np.flatnonzero(left.any(axis=1) & right.any(axis=1))
+    first = near | left | (right & ~left.any(axis=1, keepdims=True))
+    curves = np.concatenate([np.arange(len(near)), two])
+    window = _only(points.take(curves), np.concatenate([first, (near | right)[two]]))
+    roots, variances = _locate(window, binary, level)
+
+    def average(values: Floats) -> Floats:
+        known = ~np.isnan(roots)
+        return np.bincount(curves, np.where(known, values, 0)) / np.bincount(curves, known)
+
+    root = average(roots)
+    step = binary & _is_step(points._replace(done=points.done * (near | left | right)))
+    return root, average(variances + (roots - root[curves]) ** 2), step
+
+
+def _is_step(points: Points) -> Mask:
+    """Whether the likeliest line through these shares is vertical."""
+    return np.asarray(((points.mean > 0) & (points.mean < 1) & (points.done > 0)).sum(axis=1) < 2)
+
+
+def _locate(points: Points, binary: bool, level: float) -> tuple[Floats, Floats]:
+    """NaN unless the points clearly fall through the level."""
+    estimate, variance = np.full((2, len(points.n)), math.nan)
+    todo, bends = np.arange(len(points.n)), np.tile(_BENDS, (len(points.n), 1))
+    for zoom in range(_ZOOMS + 1):
+        own = points.take(todo)
+        roots, variances, deviance = _roots(own, bends + 0.5 * binary, binary, level)
+        deviance = np.where(np.isnan(roots), math.inf, deviance)
+        # Where no λ fits, the misfit stands in for the noise.
+        misfit = deviance.min(axis=1, keepdims=True)
+        freedom = ((own.done > 0).sum(axis=1, keepdims=True) - 3).clip(1)
+        excess = np.where(chdtrc(freedom, misfit) < 0.02, misfit / freedom, 1.0)
+        penalty = deviance / excess + (bends / _BEND_SPREAD) ** 2
+        share = np.exp((penalty.min(axis=1, keepdims=True) - penalty) / 2)
+        share /= share.sum(axis=1, keepdims=True)
+        roots, variances = np.nan_to_num(roots), np.nan_to_num(variances, posinf=0)
+        estimate[todo] = centre = (share * roots).sum(axis=1)
+        variance[todo] = (share * (excess * variances + (roots - centre[:, None]) ** 2)).sum(axis=1)
+        # Precise points pin λ down more finely than its grid.
+        coarse = (share.max(axis=1) > 0.5) | (excess[:, 0] > 1)
+        if not coarse.any():
+            break
+        best = bends[np.arange(len(bends)), share.argmax(axis=1)]
+        todo, bends = todo[coarse], best[coarse, None] + _BENDS / 4 ** (zoom + 1)
+    return estimate, variance
+
+
+def _roots(
+    points: Points, bends: Floats, binary: bool, level: float
+) -> tuple[Floats, Floats, Floats]:
+    """By curve and λ: the log n at the level, its variance, and the deviance."""
+    points, bend = points.take(np.s_[:, None]), bends[:, :, None]
+    present = points.done > 0
+    log_n = np.where(present, np.log(points.n), 0)
+    x = log_n * exprel(bend * log_n)  # (n^λ − 1)/λ
+    lines, deviance = (_probit_lines if binary else _log_lines)(x, points)
+    target = float(ndtri(level)) if binary else math.log(level)
+    root = lines.centre + (target - lines.height) / lines.slope
+    log_root = np.where(bend == 0, root, np.log1p(bend * root) / bend)
+    variance = lines.height_variance + (root - lines.centre) ** 2 * lines.slope_variance
+    variance /= (lines.slope * (1 + bend * root)) ** 2
+    lowest, highest = log_n.min(axis=-1, keepdims=True), log_n.max(axis=-1, keepdims=True)
+    inside = (lowest - 0.5 <= log_root) & (log_root <= highest + 0.5)
+    valid = inside & (lines.slope < -2 * np.sqrt(lines.slope_variance))
+    return np.where(valid, log_root, math.nan)[..., 0], variance[..., 0], deviance
 
 
 class _Lines(NamedTuple):
-    """A weighted least-squares line for each λ. Every field is a column."""
+    """Weighted least-squares lines."""
 
     centre: Floats
     height: Floats
@@ -40,110 +208,49 @@ class _Lines(NamedTuple):
         return self.height + self.slope * (x - self.centre)
 
 
-def crossing(
-    n: Floats, mean: Floats, se: Floats, done: Floats, binary: bool, level: float
-) -> Crossing:
-    """`n` is in rising order."""
-    first_below = int((isotonic_regression(mean, weights=done, increasing=False).x > level).sum())
-    if first_below == len(n):
-        return Crossing(bound=f"> {n[-1]:.0f}")
-    if first_below == 0:
-        return Crossing(bound=f"<= {n[0]:.0f}")
-    before, after = n[first_below - 1 : first_below + 1]
-    middle = math.sqrt(before * after)
-    log_n, index = np.log(n / middle), np.arange(len(n))
-    usable = binary | (mean > 0)  # a count that has died out has no logarithm
-    near = (usable & (np.abs(log_n) <= math.log(_WINDOW))) | (n == before) | (n == after)
-    # On a coarse grid the bend is read from one more point, on either side in turn. Far points
-    # may follow another shape, and then the two readings differ, which widens the error.
-    outer = [at for at in (first_below - 2, first_below + 1) if at in index and not near[at]]
-    windows = [near | (index == at) for at in outer if usable[at]] or [near]
-    found = [_locate(log_n[w], mean[w], se[w], done[w], binary, level) for w in windows]
-    if not any(found):
-        return Crossing(bound=f"near {before:.0f} to {after:.0f}, but not located")
-    roots, variances = np.transpose([one for one in found if one])
-    if binary and _is_step(mean[np.any(windows, axis=0)]):  # it could be anywhere in the bracket
-        return Crossing(middle, math.sqrt(variances.mean() + math.log(after / before) ** 2 / 12))
-    return Crossing(middle * math.exp(roots.mean()), math.sqrt(variances.mean() + roots.var()))
-
-
-def _locate(
-    log_n: Floats, mean: Floats, se: Floats, done: Floats, binary: bool, level: float
-) -> tuple[float, float] | None:
-    """The log n at the level, and its variance. None unless the points clearly fall through it."""
-    if not binary and (mean <= 0).any():
-        return None
-    bend = _BENDS + 0.5 * binary
-    x = log_n * exprel(bend * log_n)  # (n^λ − 1)/λ
-    with np.errstate(all="ignore"):  # a λ that cannot reach the level gives NaN, and drops out
-        if binary:
-            (lines, deviance), target = _probit_lines(x, mean, done), float(ndtri(level))
-        else:
-            y, weight = np.log(mean), 1 / log_variance(mean, se, done)
-            lines, target = _lines(x, y, weight), math.log(level)
-            deviance = (weight * (y - lines.at(x)) ** 2).sum(axis=1, keepdims=True)
-        root = lines.centre + (target - lines.height) / lines.slope
-        stretch = 1 + bend * root
-        log_root = np.where(bend == 0, root, np.log1p(bend * root) / bend)
-        variance = lines.height_variance + (root - lines.centre) ** 2 * lines.slope_variance
-        variance /= (lines.slope * stretch) ** 2
-        inside = (log_n[0] - 0.5 <= log_root) & (log_root <= log_n[-1] + 0.5)
-        valid = inside & (lines.slope < -2 * np.sqrt(lines.slope_variance))
-    if not valid.any():
-        return None
-    # Where no λ fits, the misfit stands in for the noise.
-    misfit, freedom = float(deviance[valid].min()), max(len(log_n) - 3, 1)
-    excess = misfit / freedom if chdtrc(freedom, misfit) < 0.02 else 1.0
-    penalty = (deviance / excess + (_BENDS / _BEND_SPREAD) ** 2)[valid]
-    share = np.exp((penalty.min() - penalty) / 2)
-    estimate = np.average(log_root[valid], weights=share)
-    spread = np.average(excess * variance[valid] + (log_root[valid] - estimate) ** 2, weights=share)
-    return float(estimate), float(spread)
-
-
-def log_variance(mean: Floats, se: Floats, done: Floats) -> Floats:
-    """The variance of log(mean), for use as a weight.
-
-    A few trials can agree by chance, so each point borrows a little from the typical spread, and
-    pays 1 + 4/df for a weight that is itself estimated. The constant is for metrics with no noise.
-    """
-    spread, freedom = done * (se / mean) ** 2, done - 1
-    known = spread[np.isfinite(spread)]
-    typical = np.median(known) if len(known) else math.nan
-    return (freedom * spread + typical) / done**2 * (1 + 4 / freedom) + 1e-20
-
-
 def _lines(x: Floats, y: Floats, weight: Floats) -> _Lines:
     def total(values: Floats) -> Floats:
-        return np.asarray((weight * values).sum(axis=1, keepdims=True))
+        return np.asarray(np.einsum("...i,...i->...", weight, values)[..., None])
 
-    weight = np.broadcast_to(weight, x.shape)
-    mass = weight.sum(axis=1, keepdims=True)
+    mass = weight.sum(axis=-1, keepdims=True)
     centre = total(x) / mass
-    spread = total((x - centre) ** 2)
-    return _Lines(centre, total(y) / mass, total((x - centre) * y) / spread, 1 / mass, 1 / spread)
+    x = x - centre
+    spread = total(x * x)
+    return _Lines(centre, total(y) / mass, total(x * y) / spread, 1 / mass, 1 / spread)
 
 
-def _is_step(share: Floats) -> bool:
-    """Whether the likeliest line through these shares is vertical."""
-    return bool(np.count_nonzero((share > 0) & (share < 1)) < 2)
+def _log_lines(x: Floats, points: Points) -> tuple[_Lines, Floats]:
+    """By quasi-likelihood: the log of a mean of a few skewed trials is biased, and this is not."""
+    present, freedom = points.done > 0, (points.done - 1).clip(0)
+    mean = np.where(present, points.mean, 1)
+    relative = np.where(present, points.variance / mean**2, 0)
+    pooled = np.average(relative, -1, freedom, keepdims=True)
+    relative, freedom = steadied(relative, freedom, pooled)
+    total = freedom.sum(axis=-1, keepdims=True)
+    # 1 + 4/df pays for a variance that is estimated. The constant is for metrics with no noise.
+    weight = points.done / (relative * (1 + 4 / total) + 1e-18)
+    lines = _lines(x, np.log(mean), weight)
+    for _ in range(2):
+        fitted = np.where(present, lines.at(x), 0)
+        lines = _lines(x, fitted + (mean * np.exp(-fitted) - 1).clip(max=3), weight)
+    misfit = np.where(present, np.log(mean) - lines.at(x), 0)
+    return lines, 2 * (weight * (np.expm1(misfit) - misfit)).sum(axis=-1)
 
 
-def _probit_lines(x: Floats, share: Floats, done: Floats) -> tuple[_Lines, Floats]:
+def _probit_lines(x: Floats, points: Points) -> tuple[_Lines, Floats]:
     """Binomial maximum likelihood, by Fisher scoring, and its deviance."""
-    softened = (share * done + 0.5) / (done + 1)
-    if _is_step(share):
-        share = softened
+    done = points.done
+    softened = (points.mean * done + 0.5) / (done + 1)
+    share = np.where(_is_step(points.take(np.s_[:, 0]))[:, None, None], softened, points.mean)
     probit = ndtri(softened)
     for _ in range(_SCORING_STEPS):
-        probit = probit.clip(-6, 6)
         fitted, density = ndtr(probit), np.exp(-(probit**2) / 2) / math.sqrt(2 * math.pi)
         weight = done * density**2 / (fitted * (1 - fitted))
         lines = _lines(x, probit + (share - fitted) / density, weight)
-        probit = lines.at(x)
+        probit = lines.at(x).clip(-6, 6)
 
-    def log_likelihood(at: Floats) -> Floats:
-        return np.asarray(done * (share * log_ndtr(at) + (1 - share) * log_ndtr(-at)))
+    def log_likelihood(chance: Floats) -> Floats:
+        return np.asarray(done * (share * np.log(chance) + (1 - share) * np.log1p(-chance)))
 
-    best = log_likelihood(ndtri(share).clip(-30, 30))
-    return lines, 2 * (best - log_likelihood(probit)).sum(axis=1, keepdims=True)
+    best = log_likelihood(share.clip(1e-15, 1 - 1e-15))
+    return lines, 2 * (best - log_likelihood(ndtr(probit))).sum(axis=-1)

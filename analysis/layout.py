@@ -1,12 +1,16 @@
 """The names and codes in a store, which its writer and its readers share."""
 
 import json
-
-import xarray as xr
+import re
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
 from ratesweep.tasks.errors import InputError, unknown
-from ratesweep.tasks.protocol import Rate
+from ratesweep.tasks.protocol import Rate, Value
 from ratesweep.tasks.trials import Failure
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 FORMAT_VERSION = 1
 
@@ -15,12 +19,27 @@ NOT_RUN, DONE, FAILED = 0, 1, 2
 THEORY = {term: f"theory_{term}" for term in Rate.__annotations__}
 """The variable that holds each term of a `Rate`, by estimator and cell."""
 
-RESERVED = frozenset(
-    {"estimator", "trial", "seconds", "status", "requested", "completed", *THEORY.values()}
+_RESERVED = {"estimator", "trial", "seconds", "status", "requested", "completed", *THEORY.values()}
+
+_OWN_COLUMNS = frozenset(
+    {"metric", "mean", "se", "low", "high", "done", "failed", "pending", "binary", "usable"}
+    | {"level", "sample_complexity", "log_se", "bound", "stopped", "fewest_samples"}
+    | {"paired", "paired_ratio", "paired_low", "paired_high"}
 )
 
+REMEDY = "Run the sweep again: that recomputes what was lost."
 
-def listed(results: xr.Dataset, attribute: str) -> list[str]:
+
+def column(parameter: str) -> str:
+    """A parameter's column in a table. One named like a statistic, say `mean`, is `grid.mean`."""
+    return f"grid.{parameter}" if parameter in _OWN_COLUMNS else parameter
+
+
+def is_reserved(name: str) -> bool:
+    return name in _RESERVED or bool(re.fullmatch(r"target_\d+", name))
+
+
+def listed(results: "xr.Dataset", attribute: str) -> list[str]:
     if attribute not in results.attrs:
         raise InputError(
             f"This Dataset has no {attribute!r} attribute. Pass one from sweeps.open or "
@@ -29,21 +48,56 @@ def listed(results: xr.Dataset, attribute: str) -> list[str]:
     return [name for name in results.attrs[attribute] if name in results.variables]
 
 
-def parameters(results: xr.Dataset) -> list[str]:
+def parameters(results: "xr.Dataset") -> list[str]:
     return listed(results, "parameters")
 
 
-def metrics(results: xr.Dataset, only: str | None = None) -> list[str]:
+def key_columns(results: "xr.Dataset") -> list[str]:
+    return ["estimator", *map(column, parameters(results))]
+
+
+def runs(attributes: Mapping[Any, Any]) -> list[dict[str, Any]]:
+    """The provenance of each run, oldest first."""
+    return list(json.loads(attributes.get("runs", "[]")))
+
+
+def metrics(results: "xr.Dataset", only: str | None = None) -> list[str]:
     names = listed(results, "metrics")
     if only is not None and only not in names:
         raise unknown("metric", only, names)
     return names if only is None else [only]
 
 
-def failures(results: xr.Dataset) -> list[Failure]:
+def failures(results: "xr.Dataset") -> list[Failure]:
     """Examples of the failures of the estimators in `results`. Those in its cells come first."""
     axes = {name: results[name].values.ravel().tolist() for name in parameters(results)}
     labels = results["estimator"].values.ravel().tolist()
     stored: list[Failure] = json.loads(results.attrs.get("failures", "[]"))
     own = [failure for failure in stored if failure["estimator"] in labels]
-    return sorted(own, key=lambda f: any(f["cell"][name] not in axes[name] for name in axes))
+    return sorted(
+        own,
+        key=lambda f: any(
+            f["cell"][name] not in axes[name] for name in axes.keys() & f["cell"].keys()
+        ),
+    )
+
+
+def failure_notes(examples: list[Failure], counts: Mapping[Any, int]) -> list[str]:
+    notes = []
+    for label, count in counts.items():
+        if count:
+            own = [
+                f"\n  {failure['error']} (trial {failure['trial']} of {spell(failure['cell'])})"
+                for failure in examples
+                if failure["estimator"] == label
+            ]
+            heading = f"{label}: {count:,} failed trial(s). Examples from the store:"
+            notes.append(heading + "".join(own[:3]))
+    return notes
+
+
+def spell(values: Mapping[Any, Value]) -> str:
+    return ", ".join(
+        f"{name}={value:.12g}" if isinstance(value, float) else f"{name}={value}"
+        for name, value in values.items()
+    )

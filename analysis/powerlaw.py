@@ -1,7 +1,7 @@
 """Weighted fits of one exponent to several curves, each of which keeps its own constants."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -20,132 +20,201 @@ _DECAYS = -np.geomspace(4, 0.02, 40)  # the exponents searched beside a floor
 class Curves(NamedTuple):
     """Points on log-log axes. `curve` numbers, from 0, the curve that each lies on."""
 
+    curve: NDArray[np.intp]
     log_x: Floats
     log_y: Floats
+    weight: Floats
+    """Smoother than 1/`variance`, whose noise would go together with that of `log_y`."""
     variance: Floats
-    curve: NDArray[np.intp]
+    freedom: Floats
+    """Of `variance`."""
+    shared: Floats
+    """How far each `log_y` moves with one standard deviation of an error that all share."""
+    beside: Floats
+    """(point, column): further regressors, each with one coefficient for all curves."""
 
-    def part(self, keep: NDArray[np.bool_]) -> "Curves":
+    def part(self, keep: NDArray[np.bool_] | NDArray[np.intp]) -> "Curves":
         curve = np.unique(self.curve[keep], return_inverse=True)[1]
-        return Curves(self.log_x[keep], self.log_y[keep], self.variance[keep], curve)
+        return Curves(curve, *(np.asarray(field[keep], float) for field in self[1:]))
+
+    @property
+    def log_log_x(self) -> Floats:
+        return np.log(np.abs(self.log_x))
+
+    def with_column(self, column: Floats) -> "Curves":
+        return self._replace(beside=np.column_stack([self.beside, column]))
+
+    def coefficient(self, values: Floats, column: Floats) -> Floats:
+        """At each point, the regression coefficient of `values` on `column` in its curve."""
+        return self.total(self.weight * column * values) / self.total(self.weight * column**2)
+
+    def residual(self, values: Floats, columns: list[Floats]) -> Floats:
+        """What is left of `values` after a regression on `columns` in each curve."""
+        for index, column in enumerate(columns):
+            distinct = self.residual(column, columns[:index])
+            values = values - distinct * self.coefficient(values, distinct)
+        return values
+
+    def total(self, values: Floats) -> Floats:
+        """At each point, the sum over its curve."""
+        return np.asarray(np.bincount(self.curve, values)[self.curve], float)
+
+
+class Term(NamedTuple):
+    """One of the two terms of a sum, as a share of each point, with its errors as in `Curves`."""
+
+    share: Floats
+    variance: Floats
+    shared: Floats
 
 
 @dataclass(frozen=True)
 class PowerLaw:
+    curves: Curves
     exponent: float
-    se: float
-    """From Monte Carlo error alone."""
-    chi_square: float
-    freedom: int
+    influence: Floats
+    """The exponent's derivative in each `log_y`."""
     misfit: Floats
     """Relative, at each point."""
-    curves: Curves
-    power_share: Floats | None
-    """If there is a floor: the part of each point that lies above it."""
+    freedom: int
+    log_power: float = 0.0
+    """Of the factor |log x|."""
+    free_log: bool = False
+    """Whether that power was fitted."""
+    terms: dict[str, Term] | None = None
+    """If there is a floor: `decay` and `floor`."""
+
+    @property
+    def se(self) -> float:
+        """From Monte Carlo error alone."""
+        own, shared = self.influence**2 @ self.curves.variance, self.influence @ self.curves.shared
+        return math.sqrt(own + shared**2)
+
+    @property
+    def chi_square(self) -> float:
+        return float((self.misfit**2 / self._noise).sum())
+
+    @property
+    def _noise(self) -> Floats:
+        curves = self.curves
+        shared = curves.residual(curves.shared, [np.ones_like(curves.shared)])
+        return np.maximum(curves.variance, 1 / curves.weight) + shared**2
+
+    @property
+    def lack_of_fit(self) -> float:
+        """A p-value. NaN if the model has as many constants as there are points."""
+        return float(chdtrc(self.freedom, self.chi_square)) if self.freedom else math.nan
 
     @property
     def fits(self) -> bool:
-        return self.freedom == 0 or float(chdtrc(self.freedom, self.chi_square)) >= SIGNIFICANT
-
-    @property
-    def floor_share(self) -> float:
-        return 0.0 if self.power_share is None else float(1 - self.power_share.min())
+        return not self.lack_of_fit < SIGNIFICANT
 
     def scatters_beyond(self, spread: float) -> bool:
         """Whether the points miss by more than Monte Carlo error and this relative spread."""
-        squares = self.misfit**2 / (self.curves.variance + spread**2)
+        squares = self.misfit**2 / (self._noise + spread**2)
         return not self.fits and float(squares.sum()) > self.freedom
 
     def half_width(self, coverage: float) -> float:
         """Where the points bend away from the model, their scatter sets the width."""
-        tail = (1 + coverage) / 2
-        if self.fits:
-            return self.se * float(stdtrit(math.inf, tail))
-        return (
-            self.se * math.sqrt(self.chi_square / self.freedom) * float(stdtrit(self.freedom, tail))
-        )
+        parts, tail = self.influence**2 * self.curves.variance, (1 + coverage) / 2
+        if self.fits:  # Satterthwaite
+            spread = float(((parts / parts.sum()) ** 2 / self.curves.freedom).sum())
+            return self.se * float(stdtrit(1 / spread if spread else math.inf, tail))
+        scatter = float(self.influence**2 @ self._noise) * self.chi_square / self.freedom
+        return math.sqrt(scatter) * float(stdtrit(self.freedom, tail))
+
+    def refit(self, curves: Curves) -> "PowerLaw | None":
+        """The same model on other points."""
+        if self.terms:
+            return power_with_floor(curves, self.log_power)
+        return power_with_log(curves) if self.free_log else pure_power(curves, self.log_power)
 
     def exponent_of(self, log_rate: Floats) -> float:
         """What this same fit, with the same weights, makes of a theory's values at its points."""
-        curves = self.curves
-        if self.power_share is None:
-            return pure_power(curves._replace(log_y=log_rate)).exponent
-        # Give the rate the constant of the fitted power term, so that each curve keeps its weight.
-        log_power = curves.log_y + np.log(self.power_share)
-        ones = np.ones_like(log_rate)
-        log_y = log_rate + _coefficient(log_power - log_rate, ones, ones, curves.curve)
-        variance = curves.variance * np.exp(2 * (curves.log_y - log_y))
-        law = power_with_floor(curves._replace(log_y=log_y, variance=variance))
+        curves = self.curves._replace(log_y=log_rate)
+        if self.terms:
+            # Give the rate the constant of the fitted term, so that each curve keeps its weight.
+            gap = self.curves.log_y + np.log(self.terms["decay"].share) - log_rate
+            log_y = log_rate + curves.total(gap) / curves.total(np.ones_like(gap))
+            weight = curves.weight * np.exp(2 * (log_y - self.curves.log_y))
+            curves = curves._replace(log_y=log_y, weight=weight)
+        law = self.refit(curves)
         return law.exponent if law else math.nan
 
 
-def pure_power(curves: Curves) -> PowerLaw:
-    """y = a·x^exponent."""
-    weight = 1 / curves.variance
-    constant = [np.ones_like(weight)]
-    x, y = (_residual(v, constant, weight, curves.curve) for v in (curves.log_x, curves.log_y))
-    information = float(weight @ x**2)
-    exponent = float(weight @ (x * y)) / information
-    return _assess(curves, exponent, information, y - exponent * x, None)
+def pure_power(curves: Curves, log_power: float = 0.0) -> PowerLaw | None:
+    """y = a·x^exponent·|log x|^log_power. None if the other regressors determine x."""
+    root, ones = np.sqrt(curves.weight), [np.ones_like(curves.weight)]
+    log_y = curves.log_y - (log_power * curves.log_log_x if log_power else 0)
+    centred = np.transpose(
+        [curves.residual(column, ones) for column in (curves.log_x, log_y, *curves.beside.T)]
+    )
+    (x, y), rank = centred[:, :2].T, 0
+    if (others := centred[:, 2:]).size:
+        weighted = centred * root[:, None]
+        coefficients, _, rank, _ = np.linalg.lstsq(weighted[:, 2:], weighted[:, :2], rcond=1e-10)
+        x, y = (centred[:, :2] - others @ coefficients).T
+    information = float(curves.weight @ x**2)
+    if not information > 1e-8 * float(curves.weight @ centred[:, 0] ** 2) + 1e-20:
+        return None
+    influence = curves.weight * x / information
+    exponent = float(influence @ y)
+    freedom = len(y) - 2 - int(curves.curve.max()) - int(rank)
+    return PowerLaw(curves, exponent, influence, y - exponent * x, freedom, log_power)
 
 
-def power_with_floor(curves: Curves) -> PowerLaw | None:
-    """y = a·x^exponent + floor, with the exponent below 0. None if the points do not fall so.
+def power_with_log(curves: Curves) -> PowerLaw | None:
+    """As `pure_power`, with the power of the logarithm fitted too."""
+    if not (curves.log_x.min() > 0 or curves.log_x.max() < 0):
+        return None
+    law = pure_power(curves.with_column(curves.log_log_x))
+    log = pure_power(curves.with_column(curves.log_x)._replace(log_x=curves.log_log_x))
+    if not (law and log):
+        return None
+    return replace(law, curves=curves, log_power=log.exponent, free_log=True)
+
+
+def power_with_floor(curves: Curves, log_power: float = 0.0) -> PowerLaw | None:
+    """y = a·x^exponent·|log x|^log_power + floor. None unless the points fall so.
 
     For a given exponent the model is linear, so only the exponent is searched. Everything is
     divided by y, which makes the residuals relative.
     """
-    weight, ones = 1 / curves.variance, np.ones_like(curves.log_x)
-    flat = np.exp(-_residual(curves.log_y, [ones], weight, curves.curve))
+    weight, ones = curves.weight, np.ones_like(curves.log_x)
+    flat = np.exp(-curves.residual(curves.log_y, [ones]))
+    factor = flat * (np.abs(curves.log_x) ** log_power)
     log_x = curves.log_x - curves.log_x.mean()
 
-    def basis(exponent: float) -> list[Floats]:
-        return [flat, flat * np.exp(exponent * log_x)]
-
     def chi_square(exponent: float) -> float:
-        return float(weight @ _residual(ones, basis(exponent), weight, curves.curve) ** 2)
+        return float(weight @ curves.residual(ones, [flat, factor * np.exp(exponent * log_x)]) ** 2)
 
     best = int(np.argmin([chi_square(exponent) for exponent in _DECAYS]))
     if not 0 < best < len(_DECAYS) - 1:
         return None
     bounds = (_DECAYS[best - 1], _DECAYS[best + 1])
     exponent = float(minimize_scalar(chi_square, bounds=bounds, options={"xatol": 1e-10}).x)
-    shape = basis(exponent)[1]
-    distinct = _residual(shape, [flat], weight, curves.curve)
-    power = shape * _coefficient(ones, distinct, weight, curves.curve)
+    basis = [flat, factor * np.exp(exponent * log_x)]
+    distinct = [curves.residual(basis[0], basis[1:]), curves.residual(basis[1], basis[:1])]
+    floor, power = (
+        column * curves.coefficient(ones, own) for column, own in zip(basis, distinct, strict=True)
+    )
     if (power <= 0).any():
         return None
-    gradient = _residual(power * log_x, basis(exponent), weight, curves.curve)
-    information = float(weight @ gradient**2)
-    misfit = _residual(ones, basis(exponent), weight, curves.curve)
-    return _assess(curves, exponent, information, misfit, power)
+    slope = power * log_x  # the model's derivative in the exponent
+    gradient = curves.residual(slope, basis)
+    influence = weight * gradient / float(weight @ gradient**2)
+    freedom = len(ones) - 3 - 2 * int(curves.curve.max())
+    law = PowerLaw(curves, exponent, influence, curves.residual(ones, basis), freedom, log_power)
+    excess = 1.0 if law.fits else law.chi_square / freedom
 
+    def term(share: Floats, column: Floats, own: Floats, direct: Floats | float) -> Term:
+        spread = curves.total((weight * own) ** 2 * curves.variance)
+        variance = (column / share) ** 2 * spread / curves.total(weight * own**2) ** 2
+        moved = (direct - column * curves.coefficient(slope, own)) / share
+        return Term(share, variance * excess, moved * law.se * math.sqrt(excess))
 
-def _assess(
-    curves: Curves,
-    exponent: float,
-    information: float,
-    misfit: Floats,
-    power_share: Floats | None,
-) -> PowerLaw:
-    weight = 1 / curves.variance
-    chi_square = float(weight @ misfit**2)
-    constants = 1 if power_share is None else 2
-    freedom = len(misfit) - 1 - constants * (int(curves.curve.max()) + 1)
-    return PowerLaw(exponent, information**-0.5, chi_square, freedom, misfit, curves, power_share)
-
-
-def _coefficient(values: Floats, column: Floats, weight: Floats, curve: NDArray[np.intp]) -> Floats:
-    """At each point, the weighted regression coefficient of `values` on `column` in its curve."""
-    products, squares = (np.bincount(curve, weight * column * v) for v in (values, column))
-    return np.asarray((products / squares)[curve])
-
-
-def _residual(
-    values: Floats, columns: list[Floats], weight: Floats, curve: NDArray[np.intp]
-) -> Floats:
-    """What is left of `values` after a weighted regression on `columns` in each curve."""
-    for index, column in enumerate(columns):
-        distinct = _residual(column, columns[:index], weight, curve)
-        values = values - distinct * _coefficient(values, distinct, weight, curve)
-    return values
+    terms = {
+        "floor": term(floor, flat, distinct[0], 0.0),
+        "decay": term(power, basis[1], distinct[1], slope),
+    }
+    return replace(law, terms=terms)

@@ -1,39 +1,47 @@
 """Means with Monte Carlo errors, counts, and single trials, as tables."""
 
+import math
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy.special import ndtri, stdtrit
 
-from ratesweep.analysis import layout
-from ratesweep.analysis.cells import Cells, spell
-from ratesweep.tasks.protocol import Floats
+from ratesweep.analysis import layout, targets
+from ratesweep.analysis.cells import Cells
+from ratesweep.analysis.layout import column, spell
+from ratesweep.analysis.moments import Moments
+from ratesweep.analysis.paired import paired_ratios
 
-Z95 = float(ndtri(0.975))
 
-
-def summarize(results: xr.Dataset, metric: str | None = None) -> pd.DataFrame:
+def summarize(
+    results: xr.Dataset, metric: str | None = None, *, baseline: str | None = None
+) -> pd.DataFrame:
     """A row for each estimator, cell and metric.
 
     `mean` is over the trials that are done, and `se` is its Monte Carlo standard error. `low` and
     `high` bound a 95% interval: Wilson's where every value is 0 or 1, and otherwise Student's.
     `done`, `failed` and `pending` count trials. `attrs["notes"]` says what failed, and why.
+
+    With a `baseline` estimator, `paired_ratio` is each mean over the baseline's, on the `paired`
+    trials that both completed, and `paired_low` and `paired_high` bound it.
     """
-    return cell_statistics(results, layout.metrics(results, metric)).drop(columns="binary")
+    metrics = layout.metrics(results, metric)
+    table = cell_table(results, metrics).drop(columns="binary")
+    return table if baseline is None else table.assign(**paired_ratios(results, metrics, baseline))
 
 
-def cell_statistics(
+def cell_table(
     results: xr.Dataset, metrics: Sequence[str], also: Sequence[str] = ()
 ) -> pd.DataFrame:
     """`summarize`, with the column `binary` and the per-cell variables in `also`."""
     cells = Cells(results)
     table = cells.table(also)
     failed = np.zeros(len(table), int)
-    moments = {metric: _Moments(len(table)) for metric in metrics}
+    moments = {metric: Moments(len(table)) for metric in metrics}
     for slab in cells.slabs(metrics):
-        failed[slab.rows] += (slab.status == layout.FAILED).sum(axis=1)
+        failed[slab.rows] += np.count_nonzero(slab.status == layout.FAILED, axis=1)
         for metric, values in slab.values.items():
             moments[metric].add(slab.rows, values)
     summary = pd.concat(
@@ -48,24 +56,77 @@ def cell_statistics(
         for metric, own in moments.items()
     )
     summary = summary.sort_index(kind="stable").reset_index(drop=True)
-    summary.attrs["notes"] = failure_notes(results, table["estimator"], failed)
+    counts = pd.Series(failed).groupby(table["estimator"]).sum().to_dict()
+    summary.attrs["notes"] = layout.failure_notes(layout.failures(results), counts)
     return summary
 
 
-def failure_notes(
-    results: xr.Dataset, estimators: "pd.Series[str]", failed: np.ndarray
-) -> list[str]:
-    notes = []
-    for label, count in pd.Series(failed).groupby(estimators).sum().items():
-        if count:
-            examples = [
-                f"\n  {failure['error']} (trial {failure['trial']} of {spell(failure['cell'])})"
-                for failure in layout.failures(results)
-                if failure["estimator"] == label
-            ]
-            heading = f"{label}: {count:,} failed trial(s). Examples from the store:"
-            notes.append(heading + "".join(examples[:3]))
-    return notes
+@dataclass(frozen=True)
+class Statistics:
+    """One reading of one metric, from which N*, the exponents and the figures all come."""
+
+    table: pd.DataFrame
+    """`cell_table`, with the theory's terms, the targets' codes and `usable`."""
+    metric: str
+    parameters: list[str]
+    """Their columns."""
+    targets: dict[str, targets.Target]
+    """Those on this metric that searched any of these settings, by column."""
+    notes: list[str]
+
+    @property
+    def usable(self) -> pd.DataFrame:
+        return self.table[self.table["usable"]]
+
+    @property
+    def binary(self) -> bool:
+        return bool(self.table["usable"].any() and self.usable["binary"].all())
+
+    @property
+    def level(self) -> float | None:
+        """The latest target's."""
+        return [*self.targets.values()][-1].level if self.targets else None
+
+    @property
+    def varying(self) -> list[str]:
+        return [name for name in self.parameters if self.table[name].nunique() > 1]
+
+
+def statistics(
+    results: xr.Dataset, metric: str | None = None, drop_failures: bool = False
+) -> Statistics:
+    """Failures select on the outcome, so a cell that has any is not usable unless asked."""
+    metrics = layout.metrics(results, metric)
+    searched = {
+        name: target
+        for name, target in targets.stored(results.attrs).items()
+        if target.metric in metrics and name in results and results[name].to_numpy().any()
+    }
+    latest = [*searched.values()][-1] if searched else None
+    metric = latest.metric if latest else metrics[0]
+    searched = {name: target for name, target in searched.items() if target.metric == metric}
+    theory = list(layout.THEORY.values())
+    stored = [name for name in theory if name in results and metric == results.attrs["metrics"][0]]
+    table = cell_table(results, [metric], [*stored, *searched])
+    notes = table.attrs.pop("notes")
+    failing, kept = table["failed"] > 0, drop_failures or bool(latest and latest.drop_failures)
+    table = table.assign(
+        **dict.fromkeys(set(theory) - set(stored), math.nan),
+        usable=(table["done"] > 1) & (kept | ~failing),
+    )
+    found = Statistics(
+        table, metric, list(map(column, layout.parameters(results))), searched, notes
+    )
+    for cells, wording in (
+        (failing & ~table["usable"], "Left out {:,} cell(s) with failed trials"),
+        (failing & table["usable"], "Dropped the failed trials of {:,} cell(s)"),
+        (~failing & (table["done"] == 1), "Left out {:,} cell(s) with a single trial"),
+    ):
+        if cells.any():
+            examples = table.loc[cells, ["estimator", *found.varying]][:3].to_dict("records")
+            more = "; …" if cells.sum() > 3 else "."
+            notes.append(f"{wording.format(cells.sum())}: {'; '.join(map(spell, examples))}{more}")
+    return found
 
 
 def trial_tables(results: xr.Dataset, metric: str | None = None) -> Iterator[pd.DataFrame]:
@@ -83,46 +144,3 @@ def trial_tables(results: xr.Dataset, metric: str | None = None) -> Iterator[pd.
         for name in names:
             piece[name] = slab.values[name][cell, trial]
         yield piece
-
-
-class _Moments:
-    """Counts, means and squared deviations, merged slab by slab without cancellation."""
-
-    def __init__(self, rows: int) -> None:
-        self.count = np.zeros(rows, int)
-        self.binary = np.ones(rows, bool)
-        self._mean, self._squares = np.zeros(rows), np.zeros(rows)
-
-    def add(self, rows: np.ndarray, values: Floats) -> None:
-        present = ~np.isnan(values)
-        values = np.where(present, values, 0.0)
-        count = present.sum(axis=1)
-        mean = values.sum(axis=1) / count.clip(1)
-        self.binary[rows] &= ((values == 0) | (values == 1)).all(axis=1)
-        deviations = (values - mean[:, None]) * present
-        share, shift = count / (self.count[rows] + count).clip(1), mean - self._mean[rows]
-        self._squares[rows] += np.einsum("ij,ij->i", deviations, deviations)
-        self._squares[rows] += self.count[rows] * share * shift * shift
-        self._mean[rows] += share * shift
-        self.count[rows] += count
-
-    def columns(self) -> dict[str, Floats]:
-        count = np.where(self.count > 0, self.count, np.nan)
-        mean = np.where(self.count > 0, self._mean, np.nan)
-        freedom = np.where(count > 1, count - 1, np.nan)
-        se = np.sqrt(self._squares / freedom / count)
-        distinct, which = np.unique(freedom, return_inverse=True)
-        half = stdtrit(distinct, 0.975)[which] * se
-        return {
-            "mean": mean,
-            "se": se,
-            "low": np.where(self.binary, _wilson_low(mean.clip(0, 1), count), mean - half),
-            "high": np.where(self.binary, 1 - _wilson_low(1 - mean.clip(0, 1), count), mean + half),
-        }
-
-
-def _wilson_low(share: Floats, count: Floats) -> Floats:
-    """The lower root of (share − p)² = z² p(1 − p)/count, in the form that is exactly 0 at 0."""
-    c = Z95**2 / count
-    low: Floats = share**2 / (share + c / 2 + np.sqrt(c * share * (1 - share) + c * c / 4))
-    return low

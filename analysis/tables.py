@@ -1,13 +1,16 @@
 """Tables as text, CSV, JSON and LaTeX. Whatever a user wrote in a label stays text."""
 
+from __future__ import annotations
+
 import json
 import math
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import pandas as pd
+from ratesweep.analysis.layout import spell
 
-from ratesweep.analysis.cells import spell
+if TYPE_CHECKING:
+    import pandas as pd
 
 _LATEX = str.maketrans(
     {c: f"\\{c}" for c in "&%$#_{}"}
@@ -26,12 +29,16 @@ def number(value: float) -> str:
 
 def text(table: pd.DataFrame, exact: Iterable[str] = ()) -> str:
     """Aligned columns. Floats are rounded, but for those in the columns `exact`."""
-    columns = []
-    for name, cells in _cells(table, exact).items():
-        width = max(map(len, [name, *cells]))
-        align = str.rjust if table[name].dtype.kind in "iuf" else str.ljust
-        columns.append([align(cell, width) for cell in [name, *cells]])
-    return "\n".join("  ".join(row).rstrip() for row in zip(*columns, strict=True))
+    numeric = [dtype.kind in "iuf" for dtype in table.dtypes]
+    return aligned([[name, *cells] for name, cells in _cells(table, exact).items()], numeric)
+
+
+def aligned(columns: list[list[str]], numeric: list[bool]) -> str:
+    padded = []
+    for cells, right in zip(columns, numeric, strict=True):
+        width = max(map(len, cells))
+        padded.append([cell.rjust(width) if right else cell.ljust(width) for cell in cells])
+    return "\n".join("  ".join(row).rstrip() for row in zip(*padded, strict=True))
 
 
 def titled(table: pd.DataFrame, keys: Iterable[str], title: str = "") -> str:

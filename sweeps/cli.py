@@ -5,12 +5,12 @@ import os
 import shlex
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NoReturn
 
 from ratesweep.tasks.errors import InputError, unknown
 
-_SELECTION = "keep these values of an axis, as in n=1e3,1e4 or estimator=sobolev"
+_SELECTION = "keep these values of an axis, as in n=1e3,1e4 or n=100..1e4 or estimator=sobolev"
 
 
 class _Parser(argparse.ArgumentParser):
@@ -19,47 +19,92 @@ class _Parser(argparse.ArgumentParser):
 
 
 def _commands() -> dict[str, argparse.ArgumentParser]:
-    run, status, query, fit = (
-        _Parser(f"ratesweep {name}", description=description)
-        for name, description in (
-            ("run", "start, resume or extend a sweep, and print its exponents"),
-            ("status", "count the trials that are done, failed and pending"),
-            ("query", "print means with Monte Carlo errors, or single trials"),
-            ("fit", "fit exponents, and hold them against the theory's"),
-        )
+    commands: dict[str, argparse.ArgumentParser] = {}
+
+    def command(name: str, description: str, *shared: Callable[[_Parser], object]) -> _Parser:
+        commands[name] = parser = _Parser(f"ratesweep {name}", description=description)
+        for add in shared:
+            add(parser)
+        return parser
+
+    command("run", "start, resume or extend a sweep, and print its exponents", _sweep, _flags)
+
+    status = command("status", "count the trials that are done, failed and pending", _store, _json)
+    status.add_argument("--watch", action="store_true", help="go on until the run has ended")
+
+    query = command("query", "print means with Monte Carlo errors, or single trials", _selection)
+    query.add_argument("--metric", help="only this metric")
+    query.add_argument("--trials", action="store_true", help="a row for each trial")
+    query.add_argument("--baseline", metavar="LABEL", help="add paired ratios to this estimator")
+    query.add_argument("--format", choices=["table", "csv", "json", "latex"], default="table")
+
+    about = "fit exponents, and hold them against the theory's"
+    fit = command("fit", about, _selection, _quantity, _json)
+    fit.add_argument(
+        "--in", dest="parameters", default="", metavar="A,B", help="fit these parameters, jointly"
     )
-    run.add_argument("sweep", metavar="PRESET|FILE", help="lingam, rgg, quadratic, or a YAML file")
-    run.add_argument(
+
+    replay = command("replay", "run one trial again, in the foreground", _selection)
+    replay.add_argument("--pdb", action="store_true", help="debug where it fails")
+    replay.add_argument("--sweep", metavar="FILE", help="where the code is, if it has moved")
+
+    merge = command("merge", "unite shards, or any stores of one sweep")
+    merge.add_argument("stores", nargs="+", metavar="STORE")
+    merge.add_argument("-o", "--output", required=True, metavar="STORE")
+    return commands
+
+
+def _sweep(parser: _Parser) -> None:
+    parser.add_argument(
+        "sweep", metavar="PRESET|FILE", help="a preset such as lingam or rgg, or a YAML file"
+    )
+    parser.add_argument(
         "overrides",
         nargs="*",
         default=[],
         metavar="name=value",
         help="as in grid.beta=0.1,0.2 estimators=[sobolev] trials=200 store=out.zarr",
     )
-    run.add_argument(
+
+
+def _flags(parser: _Parser) -> None:
+    parser.add_argument(
         "--redo",
         action="append",
         default=[],
         metavar="LABEL",
         help="drop this estimator's stored results and compute them again",
     )
-    run.add_argument("--keep", action="store_true", help="an edit to the code changes no result")
-    for reader in (status, query, fit):
-        reader.add_argument("store", metavar="STORE")
-    for reader in (query, fit):
-        reader.add_argument("where", nargs="*", default=[], metavar="name=value", help=_SELECTION)
-    query.add_argument("--metric", help="only this metric")
-    query.add_argument("--trials", action="store_true", help="a row for each trial")
-    query.add_argument("--format", choices=["table", "csv", "json", "latex"], default="table")
-    fit.add_argument("--metric", help="fit this metric, not the first")
-    fit.add_argument("--level", type=float, help="fit N*, the n at which the mean falls to LEVEL")
-    for reader in (status, fit):
-        reader.add_argument("--json", action="store_true", help="print JSON")
-    return {"run": run, "status": status, "query": query, "fit": fit}
+    parser.add_argument("--keep", action="store_true", help="an edit to the code changes no result")
+    parser.add_argument("--retry-failed", action="store_true", help="run failed trials again")
+
+
+def _store(parser: _Parser) -> None:
+    parser.add_argument("store", metavar="STORE")
+
+
+def _selection(parser: _Parser) -> None:
+    _store(parser)
+    parser.add_argument("where", nargs="*", default=[], metavar="name=value", help=_SELECTION)
+
+
+def _quantity(parser: _Parser) -> None:
+    parser.add_argument("--metric", help="this metric, not the target's or the first")
+    parser.add_argument(
+        "--level", type=float, help="fit N*, the n at which the mean falls to LEVEL"
+    )
+    parser.add_argument("--mean", action="store_true", help="fit the mean, and never N*")
+    parser.add_argument(
+        "--drop-failures", action="store_true", help="use cells with failed trials, without those"
+    )
+
+
+def _json(parser: _Parser) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON")
 
 
 def _help(commands: dict[str, argparse.ArgumentParser]) -> str:
-    listed = "\n".join(f"  {name:8}{parser.description}" for name, parser in commands.items())
+    listed = "\n".join(f"  {name:11}{parser.description}" for name, parser in commands.items())
     return (
         "usage: ratesweep COMMAND ...\n\n"
         "How many samples does an estimator need, and how does that number scale?\n\n"

@@ -16,6 +16,7 @@ import ray
 from ray._private import ray_constants, utils
 from ray.exceptions import OutOfMemoryError, RayError, RayTaskError, WorkerCrashedError
 
+from ratesweep.sweeps.plan import Request
 from ratesweep.sweeps.schedule import Block
 from ratesweep.sweeps.spec import Sweep
 from ratesweep.sweeps.worker import Launch, work
@@ -48,7 +49,9 @@ class Cluster:
     def __init__(self, sweep: Sweep) -> None:
         self._sweep = sweep
         path = [*(str(Path(entry).absolute()) for entry in sys.path), *map(str, sweep.folders)]
-        self._launch = ray.put(Launch(sweep.study, str(Path.home()), str(Path.cwd()), tuple(path)))
+        self._launch = ray.put(
+            Launch(sweep.study, str(Path.home()), str(Path.cwd()), tuple(path), sweep.timeout)
+        )
         self._work: Any = ray.remote(max_retries=0)(work)
         self._running: dict[Any, Block] = {}
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]  # type: ignore[no-untyped-call]
@@ -66,13 +69,13 @@ class Cluster:
     def has_room(self) -> bool:
         return self.running < self._most_running
 
-    def submit(self, block: Block) -> None:
+    def submit(self, block: Block, request: Request) -> None:
         sweep, task = self._sweep, self._work
-        cells = {span.cell: sweep.grid.cell(span.cell) for span in block.spans}
-        if (memory := sweep.memory[list(cells)].max()) >= _DECLARED_FROM:
+        cells = {span.cell: request.grid.cell(span.cell) for span in block.spans}
+        if (memory := request.memory[list(cells)].max()) >= _DECLARED_FROM:
             # More than any node has would wait for ever.
-            request = min(math.ceil(memory / _DECLARED_FROM) * _DECLARED_FROM, self._largest_node)
-            task = task.options(memory=request)
+            declared = min(math.ceil(memory / _DECLARED_FROM) * _DECLARED_FROM, self._largest_node)
+            task = task.options(memory=declared)
         handle = task.remote(self._launch, block.spans, cells, sweep.cluster.block_seconds)
         self._running[handle] = block
 

@@ -1,57 +1,73 @@
-"""What each command calls and prints. Results go to standard output, notes to standard error."""
+"""What each command calls and prints. Results go to standard output, notes to standard error.
+
+Each imports what it needs itself, as the imports are most of a quick command's time.
+"""
 
 import json as json_module
 import sys
+import time
+import traceback
 from contextlib import redirect_stdout
+from typing import TYPE_CHECKING, Any
 
-import pandas as pd
-import xarray as xr
-
-from ratesweep import analysis
-from ratesweep.analysis import layout, overview, tables
-from ratesweep.analysis.summary import trial_tables
-from ratesweep.sweeps.store import files, reader
+from ratesweep import analysis, sweeps
+from ratesweep.analysis import layout, tables
 from ratesweep.tasks.errors import InputError
 
+if TYPE_CHECKING:
+    import pandas as pd
+    import xarray as xr
 
-def run(sweep: str, overrides: list[str], redo: list[str], keep: bool) -> int:
-    from ratesweep.sweeps import driver, spec  # Hydra, which the readers do not need
+_WATCH_EVERY = 2.0  # seconds
+
+
+def run(sweep: str, overrides: list[str], redo: list[str], keep: bool, retry_failed: bool) -> int:
+    from ratesweep.analysis import overview
+    from ratesweep.sweeps import driver, spec
 
     with redirect_stdout(sys.stderr):  # the user's code and Ray both print
         frozen = spec.load(sweep, overrides)
-        failed = driver.execute(frozen, redo=redo, keep=keep)
-    print(overview.of_run(reader.open_results(frozen.store)))
+        failed = driver.execute(frozen, redo=redo, keep=keep, retry_failed=retry_failed)
+    print(overview.of_run(sweeps.open(frozen.store)))
     return 1 if failed else 0
 
 
-def status(store: str, json: bool) -> int:
-    running = files.has_writer(files.local_path(store))
-    results = reader.open_results(store)
-    summary = analysis.summarize(results, layout.metrics(results)[0])
-    counts = summary.groupby("estimator")[["done", "failed", "pending"]].sum()
-    if json:
-        report = {
-            **counts.sum().to_dict(),
-            "running": running,
-            "experiment": results.attrs["experiment"],
-            "estimators": counts.to_dict("index"),
-            "failures": layout.failures(results),
-        }
-        print(json_module.dumps(report, indent=2))
-    else:
-        state = "running" if running else "stopped" if counts["pending"].any() else "finished"
-        print(f"{results.attrs['experiment']}, seed {results.attrs['seed']}: {state}")
-        print(tables.text(counts.reset_index()), *summary.attrs["notes"], sep="\n")
-    return 0
+def status(store: str, json: bool, watch: bool) -> int:
+    from ratesweep.sweeps.store import folder, state
+
+    place, shown = folder.folder_at(store), None
+    while True:
+        now = state.state(place)
+        if now != shown:
+            text = json_module.dumps(now, indent=None if watch else 2) if json else state.text(now)
+            print(text, flush=True)
+        if not (watch and now["running"]):
+            return 0
+        shown = now
+        time.sleep(_WATCH_EVERY)
 
 
-def query(store: str, where: list[str], metric: str | None, trials: bool, format: str) -> int:
+def query(
+    store: str,
+    where: list[str],
+    metric: str | None,
+    trials: bool,
+    baseline: str | None,
+    format: str,
+) -> int:
+    import pandas as pd
+
+    from ratesweep.analysis.summary import trial_tables
+
+    if trials and baseline:
+        raise InputError("--baseline compares means, so it cannot go with --trials.")
     results = _selected(store, where)
-    summary = analysis.summarize(results, metric)  # first, so that damage stops us before any row
+    # First, so that damage stops us before any row.
+    summary = analysis.summarize(results, metric, baseline=baseline)
     if summary.empty:
         raise InputError(f"No trials were requested at {' '.join(where)}.")
     pieces = trial_tables(results, metric) if trials else iter([summary])
-    keys = [*overview.key_columns(results), "metric"]
+    keys = [*layout.key_columns(results), "metric"]
     if format in ("csv", "json"):
         sys.stdout.writelines((tables.csv if format == "csv" else tables.json_list)(pieces))
     else:
@@ -61,18 +77,54 @@ def query(store: str, where: list[str], metric: str | None, trials: bool, format
     return 0
 
 
-def fit(store: str, where: list[str], metric: str | None, level: float | None, json: bool) -> int:
+def fit(store: str, where: list[str], json: bool, parameters: str, **options: Any) -> int:
+    from ratesweep.analysis import overview
+
     results = _selected(store, where)
+    options["parameters"] = [name.strip() for name in parameters.split(",") if name.strip()]
     if json:
-        exponents = analysis.fit(results, level, metric)
+        exponents = analysis.fit(results, **options)
         sys.stdout.writelines(tables.json_list([exponents]))
         _notes(exponents)
     else:
-        print(overview.of_fit(results, level, metric))
+        print(overview.of_fit(results, **options))
     return 0
 
 
-def _selected(store: str, where: list[str]) -> xr.Dataset:
+def replay(store: str, where: list[str], sweep: str | None, pdb: bool) -> int:
+    with redirect_stdout(sys.stderr):
+        found = sweeps.replay(store, _pairs(where), sweep)
+    for one in found:
+        stored = one.stored if isinstance(one.stored, str) else _metrics(one.stored)
+        if not isinstance(one.outcome, BaseException):
+            remark = "as stored" if one.outcome == one.stored else f"stored: {stored}"
+            print(f"{one.estimator}: {_metrics(one.outcome)} ({remark})")
+            continue
+        traceback.print_exception(one.outcome)
+        print(f"{one.estimator}: {type(one.outcome).__name__}: {one.outcome} (stored: {stored})")
+        if pdb:
+            import pdb as debugger
+
+            debugger.post_mortem(one.outcome.__traceback__)
+    return int(any(isinstance(one.outcome, BaseException) for one in found))
+
+
+def merge(stores: list[str], output: str) -> int:
+    merged = sweeps.merge(stores, output)
+    print(
+        f"{output}: {merged.added:,} results added, {merged.overlapping:,} already there, of "
+        f"which {merged.disagreeing:,} disagree.",
+        *merged.notes,
+        sep="\n",
+    )
+    return 1 if merged.disagreeing else 0
+
+
+def _metrics(values: dict[str, float]) -> str:
+    return ", ".join(f"{name}={value!r}" for name, value in values.items())
+
+
+def _pairs(where: list[str]) -> dict[str, str]:
     wanted: dict[str, str] = {}
     for text in where:
         name, equals, value = text.partition("=")
@@ -80,9 +132,13 @@ def _selected(store: str, where: list[str]) -> xr.Dataset:
         if not equals or name in wanted:
             raise InputError(f"Cannot select by {text!r}. Name each axis once, as in n=100,1000.")
         wanted[name] = value
-    return analysis.select(reader.open_results(store), wanted)
+    return wanted
 
 
-def _notes(table: pd.DataFrame) -> None:
+def _selected(store: str, where: list[str]) -> "xr.Dataset":
+    return analysis.select(sweeps.open(store), _pairs(where))
+
+
+def _notes(table: "pd.DataFrame") -> None:
     for note in table.attrs["notes"]:
         print(note, file=sys.stderr)

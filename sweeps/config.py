@@ -32,8 +32,8 @@ class Config:
     settings: dict[str, Any]
     name: str | None
     """The preset's name or the file's stem."""
-    folder: Path | None
-    """The file's folder."""
+    folders: list[Path]
+    """Where the user's modules are looked for: beside the file, and in the working directory."""
     store_folder: Path
     """What a relative `store` is resolved against."""
 
@@ -45,17 +45,22 @@ def presets() -> list[str]:
 
 def read(source: str | os.PathLike[str] | Mapping[str, Any], overrides: Sequence[str]) -> Config:
     objects = _Objects()
-    name = folder = None
+    name = folder = own = None
     try:
         if isinstance(source, Mapping):
-            composed = _compose(_OWN, OmegaConf.create(objects.hidden(source)))
+            composed = _compose(_OWN, own := OmegaConf.create(objects.hidden(source)))
         elif isinstance(source, str) and source in presets():
             name, composed = source, _compose(source)
         else:
             path = Path(source).expanduser().absolute()
             name, folder = path.stem, path.parent
-            composed = _compose(_OWN, _load(path, os.fspath(source)))
+            composed = _compose(_OWN, own := _load(path, os.fspath(source)))
         OmegaConf.set_struct(composed, False)
+        if own is None:
+            _settle_budget(composed, ["target"] * ("target" in composed), "The preset")
+        else:
+            _settle_budget(composed, _budget_keys(own), "The sweep")
+        _settle_budget(composed, _overridden_budget_keys(overrides), "The command")
         overridden = [_override(composed, text, objects) for text in overrides]
         settings = objects.restored(
             OmegaConf.to_container(composed, resolve=True, throw_on_missing=True)
@@ -63,7 +68,45 @@ def read(source: str | os.PathLike[str] | Mapping[str, Any], overrides: Sequence
     except (HydraException, OmegaConfBaseException) as error:
         raise InputError(f"The sweep's config is not valid: {_first_line(error)}") from error
     store_folder = folder if folder and "store" not in overridden else Path.cwd()
-    return Config(settings, name, folder, store_folder)
+    return Config(settings, name, [folder or Path.cwd(), Path.cwd()], store_folder)
+
+
+def _settle_budget(config: DictConfig, keys: list[str], source: str) -> None:
+    """A source that gives a target drops the n and trials that it inherits, and the reverse."""
+    if "target" in keys and len(set(keys)) > 1:
+        raise InputError(
+            f"{source} gives both target and {next(key for key in keys if key != 'target')}. A "
+            "target searches for n and chooses its own trials, so give one or the other."
+        )
+    if "target" in keys:
+        config.pop("trials", None)
+        for grid in _grids(config):
+            grid.pop("n", None)
+    elif "grid.n" in keys and config.get("target") is not None:
+        config.target = None
+        if "trials" not in config:
+            config.trials = _compose("null").trials
+
+
+def _budget_keys(config: DictConfig) -> list[str]:
+    plain: Any = OmegaConf.to_container(config)
+    keys = [key for key in ("target", "trials") if plain.get(key) is not None]
+    return keys + ["grid.n" for grid in _grids(config) if "n" in grid.keys()]  # noqa: SIM118
+
+
+def _overridden_budget_keys(overrides: Sequence[str]) -> list[str]:
+    patterns = {
+        "target": r"\+*target(\.|=(?!null$))",
+        "trials": r"\+*trials=",
+        "grid.n": r"\+*grid(\.\d+)?(\.n=|=.*\bn\s*:)",
+    }
+    return [key for key, rule in patterns.items() if any(re.match(rule, one) for one in overrides)]
+
+
+def _grids(config: DictConfig) -> list[DictConfig]:
+    grid = config.get("grid")
+    listed = grid if isinstance(grid, ListConfig) else [grid]
+    return [one for one in listed if isinstance(one, DictConfig)]
 
 
 def parse_values(name: str, text: str) -> Any:
@@ -149,7 +192,7 @@ def _override(config: DictConfig, text: str, objects: "_Objects") -> str:
             # OmegaConf takes 0.1 ms for each item of a list.
             value = objects.token(value) if override.is_range_sweep() else value
             try:
-                OmegaConf.update(config, one, value, merge=False)
+                OmegaConf.update(config, one, value, merge=key == "target")
             except (TypeError, ValueError) as error:
                 raise InputError(f"Cannot apply {text}: {_first_line(error)}") from error
     return key

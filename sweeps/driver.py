@@ -2,22 +2,22 @@
 
 import math
 import os
-import signal
-import threading
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ratesweep.analysis.cells import spell
-from ratesweep.sweeps import plan
+from ratesweep.analysis.layout import spell
+from ratesweep.sweeps import plan, provenance, rounds, search
 from ratesweep.sweeps.progress import Progress, say
 from ratesweep.sweeps.schedule import ATTEMPTS, Schedule
+from ratesweep.sweeps.signals import deferred_signals
 from ratesweep.sweeps.spec import Sweep
+from ratesweep.sweeps.store.folder import folder_at
 from ratesweep.sweeps.store.writer import Writer, writing
-from ratesweep.tasks.errors import InputError
+from ratesweep.tasks.errors import InputError, unknown
 from ratesweep.tasks.trials import Failure, Outcomes, Span
 
 if TYPE_CHECKING:
@@ -25,104 +25,158 @@ if TYPE_CHECKING:
 
 _TICK = 0.25  # seconds between looks at the clock
 _GRACE = 1.5  # seconds for running blocks to come in after a signal
+_SEARCH_RUN = 256  # trials in a chunk, for a search's store
 
 
-class Interrupted(KeyboardInterrupt):
-    """A signal ended the run. What had finished is stored."""
-
-    def __init__(self, number: int) -> None:
-        super().__init__(signal.Signals(number).name)
-        self.number = number
-
-
-def execute(sweep: Sweep, *, redo: Sequence[str] = (), keep: bool = False) -> int:
+def execute(
+    sweep: Sweep, *, redo: Sequence[str] = (), keep: bool = False, retry_failed: bool = False
+) -> int:
     """Compute what is missing. Returns how many of the results asked for have failed."""
-    _check_memory(sweep)
-    with writing(sweep, redo=redo, keep=keep) as writer:
-        if lost := writer.repair():
+    for label in redo:
+        if label not in sweep.labels:
+            raise unknown("estimator to redo:", label, sweep.labels)
+    memory = float(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    axes: dict[str, Sequence[Any]] = {"estimator": sweep.labels, **sweep.grid.axes}
+    if isinstance(work := sweep.work, plan.Request):
+        _check_memory(work, memory)
+        trials = int(work.trials.max())
+    else:
+        axes["n"], trials = search.LADDER[:64], _SEARCH_RUN
+    flags = {"redo": list(redo), "keep": keep, "retry_failed": retry_failed}
+    with ExitStack() as stack:
+        folder = folder_at(sweep.store)
+        writer = stack.enter_context(writing(folder, sweep.identity, axes, trials, redo, keep))
+        if lost := list(dict.fromkeys(writer.cube.damage)):
             say(f"Damage in {', '.join(lost[:5])}{' …' * (len(lost) > 5)}: those trials run again.")
-        todo = plan.subtract(writer.stored())
-        say(f"{sweep.store}: {todo.done + todo.failed:,} results stored, {todo.missing:,} to run")
-        if not todo.spans:
-            return todo.failed
-        from ratesweep.sweeps.cluster import connect  # only now: importing Ray takes half a second
+        run = _Run(sweep, writer, stack, flags)
+        if isinstance(work, plan.Request):
+            writer.request(work)
+            return run.fulfil(work)
+        say(f"{sweep.store}: searching for the n at which {work.metric} falls to {work.level:g}")
+        with sweep.opened() as study:
+            rounds.pursue(sweep, work, study, memory, writer, run.fulfil, retry_failed)
+        return writer.failed(sweep.labels)
 
-        schedule = Schedule(todo.spans, sweep.cluster.block_seconds, sweep.cluster.block_trials)
-        with _signals() as received, connect(sweep) as cluster, Progress(todo.missing) as progress:
+
+class _Run:
+    """Starts Ray, and enters the store's provenance, only once there is something to run."""
+
+    def __init__(
+        self, sweep: Sweep, writer: Writer, stack: ExitStack, flags: dict[str, Any]
+    ) -> None:
+        self._sweep, self._writer, self._stack, self._flags = sweep, writer, stack, flags
+        self._cluster: Cluster | None = None
+        self._received: list[int] = []
+        self._progress = Progress()
+        self._record: provenance.Run | None = None
+        if writer.redefined:
+            self._enter()
+
+    def fulfil(self, request: plan.Request, stage: str = "") -> int:
+        """Returns how many of the request's results have failed."""
+        sweep, writer, progress = self._sweep, self._writer, self._progress
+        todo = plan.subtract(writer.placement.stored(), self._flags["retry_failed"])
+        if not stage:
+            stored = todo.done + todo.failed
+            say(f"{sweep.store}: {stored:,} results stored, {todo.missing:,} to run")
+        if todo.spans:
+            progress.total, progress.stage = progress.total + todo.missing, stage
+            schedule = Schedule(todo.spans, sweep.cluster.block_seconds, sweep.cluster.block_trials)
+            cluster = self._cluster or self._connect()
             try:
-                _pump(sweep, schedule, cluster, writer, progress, received)
+                self._pump(request, schedule, cluster, may_give_up=not (stage or todo.done))
             finally:
                 writer.flush()
+        if self._received:
+            raise KeyboardInterrupt
         return todo.failed + progress.failed
 
+    def _enter(self) -> None:
+        if self._record is None:
+            sweep = self._sweep
+            self._record = provenance.of_sweep(
+                sweep.config, sweep.searched, estimators=sweep.labels, **self._flags
+            )
+            provenance.record(self._writer.cube, self._record)
+            self._stack.callback(self._leave, self._record)
 
-def _pump(
-    sweep: Sweep,
-    schedule: Schedule,
-    cluster: "Cluster",
-    writer: Writer,
-    progress: Progress,
-    received: list[int],
-) -> None:
-    stop_at, next_tick, seconds_left = math.inf, 0.0, math.inf
-    while (now := time.monotonic()) < stop_at:
-        if received:
-            stop_at = min(stop_at, now + _GRACE)
-        while not received and cluster.has_room and (block := schedule.take(seconds_left / 4)):
-            cluster.submit(block)
-        if not cluster.running:
-            return
-        writer.flush_if_due()
-        for block, result in cluster.collect(_TICK):
-            if isinstance(result, Outcomes):
-                schedule.finish(block, result.spans, result.span_seconds)
-            elif not received and (culprit := schedule.lose(block)):
-                result = _death(sweep, culprit, result)
-            else:
-                continue
-            writer.add(result)
-            progress.finished += len(result.metrics)
-            progress.failed += int(np.isnan(result.metrics[:, 0]).sum())
-        if now >= next_tick:
-            next_tick, seconds_left = now + _TICK, schedule.seconds_left() / cluster.workers
-            progress.show(seconds_left)
+    def _leave(self, record: provenance.Run) -> None:
+        with suppress(OSError):  # it would hide the error that ended the run
+            ending = {"ended": provenance.now(), "results": self._progress.finished}
+            provenance.record(self._writer.cube, record | ending)
+
+    def _connect(self) -> "Cluster":
+        from ratesweep.sweeps.cluster import connect  # only now: importing Ray takes half a second
+
+        self._enter()
+        self._received = self._stack.enter_context(deferred_signals())
+        self._cluster = self._stack.enter_context(connect(self._sweep))
+        self._stack.enter_context(self._progress)
+        return self._cluster
+
+    def _pump(
+        self, request: plan.Request, schedule: Schedule, cluster: "Cluster", may_give_up: bool
+    ) -> None:
+        writer, progress, received = self._writer, self._progress, self._received
+        stop_at, next_tick, seconds_left = math.inf, 0.0, math.inf
+        while (now := time.monotonic()) < stop_at:
+            if received:  # at once: a signal to the whole job ends Ray too, and Ray may end us
+                stop_at = min(stop_at, now + _GRACE)
+                writer.flush()
+            while not received and cluster.has_room and (block := schedule.take(seconds_left / 4)):
+                cluster.submit(block, request)
+            if not cluster.running:
+                return
+            writer.flush_if_due()
+            for block, result in cluster.collect(_TICK):
+                if isinstance(result, Outcomes):
+                    schedule.finish(block, result.spans, result.span_seconds)
+                elif not received and (culprit := schedule.lose(block)):
+                    result = self._death(request, culprit, result)
+                else:
+                    continue
+                writer.add(result)
+                progress.finished += len(result.metrics)
+                progress.failed += int(np.isnan(result.metrics[:, 0]).sum())
+            if may_give_up and _is_hopeless(progress, schedule):
+                writer.flush()
+                first = next(f for f in writer.failures() if f["estimator"] in request.labels)
+                say(
+                    f"Stopped early, as every trial so far has failed. The first error, in "
+                    f"{first['estimator']} at {spell(first['cell'])}:\n"
+                    f"{first['traceback'] or first['error']}"
+                )
+                return
+            if now >= next_tick:
+                next_tick, seconds_left = now + _TICK, schedule.seconds_left() / cluster.workers
+                progress.show(seconds_left)
+
+    def _death(self, request: plan.Request, span: Span, reason: str) -> Outcomes:
+        if self._sweep.timeout:
+            reason += f" It may have been ended for outlasting timeout={self._sweep.timeout:g}."
+        failure = Failure(
+            estimator=request.labels[span.estimators[0]],
+            error=f"{reason} This trial was tried {ATTEMPTS} times.",
+            traceback="",
+            cell=request.grid.cell(span.cell),
+            trial=span.trials[0],
+        )
+        metrics = np.full((1, len(self._sweep.identity.metrics)), np.nan)
+        return Outcomes([span], metrics, np.full(1, np.nan, np.float32), [failure], [math.nan])
 
 
-def _death(sweep: Sweep, span: Span, reason: str) -> Outcomes:
-    failure = Failure(
-        estimator=sweep.labels[span.estimators[0]],
-        error=f"{reason} This trial was tried {ATTEMPTS} times.",
-        traceback="",
-        cell=sweep.grid.cell(span.cell),
-        trial=span.trials[0],
-    )
-    metrics = np.full((1, len(sweep.identity.metrics)), np.nan)
-    return Outcomes([span], metrics, np.full(1, np.nan, np.float32), [failure], [math.nan])
+def _is_hopeless(progress: Progress, schedule: Schedule) -> bool:
+    """Whether nothing has worked, after enough tries in enough cells. The numbers are arbitrary."""
+    if not progress.failed == progress.finished < progress.total:
+        return False
+    enough = progress.failed >= 100 or (progress.failed >= 5 and progress.seconds > 15)
+    return enough and schedule.has_tried(1000)
 
 
-def _check_memory(sweep: Sweep) -> None:
-    machine = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    if (need := sweep.memory.max()) > machine:
-        cell = sweep.grid.cell(int(sweep.memory.argmax()))
+def _check_memory(request: plan.Request, available: float) -> None:
+    if (need := request.memory.max()) > available:
+        cell = request.grid.cell(int(request.memory.argmax()))
         raise InputError(
             f"One trial at {spell(cell)} needs about {need / 1e9:,.1f} GB of memory, and this "
-            f"machine has {machine / 1e9:,.1f} GB."
+            f"machine has {available / 1e9:,.1f} GB."
         )
-
-
-@contextmanager
-def _signals() -> Iterator[list[int]]:
-    """Put SIGINT and SIGTERM off to the end, so that neither lands inside Ray or a write."""
-    received: list[int] = []
-    on_main_thread = threading.current_thread() is threading.main_thread()
-    before = {
-        number: signal.signal(number, lambda number, _: received.append(number))
-        for number in ((signal.SIGINT, signal.SIGTERM) if on_main_thread else ())
-    }
-    try:
-        yield received
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
-        if received:  # also in place of an error: a signal to the whole group ends Ray as well
-            raise Interrupted(received[0])

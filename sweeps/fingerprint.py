@@ -139,6 +139,9 @@ def _steps(code: CodeType) -> Iterator[dis.Instruction]:
 def _members(cls: type) -> Iterator[Any]:
     yield cls.__bases__
     generated = _GENERATED if dataclasses.is_dataclass(cls) else set()
+    if generated and hasattr(cls, "sample") and hasattr(cls, "score"):
+        # The store holds an experiment's fields and defaults apart, so that one can be added.
+        generated = generated | {field.name for field in dataclasses.fields(cls) if field.init}
     for name, member in sorted(vars(cls).items()):
         if name not in _NO_EFFECT | generated and (callable(member) or name[:2] != "__"):
             yield from (name, member)

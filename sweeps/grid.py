@@ -3,7 +3,7 @@
 import dataclasses
 import math
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, get_args, get_origin
 
@@ -17,6 +17,8 @@ from ratesweep.tasks.protocol import Value
 
 LARGEST_CUBE = 20_000_000
 """Estimators times the product of the axes' lengths: the counts of that many are held in memory."""
+
+_MOST_RUNGS = 250  # values of n that searches can visit
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,13 @@ class Grid:
     def __len__(self) -> int:
         return len(self.cells)
 
+    def __iter__(self) -> Iterator[dict[str, Value]]:
+        columns = (
+            map(axis.__getitem__, own)
+            for axis, own in zip(self.axes.values(), self.cells.T.tolist(), strict=True)
+        )
+        return (dict(zip(self.axes, row, strict=True)) for row in zip(*columns, strict=True))
+
     def cell(self, number: int) -> dict[str, Value]:
         positions = self.cells[number].tolist()
         return {
@@ -54,15 +63,17 @@ def parameters(experiment: type) -> dict[str, Parameter]:
     return {"n": found["n"]} | found
 
 
-def expand(given: Any, declared: Mapping[str, Parameter], estimators: int) -> Grid:
+def expand(given: Any, declared: Mapping[str, Parameter], estimators: int, searched: bool) -> Grid:
     """The union of the grids in `given`. A cell that is named twice counts once."""
+    if searched:
+        declared = {**declared, "n": Parameter(int, 1)}
     grids = [_axes(grid, declared) for grid in values.items("grid", given)]
     size = sum(math.prod(map(len, grid.values())) for grid in grids)
     if size > MOST_CELLS:
         raise InputError(f"The grid has {size:,} cells, and the limit is {MOST_CELLS:,}.")
     axes = {name: list(dict.fromkeys(v for grid in grids for v in grid[name])) for name in declared}
     shape = [len(axis) for axis in axes.values()]
-    check_cube([estimators, *shape])
+    check_cube([estimators, _MOST_RUNGS if searched else shape[0], *shape[1:]])
     position = {name: {value: at for at, value in enumerate(axis)} for name, axis in axes.items()}
     flat = [
         np.ravel_multi_index(

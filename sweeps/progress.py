@@ -17,9 +17,10 @@ def say(message: str) -> None:
 
 
 class Progress:
-    def __init__(self, total: int) -> None:
-        self._total = total
-        self.finished = self.failed = 0
+    def __init__(self) -> None:
+        self.total = self.finished = self.failed = 0
+        self.stage = ""
+        """What a search is at. It has no total, and no time left, beyond its round."""
         self._began = self._last_line = time.monotonic()
         self._bar = progress.Progress(
             progress.BarColumn(),
@@ -28,9 +29,10 @@ class Progress:
             transient=True,
             disable=not sys.stderr.isatty(),
         )
-        self._task = self._bar.add_task("starting", total=total)
+        self._task = self._bar.add_task("starting", total=None)
 
     def __enter__(self) -> Self:
+        self._began = self._last_line = time.monotonic()
         if not self._bar.disable:
             self._bar.start()
         return self
@@ -38,21 +40,25 @@ class Progress:
     def __exit__(self, *_: object) -> None:
         if not self._bar.disable:
             self._bar.stop()
-        say(f"{self._counts()} in {_clock(time.monotonic() - self._began)}")
+        say(f"{self._counts()} in {_clock(self.seconds)}")
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self._began
 
     def show(self, seconds_left: float) -> None:
         left = (
             f"about {_clock(seconds_left)} left" if math.isfinite(seconds_left) else "timing trials"
         )
-        text = f"{self._counts()}, {left}"
-        self._bar.update(self._task, completed=self.finished, description=text)
+        text = f"{self._counts()}, {self.stage or left}"
+        self._bar.update(self._task, completed=self.finished, total=self.total, description=text)
         if self._bar.disable and time.monotonic() - self._last_line >= _LINE_EVERY:
             self._last_line = time.monotonic()
             say(text)
 
     def _counts(self) -> str:
         failed = f" ({self.failed:,} failed)" if self.failed else ""
-        return f"{self.finished:,} of {self._total:,} results{failed}"
+        return f"{self.finished:,} of {self.total:,} results{failed}"
 
 
 def _clock(seconds: float) -> str:

@@ -37,6 +37,7 @@ class Schedule:
         for cell, own in self._waiting.items():
             self._left[cell] = sum(map(size, own))
         self._cost = np.full(len(self._left), np.nan)  # seconds a result
+        self._died = np.zeros(len(self._left), bool)
         self._guess = math.nan  # the same, in the cells that were timed last
         self._untried = deque(self._waiting)
         self._queue: list[tuple[float, int]] = []  # a heap of (rank, cell)
@@ -46,6 +47,11 @@ class Schedule:
     def seconds_left(self) -> float:
         """The CPU time still needed. NaN until something has been timed."""
         return float(self._left @ np.where(np.isnan(self._cost), self._guess, self._cost))
+
+    def has_tried(self, cells: int) -> bool:
+        """Whether that many cells, or all, have had a trial."""
+        tried = int(np.count_nonzero(~np.isnan(self._cost) | self._died))
+        return tried >= min(cells, len(self._waiting))
 
     def take(self, fair_share: float) -> Block | None:
         """The next block. `fair_share` shortens the last ones, so that workers end together."""
@@ -90,6 +96,7 @@ class Schedule:
             self._suspects.append(Block(block.spans, block.losses + 1))
         else:
             self._left[block.spans[0].cell] -= 1
+            self._died[block.spans[0].cell] = True
             return block.spans[0]
         return None
 

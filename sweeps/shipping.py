@@ -28,9 +28,11 @@ def pickled(value: Any, parts: Mapping[str, Any]) -> bytes:
     for module in modules:
         cloudpickle.register_pickle_by_value(module)
     try:
+        return _dumps("The sweep", value)
+    except InputError:
         for name, part in parts.items():
             _dumps(name, part)
-        return _dumps("The sweep", value)
+        raise
     finally:
         for module in modules:
             cloudpickle.unregister_pickle_by_value(module)

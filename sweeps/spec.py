@@ -1,11 +1,12 @@
 """Check a whole sweep and freeze it, before any store is made or any process started."""
 
-import dataclasses
 import inspect
 import math
 import os
+import pickle
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,29 +14,23 @@ from typing import Any
 import numpy as np
 
 from ratesweep.analysis import layout
-from ratesweep.analysis.cells import spell
-from ratesweep.sweeps import config, estimators, grid, values
+from ratesweep.analysis.targets import Target
+from ratesweep.sweeps import config, estimators, grid, options, provenance, survey, values
 from ratesweep.sweeps.fingerprint import fingerprint
+from ratesweep.sweeps.plan import Request
+from ratesweep.sweeps.rungs import Rungs
+from ratesweep.sweeps.shards import Shard
 from ratesweep.sweeps.shipping import pickled
-from ratesweep.sweeps.store.files import local_path
+from ratesweep.sweeps.store.folder import address
 from ratesweep.sweeps.store.identity import Definition, Identity
-from ratesweep.sweeps.usercode import Importer, describe
+from ratesweep.sweeps.usercode import Importer
 from ratesweep.tasks import BUILT_IN
 from ratesweep.tasks.errors import InputError, unknown
-from ratesweep.tasks.protocol import Floats, extra
 from ratesweep.tasks.streams import canonical
 from ratesweep.tasks.trials import Labelled, Study
 
-MOST_TRIALS = 100_000_000  # in one cell
-
-_SETTINGS = ("experiment", "estimators", "grid", "trials", "seed", "store", "cluster")
-
-
-@dataclass(frozen=True)
-class ClusterOptions:
-    workers: int | None
-    block_seconds: float
-    block_trials: int | None
+_REQUIRED = ("experiment", "estimators", "seed", "cluster")
+_SETTINGS = (*_REQUIRED, "grid", "trials", "target", "store", "shard", "timeout")
 
 
 @dataclass(frozen=True)
@@ -44,35 +39,53 @@ class Sweep:
 
     identity: Identity
     grid: grid.Grid
-    trials: int
-    store: Path
-    cluster: ClusterOptions
+    """Under a target its cells are the settings, and their n means nothing."""
+    work: Request | Target
+    store: str
+    """An absolute path or a URL."""
+    timeout: float | None
+    cluster: options.ClusterOptions
     study: bytes
     """A pickled `Study`."""
     folders: list[Path]
     """Where the user's modules are."""
-    memory: Floats
-    """Bytes for one trial in each cell, or 0 if the experiment does not say."""
-    theory: dict[str, Floats]
-    """By the store's variable: (estimator, cell)."""
+    searched: list[Path]
+    """Where they were looked for."""
+    config: dict[str, Any]
+    """Resolved, as JSON."""
 
     @property
     def labels(self) -> list[str]:
         return list(self.identity.estimators)
 
+    @contextmanager
+    def opened(self) -> Iterator[Study]:
+        """The study as it was launched, with the modules that it imports late within reach."""
+        with Importer(self.folders) as importer:
+            for folder in self.folders:
+                importer.use(folder)
+            yield pickle.loads(self.study)
+
 
 def load(source: str | os.PathLike[str] | Mapping[str, Any], overrides: Sequence[str]) -> Sweep:
-    given = config.read(source, overrides)
-    settings = given.settings
+    return freeze(config.read(source, overrides))
+
+
+def freeze(given: config.Config, only: str | None = None) -> Sweep:
+    """`only` keeps the estimator with that label, if there is one."""
+    settings = {key: value for key, value in given.settings.items() if value is not None}
     _check_keys(settings)
-    folders = list(dict.fromkeys([given.folder or Path.cwd(), Path.cwd()]))
+    folders = list(dict.fromkeys(given.folders))
+    shard = Shard.parse(settings["shard"]) if "shard" in settings else None
     with Importer(folders) as importer:
         experiment = _experiment(settings["experiment"], importer)
         declared = grid.parameters(experiment)
         metrics = _metrics(experiment, list(declared))
         named = {} if "estimators" in declared else getattr(experiment, "estimators", {})
         chosen = estimators.resolve(settings["estimators"], named, importer)
-        cells = grid.expand(settings["grid"], declared, len(chosen))
+        chosen = [one for one in chosen if one.label == only] or chosen
+        target = options.target(settings["target"], metrics) if "target" in settings else None
+        cells = grid.expand(settings.get("grid", {}), declared, len(chosen), target is not None)
         seed = values.whole("seed", settings["seed"], 0)
         defaults = {name: p.default for name, p in declared.items() if p.default is not None}
         # Before any of the user's code runs, and perhaps fills a cache that it reaches.
@@ -83,21 +96,28 @@ def load(source: str | os.PathLike[str] | Mapping[str, Any], overrides: Sequence
             metrics=metrics,
             code=fingerprint(experiment),
             estimators={estimator.label: _definition(estimator) for estimator in chosen},
+            defaults=defaults,
+            shard=shard and str(shard),
         )
+        study = Study(experiment, defaults, tuple(chosen), seed)
         parts = {experiment.__name__: experiment} | {one.label: one for one in chosen}
-        study = pickled(Study(experiment, defaults, tuple(chosen), seed), parts)
-        memory, theory = _visit_cells(experiment, cells, chosen)
+        shipped = pickled(study, parts)
+        work = (
+            _checked(study, cells, target) if target else _request(study, cells, settings["trials"])
+        )
     store = settings.get("store", f"results/{given.name or experiment.__name__}.zarr")
+    store = address(store, given.store_folder)
     return Sweep(
         identity=identity,
         grid=cells,
-        trials=values.whole("trials", settings["trials"], 1, MOST_TRIALS),
-        store=local_path(store, given.store_folder),
-        cluster=_cluster(settings["cluster"]),
-        study=study,
+        work=work,
+        store=shard.store(store) if shard else store,
+        timeout=values.positive("timeout", settings["timeout"]) if "timeout" in settings else None,
+        cluster=options.cluster(settings["cluster"]),
+        study=shipped,
         folders=importer.used,
-        memory=memory,
-        theory=theory,
+        searched=folders,
+        config=provenance.plain(settings | {"store": store}),
     )
 
 
@@ -105,9 +125,29 @@ def _check_keys(settings: Mapping[Any, Any]) -> None:
     for key in settings:
         if key not in _SETTINGS and not str(key).startswith("_"):  # "_" holds YAML anchors
             raise InputError(f"{unknown('setting', key, _SETTINGS)} A parameter goes under grid.")
-    for key in _SETTINGS:
-        if key not in settings and key != "store":
+    for key in _REQUIRED if "target" in settings else (*_REQUIRED, "grid", "trials"):
+        if key not in settings:
             raise InputError(f"The sweep has no `{key}`.")
+    if {"target", "trials"} <= settings.keys():
+        raise InputError(
+            "A sweep with a target chooses its own trials. Set target.precision, or give grid.n."
+        )
+    if {"target", "shard"} <= settings.keys():
+        raise InputError("A search needs all of a cell's trials, so a target cannot have a shard.")
+
+
+def _request(study: Study, cells: grid.Grid, trials: Any) -> Request:
+    labels = [estimator.label for estimator in study.estimators]
+    count = values.whole("trials", trials, 1, options.MOST_TRIALS)
+    surveys = (survey.survey(study, cell, range(len(labels))) for cell in cells)
+    return survey.request(labels, cells, np.full((len(labels), len(cells)), count), surveys)
+
+
+def _checked(study: Study, settings: grid.Grid, target: Target) -> Target:
+    for setting in settings:
+        for estimator in range(len(study.estimators)):
+            Rungs(study, estimator, setting, target, math.inf).check()
+    return target
 
 
 def _experiment(given: Any, importer: Importer) -> Any:
@@ -138,8 +178,8 @@ def _metrics(experiment: Any, parameters: list[str]) -> list[str]:
         )
     names = [*parameters, *metrics]
     for name in names:
-        if name in layout.RESERVED or names.count(name) > 1:
-            other = "a name that the store uses" if name in layout.RESERVED else "used twice"
+        if layout.is_reserved(name) or names.count(name) > 1:
+            other = "a name that the store uses" if layout.is_reserved(name) else "used twice"
             raise InputError(
                 f"{experiment.__name__}: {name!r} is {other}. Rename that parameter or metric."
             )
@@ -161,51 +201,3 @@ def _definition(estimator: Labelled) -> Definition:
         if name not in declared or shown(value) != shown(declared[name].default)
     }
     return Definition(code=fingerprint(estimator.function), options=options)
-
-
-def _visit_cells(
-    experiment: Any, cells: grid.Grid, chosen: list[Labelled]
-) -> tuple[Floats, dict[str, Floats]]:
-    """Build every cell, which lets the experiment refuse it, and ask for its memory and theory."""
-    memory = np.zeros(len(cells))
-    theory: dict[str, Floats] = {}
-    for number in range(len(cells)):
-        cell = cells.cell(number)
-        try:
-            instance = experiment(**cell)
-            if estimate := extra(instance, "memory_bytes"):
-                memory[number] = estimate()
-            check, predict = extra(instance, "check_estimator"), extra(instance, "theory")
-            for index, estimator in enumerate(chosen if check or predict else ()):
-                if check:
-                    check(estimator.function, estimator.options)
-                for term, value in ((predict and predict(estimator.function)) or {}).items():
-                    if term not in layout.THEORY:
-                        raise unknown("term of a theory:", term, layout.THEORY)
-                    if (name := layout.THEORY[term]) not in theory:
-                        theory[name] = np.full((len(chosen), len(cells)), math.nan)
-                    theory[name][index, number] = value
-        except InputError as error:
-            is_parameter = str(error).partition("=")[0] in cell
-            raise InputError(f"grid.{error}" if is_parameter else str(error)) from error
-        except Exception as error:
-            raise InputError(
-                f"{experiment.__name__} refuses the cell {spell(cell)}: {describe(error)}"
-            ) from error
-    return memory, theory
-
-
-def _cluster(given: Any) -> ClusterOptions:
-    names = [field.name for field in dataclasses.fields(ClusterOptions)]
-    if not isinstance(given, Mapping):
-        raise InputError(f"cluster holds settings, as in cluster.workers=4, not {given!r}.")
-    for key in given:
-        if key not in names:
-            raise unknown("cluster setting", key, names)
-
-    def count(name: str, most: int) -> int | None:
-        value = given.get(name)
-        return None if value is None else values.whole(f"cluster.{name}", value, 1, most)
-
-    seconds = values.positive("cluster.block_seconds", given.get("block_seconds"))
-    return ClusterOptions(count("workers", 4096), seconds, count("block_trials", MOST_TRIALS))

@@ -70,6 +70,14 @@ class Importer:
             found = getattr(found, part)
         return found
 
+    def use(self, folder: Path) -> None:
+        if folder not in self.used:
+            self.used.append(folder)
+            self._displaced |= self._evict(folder)
+            sys.path.insert(0, str(folder))
+            sys.dont_write_bytecode = True  # it could outlive an edit made in the same second
+            importlib.invalidate_caches()
+
     def _prepare(self, top: str) -> str:
         """Put the folder that holds `top` on the path, and give the name to import it under."""
         for folder in self._folders:
@@ -78,12 +86,7 @@ class Importer:
             script = getattr(sys.modules["__main__"], "__file__", None)
             if script and Path(script).resolve() == (folder / f"{top}.py").resolve():
                 return "__main__"  # importing the running script would run it again
-            if folder not in self.used:
-                self.used.append(folder)
-                self._displaced |= self._evict(folder)
-                sys.path.insert(0, str(folder))
-                sys.dont_write_bytecode = True  # it could outlive an edit made in the same second
-                importlib.invalidate_caches()
+            self.use(folder)
             if top in sys.modules and not _is_users_package(top):
                 raise InputError(
                     f"{folder / top}.py has the name of a library module that is in use. Rename it."

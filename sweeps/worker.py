@@ -1,7 +1,9 @@
 """What runs inside a Ray worker."""
 
+import faulthandler
 import os
 import pickle
+import signal
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import redirect_stdout
@@ -11,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from ratesweep.tasks.protocol import Value
-from ratesweep.tasks.trials import Outcomes, Span, Study, run_block
+from ratesweep.tasks.trials import Guard, Outcomes, Span, Study, Timeout, run_block
 
 
 @dataclass(frozen=True)
@@ -22,13 +24,38 @@ class Launch:
     home: str
     directory: str
     path: tuple[str, ...]
+    timeout: float | None
 
 
 def work(
     launch: Launch, spans: Sequence[Span], cells: Mapping[int, dict[str, Value]], seconds: float
 ) -> Outcomes:
     with redirect_stdout(sys.stderr):  # standard output is for results
-        return run_block(_study(launch), spans, cells, seconds)
+        return run_block(_study(launch), spans, cells, seconds, _within(launch.timeout))
+
+
+def _within(seconds: float | None) -> Guard | None:
+    """An alarm interrupts Python. Compiled code does not notice one, so its process is ended."""
+    if seconds is None:
+        return None
+
+    def ring(*_: object) -> None:
+        raise Timeout(f"outlasted timeout={seconds:g}")
+
+    def guard(function: Callable[..., Any]) -> Callable[..., Any]:
+        def guarded(*arguments: Any) -> Any:
+            faulthandler.dump_traceback_later(1.5 * seconds + 2, exit=True, file=2)
+            signal.setitimer(signal.ITIMER_REAL, seconds)
+            try:
+                return function(*arguments)
+            finally:
+                faulthandler.cancel_dump_traceback_later()
+                signal.setitimer(signal.ITIMER_REAL, 0)
+
+        return guarded
+
+    signal.signal(signal.SIGALRM, ring)
+    return guard
 
 
 @lru_cache(maxsize=1)

@@ -53,6 +53,14 @@ class Rate(TypedDict, total=False):
     """True if the rate is attained; otherwise it is an upper bound."""
     regime: int
     """Which branch of the theory holds. Nothing is fitted across two branches."""
+    hellinger: float
+    """If the metric is the error of a test between two laws: H² = 1 − ∫√(pq), for one sample."""
+
+
+def fewest_samples(hellinger: Any, level: float) -> Any:
+    """Le Cam: no test errs as rarely as `level` with fewer, as the error is ≥ (1 − H²)^(2n)/4."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return max(-np.log(4 * level), 0.0) / (-2 * np.log1p(-hellinger))
 
 
 def extra(experiment: object, name: str) -> Callable[..., Any] | None:

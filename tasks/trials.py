@@ -5,7 +5,7 @@ import traceback
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from time import perf_counter
-from typing import Any, Literal, NamedTuple, TypedDict
+from typing import Any, Literal, NamedTuple, TypeAlias, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,16 @@ from numpy.typing import NDArray
 from ratesweep.tasks.isolation import is_immutable, isolated
 from ratesweep.tasks.protocol import Estimator, Experiment, Floats, Value
 from ratesweep.tasks.streams import adopted, cell_key, estimator_key, stream
+
+Guard: TypeAlias = Callable[[Callable[..., Any]], Callable[..., Any]]
+"""Wraps the draw, and each estimator's call."""
+
+
+class Timeout(BaseException):
+    """Not an `Exception`, which the user's code might catch and carry on."""
+
+
+_FAILURES = (Exception, SystemExit, Timeout)
 
 
 @dataclass(frozen=True)
@@ -56,7 +66,7 @@ class Study:
 
 
 class Span(NamedTuple):
-    """Consecutive trials in one cell. `cell` and `estimators` are positions in the sweep."""
+    """Evenly spaced trials in one cell. `cell` and `estimators` are positions in the sweep."""
 
     cell: int
     estimators: tuple[int, ...]
@@ -84,7 +94,11 @@ class Outcomes:
 
 
 def run_block(
-    study: Study, spans: Sequence[Span], cells: Mapping[int, dict[str, Value]], seconds: float
+    study: Study,
+    spans: Sequence[Span],
+    cells: Mapping[int, dict[str, Value]],
+    seconds: float,
+    guard: Guard | None = None,
 ) -> Outcomes:
     """Run `spans` in order, and stop after the trial that uses up `seconds`."""
     deadline = perf_counter() + seconds
@@ -92,7 +106,7 @@ def run_block(
     finished, span_seconds = [], []
     for span in spans:
         began = perf_counter()
-        count = _run_span(study, span, cells[span.cell], deadline, log)
+        count = _run_span(study, span, cells[span.cell], deadline, log, guard)
         finished.append(span._replace(trials=span.trials[:count]))
         ended = perf_counter()
         span_seconds.append(ended - began)
@@ -105,6 +119,13 @@ def run_block(
         list(log.failures.values()),
         span_seconds,
     )
+
+
+def run_trial(study: Study, estimator: int, cell: dict[str, Value], trial: int) -> dict[str, float]:
+    """One result of `run_block`, with its exception left to the caller."""
+    log = _RaisingLog(tuple(study.experiment.metrics))
+    _run_span(study, Span(0, (estimator,), range(trial, trial + 1)), cell, math.inf, log, None)
+    return dict(zip(log.metrics, log.values, strict=True))
 
 
 class _Log:
@@ -141,15 +162,30 @@ class _Log:
             )
 
 
-def _run_span(study: Study, span: Span, cell: dict[str, Value], deadline: float, log: _Log) -> int:
+class _RaisingLog(_Log):
+    def failed(self, error: BaseException, label: str, cell: dict[str, Value], trial: int) -> None:
+        raise error
+
+
+def _run_span(
+    study: Study,
+    span: Span,
+    cell: dict[str, Value],
+    deadline: float,
+    log: _Log,
+    guard: Guard | None,
+) -> int:
     experiment = study.experiment(**cell)
     key = cell_key(study.seed, study.experiment.__name__, cell, study.defaults)
     chosen = [study.estimators[index] for index in span.estimators]
     calls = [(estimator.label, estimator.bind(experiment, key)) for estimator in chosen]
+    sample: Callable[..., Any] = experiment.sample
+    if guard:
+        sample, calls = guard(sample), [(label, guard(call)) for label, call in calls]
     for count, trial in enumerate(span.trials, start=1):
         try:
-            data, truth = _pair(experiment.sample(adopted(stream(key, trial))))
-        except (Exception, SystemExit) as error:
+            data, truth = _pair(sample(adopted(stream(key, trial))))
+        except _FAILURES as error:
             for label, _ in calls:
                 log.failed(error, label, cell, trial)
         else:
@@ -160,7 +196,7 @@ def _run_span(study: Study, span: Span, cell: dict[str, Value], deadline: float,
                     estimate = call(own, trial)
                     seconds = perf_counter() - began
                     log.done(experiment.score(estimate, isolated(truth)), seconds)
-                except (Exception, SystemExit) as error:
+                except _FAILURES as error:
                     log.failed(error, label, cell, trial)
             data = truth = own = estimate = None  # or two draws would be in memory at once
         if perf_counter() > deadline:

@@ -2,10 +2,13 @@
 
 import json
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypedDict
 
 from ratesweep.tasks.errors import InputError
+from ratesweep.tasks.protocol import Value
+
+_ANOTHER = "Choose another store, as in store=other.zarr."
 
 
 class Definition(TypedDict):
@@ -22,21 +25,29 @@ class Identity:
     metrics: list[str]
     code: str
     estimators: dict[str, Definition]
+    defaults: dict[str, Value] = field(default_factory=dict)
+    """The random streams depend on these."""
+    shard: str | None = None
 
     @classmethod
     def from_attributes(cls, attributes: Mapping[str, Any]) -> Self:
         plain = {name: attributes[name] for name in ("experiment", "seed", "metrics")}
         return cls(**plain, **json.loads(attributes["definitions"]))
 
+    @property
+    def kinds(self) -> dict[str, str]:
+        """The type of each dimension but `trial`."""
+        return {"estimator": "str", **self.parameters}
+
     def attributes(self) -> dict[str, Any]:
         """What is nested is JSON text, so that `Dataset.to_netcdf` takes it."""
-        nested = {"parameters": self.parameters, "code": self.code, "estimators": self.estimators}
+        nested = ("parameters", "code", "estimators", "defaults", "shard")
         return {
             "experiment": self.experiment,
             "seed": self.seed,
             "parameters": list(self.parameters),
             "metrics": self.metrics,
-            "definitions": json.dumps(nested),
+            "definitions": json.dumps({name: getattr(self, name) for name in nested}),
         }
 
 
@@ -51,20 +62,24 @@ def reconcile(
 
     Code that has produced nothing but failures may change freely: that is how a bug gets fixed.
     """
-    for name in ("experiment", "seed", "parameters", "metrics"):
-        old, new = getattr(stored, name), getattr(asked, name)
-        if (set(old) != set(new)) if name == "metrics" else (old != new):
-            raise InputError(
-                f"The store has {name} {old}, and this sweep has {new}. Choose another store, "
-                "as in store=other.zarr."
-            )
+    added = {name: kind for name, kind in asked.parameters.items() if name not in stored.parameters}
+    if required := added.keys() - asked.defaults.keys():
+        raise InputError(
+            f"{asked.experiment} has a new field {required.pop()!r}. Give it a default, under "
+            f"which the stored results then stand, or else: {_ANOTHER}"
+        )
+    wider = replace(stored, parameters=stored.parameters | added)
+    if difference := _difference(wider, asked, ("shard",)):
+        name, before, after = difference
+        raise InputError(f"The store has {name} {before}, and this sweep has {after}. {_ANOTHER}")
     stale = [label for label in redo if label in stored.estimators]
     if stored.code != asked.code and not keep:
         if any(has_results(label) for label in stored.estimators if label not in redo):
+            with_added = f" while {', '.join(added)} stays at its default" if added else ""
             raise InputError(
                 f"The code of {asked.experiment} has changed since this store was written"
                 f"{_pythons(stored.code, asked.code)}. Choose another store, or pass --keep if "
-                "the edit changes no result."
+                f"the edit changes no result{with_added}."
             )
         stale = list(stored.estimators)
     for label, new in asked.estimators.items():
@@ -75,7 +90,47 @@ def reconcile(
             raise InputError(_changed(label, old, new))
         stale.append(label)
     estimators = stored.estimators | asked.estimators
-    return replace(stored, metrics=asked.metrics, code=asked.code, estimators=estimators), stale
+    return replace(wider, code=asked.code, estimators=estimators, defaults=asked.defaults), stale
+
+
+def united(identities: Mapping[str, Identity]) -> Identity:
+    """Of several stores, by name, that hold results of one and the same sweep."""
+    (first_name, first), *_ = identities.items()
+    estimators: dict[str, tuple[str, Definition]] = {}
+    for name, identity in identities.items():
+        refusal = f"These stores do not belong together: {first_name} and {name} differ in"
+        if difference := _difference(first, identity):
+            what, before, after = difference
+            raise InputError(f"{refusal} {what}: {before} against {after}.")
+        if first.code != identity.code:
+            raise InputError(
+                f"{refusal} the code of {first.experiment}{_pythons(first.code, identity.code)}."
+            )
+        for label, definition in identity.estimators.items():
+            source, known = estimators.setdefault(label, (name, definition))
+            if known != definition:
+                what = "code" if known["options"] == definition["options"] else "options"
+                raise InputError(
+                    f"These stores do not belong together: {source} and {name} differ in the "
+                    f"{what} of {label}{_pythons(known['code'], definition['code'])}."
+                )
+    return replace(first, shard=None, estimators={k: one for k, (_, one) in estimators.items()})
+
+
+def _difference(old: Identity, new: Identity, also: Sequence[str] = ()) -> tuple[Any, ...] | None:
+    """The first thing that no flag can bridge, and its two values."""
+    for name in ("experiment", "seed", "parameters", "metrics", *also):
+        before, after = getattr(old, name), getattr(new, name)
+        if (set(before) != set(after)) if name == "metrics" else (before != after):
+            return name, before, after
+    for name, value in old.defaults.items():
+        if value != new.defaults.get(name):
+            return (
+                f"the default of {name} (on which the draws depend)",
+                value,
+                new.defaults.get(name),
+            )
+    return None
 
 
 def _changed(label: str, old: Definition, new: Definition) -> str:

@@ -88,13 +88,20 @@ class Lingam(HardPair):
             )
 
     def theory(self, estimator: Estimator) -> Rate | None:
+        rate = self._rate_of(estimator)
+        if not self.law.smooth:
+            return rate
+        distance = _hellinger(HardPair(self.beta, self.nu, self.rho, self.source))
+        if estimator is rules.likelihood_ratio:
+            rate = _rate(math.sqrt(distance), True, 0)
+        return (rate or Rate()) | Rate(hellinger=distance)
+
+    def _rate_of(self, estimator: Estimator) -> Rate | None:
         """One over the square of the signal that a rule uses; for any other rule, Theorem 3.1.
 
         The lower bound is proved on `sine`. On other sub-Gaussian sources only the score's upper
         bound holds, and the rest are outside the theorem.
         """
-        if estimator is rules.likelihood_ratio:
-            return _rate(_hellinger(HardPair(self.beta, self.nu, self.rho, self.source)), True, 0)
         sharp = self.source == "sine" or self.nu == 0
         if estimator is rules.minimax:
             estimator = rules.covariance if self.favours_covariance else rules.median_of_means
@@ -123,4 +130,4 @@ def _rate(signal: float, sharp: bool, regime: int) -> Rate | None:
 
 @lru_cache(maxsize=4096)
 def _hellinger(pair: HardPair) -> float:
-    return math.sqrt(pair.squared_hellinger())
+    return pair.squared_hellinger()

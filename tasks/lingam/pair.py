@@ -11,7 +11,7 @@ from ratesweep.tasks.lingam.sample import Sample
 from ratesweep.tasks.lingam.score import regression_scores
 from ratesweep.tasks.lingam.sources import SOURCES, Diluted, Sine
 from ratesweep.tasks.lingam.theory import ModelClass
-from ratesweep.tasks.protocol import Floats
+from ratesweep.tasks.protocol import Floats, fewest_samples
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ class HardPair(ModelClass):
         return float(np.average(2 * tanh**2 / (1 + tanh**2), weights=law.weights))
 
     def fewest_samples(self, level: float) -> float:
-        """Proposition 10.2: no rule errs as rarely as `level` with fewer, as error ≥ Aff^(2n)/4."""
+        """Proposition 10.2: no rule errs as rarely as `level` with fewer."""
         require(0 < level < 1, "level", level, "in (0, 1)")
-        needed, each = max(-math.log(4 * level), 0.0), -2 * math.log1p(-self.squared_hellinger())
-        return needed / each if each else math.inf
+        distance = self.squared_hellinger()
+        return float(fewest_samples(distance, level)) if distance else math.inf

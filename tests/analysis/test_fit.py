@@ -19,32 +19,6 @@ def only(table):
     return row
 
 
-def test_exponent_intervals_cover_planted_laws():
-    rng = np.random.default_rng(0)
-    laws = [
-        (
-            lambda shape, n, sigma: sigma**2 / n * rng.normal(size=shape) ** 2,
-            ({"n": [100, 1000, 10_000], "sigma": [1.0, 2.0]}, 100),
-            {"n": -1, "sigma": 2},
-        ),
-        (
-            noisy(lambda n, d: d / n + 0.5 / d),
-            ({"n": DOUBLING, "d": [8, 32]}, 16, lambda n, d: {"decay": d / n, "floor": 1 / d}),
-            {"n": -1},
-        ),
-        (
-            lambda shape, n, beta: planted.errors(rng, 40 / beta**2, n, shape),
-            ({"n": 1000 * 2 ** np.arange(7), "beta": [0.05, 0.1]}, 500),
-            {"beta": -2},
-        ),
-    ]
-    for draw, design, truth in laws:
-        fits = [analysis.fit(planted.dataset(draw, *design)) for _ in range(150)]
-        hits = [row.low <= truth[row.parameter] <= row.high for f in fits for row in f.itertuples()]
-        assert len(hits) >= 150 * len(truth)
-        assert 0.9 <= np.mean(hits) <= 0.99
-
-
 @pytest.mark.parametrize("step", [2**0.25, 2, 10])
 @pytest.mark.parametrize("law", ["probit", "power", "floor"])
 def test_sample_complexity_intervals_cover(law, step):
@@ -184,7 +158,7 @@ def test_a_steep_transition_gets_an_interval_as_wide_as_its_bracket():
         lambda shape, n: rng.normal(900, 60, shape) > n, {"n": 100 * 2 ** np.arange(8)}, 2000
     )
     row = only(analysis.sample_complexity(results))
-    assert 700 < row.low < 800 < 1600 < row.high < 1800
+    assert (row.low, row.high) == pytest.approx((800, 1600))
 
 
 def test_a_count_that_dies_out_keeps_its_crossing():

@@ -72,9 +72,9 @@ def test_labels(study):
 def test_where_the_store_goes(study, monkeypatch):
     (study / "elsewhere").mkdir()
     monkeypatch.chdir(study / "elsewhere")
-    assert spec.load("../study.yaml", []).store == study / "results/study.zarr"
-    assert spec.load("../study.yaml", ["store=é a=b,c.zarr"]).store == Path.cwd() / "é a=b,c.zarr"
-    assert spec.load("rgg", []).store == Path.cwd() / "results/rgg.zarr"
+    assert spec.load("../study.yaml", []).store == f"{study}/results/study.zarr"
+    assert spec.load("../study.yaml", ["store=é a=b,c.zarr"]).store == f"{Path.cwd()}/é a=b,c.zarr"
+    assert spec.load("rgg", []).store == f"{Path.cwd()}/results/rgg.zarr"
 
 
 def test_a_file_may_start_from_a_preset(study):
@@ -179,7 +179,7 @@ def refused(study, command, monkeypatch):
         ("run lingam store=study.py", "holds something else"),
         ("run lingam store=.", "holds something else"),
         ("run lingam store=study.py/inside", "Cannot create"),
-        ("run lingam store=s3://bucket/key", "URL"),
+        ("run lingam store=gs://bucket/key", "URL"),
         ("run rgg grid.density=1", "in (0, 1)"),
         ("run rgg grid.spectrum=Linear", "Did you mean 'linear'?"),
         ("run study.yaml grid.n=0", "at least 1"),

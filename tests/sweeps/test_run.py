@@ -185,7 +185,8 @@ def test_a_trial_that_kills_its_worker_fails_alone():
 
 def test_the_presets_run_and_carry_their_theory():
     small = ["grid.n=250,500,1000", "grid.d=4,8", "grid.spectrum=isotropic", "trials=30"]
-    (row,) = analysis.fit(sweeps.run("rgg", small)).itertuples()
+    row, floor, _ = analysis.fit(sweeps.run("rgg", small)).itertuples()
+    assert (floor.parameter, floor.term, floor.theory) == ("d", "floor", -1)
     assert (row.model, row.theory) == ("power + floor", pytest.approx(-0.8, abs=0.01))
     small = ["grid.n=500,1000,2000,4000,8000", "grid.beta=0.2", "trials=300"]
     (row,) = analysis.fit(sweeps.run("lingam", small)).itertuples()

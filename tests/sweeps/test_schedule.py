@@ -19,7 +19,9 @@ def test_each_missing_result_is_settled_exactly_once(seed, stored, most):
     """With blocks that end in any order, run out of time or lose their worker."""
     rng = np.random.default_rng(seed)
     status = rng.choice(3, (4, 3, 20), p=[1 - stored, stored / 2, stored / 2]).astype(np.uint8)
-    todo = plan.subtract(plan.Stored(np.arange(4), k, status[:, :, k : k + 8]) for k in (0, 8, 16))
+    todo = plan.subtract(
+        plan.Stored(np.arange(4), [k] * 4, 1, status[:, :, k : k + 8]) for k in (0, 8, 16)
+    )
     assert (todo.done, todo.failed) == ((status == 1).sum(), (status == 2).sum())
     schedule, running, settled = Schedule(todo.spans, 1.0, most), [], []
     while True:

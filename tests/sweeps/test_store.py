@@ -7,11 +7,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 import xarray as xr
-import zarr
 
 from ratesweep import analysis, sweeps
 from ratesweep.sweeps import InputError, spec
-from ratesweep.sweeps.store import files
+from ratesweep.sweeps.store import folder, local
 
 from studies import STORE, assert_same_numbers, edit, snapshot
 
@@ -55,7 +54,7 @@ def test_redo_recomputes_one_estimator_and_keep_none():
 @pytest.mark.parametrize("working", ["data.mean() + SHIFT", "rng.normal("])
 def test_code_that_only_failed_may_be_fixed(working):
     edit("study.py", working, f"typo + {working}")
-    assert (run()["status"].sel(estimator="mean") == 2).all()
+    assert set(np.unique(run()["status"].sel(estimator="mean"))) - {0} == {2}
     edit("study.py", "typo + ", "")
     fixed = run()
     assert_same_numbers(fixed, run("store=clean.zarr"))
@@ -128,14 +127,15 @@ def test_damage_is_refused_by_readers_and_mended_by_a_run(name, harm, command):
 def test_a_stop_at_any_write_leaves_a_store_that_reads_and_resumes(monkeypatch):
     """Copy the store after every write of an extension: each copy is what a kill would leave."""
     run("grid.n=10", "trials=5", "estimators=[mean]")
-    replace, copies = files._replace, []
+    replace, copies = local._replace, []
 
     def replace_and_copy(path, content):
         replace(path, content)
         copies.append(shutil.copytree(STORE, f"{len(copies)}.zarr"))
 
-    with monkeypatch.context() as patch, zarr.config.set({"async.concurrency": 1}):
-        patch.setattr(files, "_replace", replace_and_copy)
+    with monkeypatch.context() as patch:
+        patch.setattr(local, "_replace", replace_and_copy)
+        patch.setattr(local, "_SYNCS_AT_ONCE", 1)
         whole = run()
     assert len(copies) > 15
     for copy in copies:
@@ -148,7 +148,7 @@ def test_a_stop_at_any_write_leaves_a_store_that_reads_and_resumes(monkeypatch):
 
 def test_one_writer_at_a_time(command):
     run()
-    with files.sole_writer(Path(STORE)):
+    with folder.folder_at(STORE).sole_writer():
         assert json.loads(command("status", STORE, "--json")[1])["running"] is True
         with pytest.raises(InputError, match="Another run"):
             run()

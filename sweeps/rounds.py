@@ -1,0 +1,91 @@
+"""Run a target's searches side by side. Each round is a request like any other."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from ratesweep.analysis.targets import Stop, Target
+from ratesweep.sweeps import search, survey
+from ratesweep.sweeps.grid import Grid
+from ratesweep.sweeps.plan import Request
+from ratesweep.sweeps.rungs import Rungs
+from ratesweep.sweeps.spec import Sweep
+from ratesweep.sweeps.store.writer import Writer
+from ratesweep.tasks.trials import Study
+
+
+class _Open(NamedTuple):
+    estimator: int
+    setting: int
+    rungs: Rungs
+    search: search.Search
+
+
+def pursue(
+    sweep: Sweep,
+    target: Target,
+    study: Study,
+    memory: float,
+    writer: Writer,
+    fulfil: Callable[[Request, str], object],
+    again: bool,
+) -> None:
+    """`fulfil` runs what is missing of the writer's request. `again` retraces finished searches."""
+    searches = []
+    for setting in range(len(sweep.grid)):
+        for estimator in range(len(sweep.labels)):
+            rungs = Rungs(study, estimator, sweep.grid.cell(setting), target, memory)
+            searches.append(_Open(estimator, setting, rungs, search.Search(target, rungs)))
+    writer.request(_round(sweep, searches)[0], searching=True)
+    name = writer.target(target)
+    own = dict(zip(sweep.grid.axes, sweep.grid.cells.T, strict=True))
+    cube = writer.cube
+    positions = [cube.positions("estimator", sweep.labels)[:, None]] + [
+        cube.positions(dim, sweep.grid.axes[dim])[own[dim]] for dim in cube.array(name).dims[1:]
+    ]
+    places = np.ravel_multi_index(positions, cube.array(name).shape)
+    places = np.broadcast_to(places, (len(sweep.labels), len(sweep.grid)))
+    codes = cube.cells(name).copy().reshape(-1)
+    # Memory depends on the machine, so that limit is tried again.
+    searches = [
+        one
+        for one in searches
+        if again or codes[places[one[:2]]] in (Stop.NOT_SEARCHED, Stop.UNFINISHED, Stop.MEMORY)
+    ]
+    for one in searches:
+        codes[places[one[:2]]] = max(codes[places[one[:2]]], Stop.UNFINISHED)
+    while searches:
+        writer.cube.save({name: codes.reshape(writer.cube.array(name).shape).copy()})
+        request, estimators, cells = _round(sweep, searches)
+        writer.request(request, searching=True)
+        largest = max(map(int, request.grid.axes["n"]))
+        fulfil(request, f"{len(searches):,} search(es) open, n up to {largest:,}")
+        outcomes = writer.placement.moments(target.metric, estimators, cells)
+        search.advance([one.search for one in searches], outcomes, target.level)
+        for one in searches:
+            if one.search.stop != Stop.UNFINISHED:
+                codes[places[one[:2]]] = one.search.stop
+        searches = [one for one in searches if one.search.stop == Stop.UNFINISHED]
+    writer.cube.save({name: codes.reshape(writer.cube.array(name).shape)})
+
+
+def _round(sweep: Sweep, searches: list[_Open]) -> tuple[Request, list[int], list[int]]:
+    """The request, and its estimator and cell for each fresh rung of each search."""
+    asks = [(one, n) for one in searches for n in one.search.fresh]
+    numbers: dict[tuple[int, int], int] = {}
+    cells = [numbers.setdefault((one.setting, n), len(numbers)) for one, n in asks]
+    estimators = [one.estimator for one, _ in asks]
+    settings, sizes = np.transpose(list(numbers))
+    rungs, places = np.unique(sizes, return_inverse=True)
+    positions = sweep.grid.cells[settings]
+    positions[:, 0] = places  # n is the first axis
+    trials = np.zeros((len(sweep.labels), len(numbers)), np.int64)
+    trials[estimators, cells] = [one.search.asked[n] for one, n in asks]
+    surveys = [survey.Survey(-math.inf, {})] * len(numbers)
+    for (one, n), cell in zip(asks, cells, strict=True):
+        memory, rates = one.rungs.survey(n)
+        surveys[cell] = survey.Survey(memory, surveys[cell].rates | rates)
+    grid = Grid(sweep.grid.axes | {"n": rungs.tolist()}, positions)
+    return survey.request(sweep.labels, grid, trials, surveys), estimators, cells

@@ -1,0 +1,56 @@
+"""Where a store is: a set of named files, on a file system or on S3."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any, Protocol
+
+from ratesweep.sweeps.store.local import LocalFolder
+from ratesweep.tasks.errors import InputError
+
+
+class Folder(Protocol):
+    """`str` of one is its absolute path or its URL."""
+
+    def read(self, keys: Sequence[str]) -> Iterator[bytes | None]:
+        """None for a file that is not there."""
+
+    def write(self, files: Mapping[str, bytes | None]) -> None:
+        """Each file is replaced whole, or deleted by None. On return all survive a power cut."""
+
+    def names(self, array: str) -> list[str]:
+        """The files inside one array."""
+
+    def is_vacant(self) -> bool: ...
+
+    def create(self, files: Mapping[str, bytes]) -> None:
+        """Appear all at once, with these files, unless another run does so first."""
+
+    def sole_writer(self) -> AbstractContextManager[None]: ...
+
+    def has_writer(self) -> bool: ...
+
+
+def address(store: Any, base: Path | None = None) -> str:
+    """An absolute path or an S3 URL. A relative path starts from `base`."""
+    if not isinstance(store, str | os.PathLike) or not (text := os.fspath(store)):
+        raise InputError(f"store must be a path, not {store!r}.")
+    scheme, is_url, rest = text.partition("://")
+    if not is_url:
+        return str(((base or Path.cwd()) / Path(store).expanduser()).resolve())
+    if scheme.lower() != "s3" or "/" not in rest.strip("/"):
+        raise InputError(f"store={text}: the only URL that a store can have is s3://bucket/name.")
+    return f"s3://{rest.strip('/')}"
+
+
+def folder_at(store: Any) -> Folder:
+    if not (place := address(store)).startswith("s3://"):
+        return LocalFolder(Path(place))
+    try:
+        from ratesweep.sweeps.store.s3 import S3Folder
+    except ModuleNotFoundError as error:
+        raise InputError(
+            "A store on S3 needs the `s3` extra: pip install '.[s3]' in a clone, or add s3fs."
+        ) from error
+    return S3Folder(place)

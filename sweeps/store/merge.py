@@ -1,0 +1,140 @@
+"""Unite stores of one sweep into another. The inputs are only read."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ratesweep.analysis import layout, targets
+from ratesweep.analysis.layout import DONE, NOT_RUN, THEORY, spell
+from ratesweep.sweeps import provenance
+from ratesweep.sweeps.grid import Grid
+from ratesweep.sweeps.plan import Request
+from ratesweep.sweeps.shards import Shard
+from ratesweep.sweeps.store.cube import Cube, Entries
+from ratesweep.sweeps.store.folder import address, folder_at
+from ratesweep.sweeps.store.identity import united
+from ratesweep.sweeps.store.writer import Writer, writing
+from ratesweep.tasks.errors import InputError
+
+
+@dataclass
+class Merged:
+    """The counts are of results."""
+
+    added: int = 0
+    overlapping: int = 0
+    disagreeing: int = 0
+    """Done in two stores, with other values. The one that came first stands."""
+    notes: list[str] = field(default_factory=list)
+
+
+def merge(stores: Sequence[Any], output: Any) -> Merged:
+    sources = {place: Cube(folder_at(place)) for place in map(address, stores)}
+    target = address(output)
+    if not sources or any(f"{target}/".startswith(f"{place}/") for place in sources):
+        raise InputError("merge needs stores to read, and an output that is none of them.")
+    folder, identities = (
+        folder_at(target),
+        {place: cube.identity for place, cube in sources.items()},
+    )
+    identity = united(
+        identities if folder.is_vacant() else {target: Cube(folder).identity} | identities
+    )
+    axes = {
+        name: list(dict.fromkeys(value for cube in sources.values() for value in cube.axes[name]))
+        for name in identity.kinds
+    }
+    trials, merged = max(cube.trials for cube in sources.values()), Merged()
+    with writing(folder, identity, axes, trials) as writer:
+        for cube in sources.values():
+            _absorb(writer, cube, merged)
+        runs = [run for cube in sources.values() for run in layout.runs(cube.catalog.attributes)]
+        shards = [cube.identity.shard for cube in sources.values() if cube.identity.shard]
+        provenance.record(writer.cube, *runs, provenance.of_merge(list(sources), shards))
+        merged.notes += _missing_shards(layout.runs(writer.cube.catalog.attributes))
+    return merged
+
+
+def _absorb(writer: Writer, source: Cube, merged: Merged) -> None:
+    requested = source.cells("requested").reshape(source.shape[0], -1 if source.trials else 0)
+    cells = np.flatnonzero(requested.any(axis=0))
+    if not len(cells):
+        return
+    labels, *_ = source.axes.values()
+    grid = Grid(
+        {name: source.axes[name] for name in source.identity.parameters},
+        np.transpose(np.unravel_index(cells, source.shape[1:])),
+    )
+    theory = {
+        name: source.cells(name).reshape(requested.shape)[:, cells]
+        for name in THEORY.values()
+        if name in source.variables
+    }
+    request = Request(list(map(str, labels)), grid, requested[:, cells], np.zeros(0), theory)
+    writer.request(request, searching=True)
+    moved = np.full(requested.shape, -1)
+    moved[:, cells] = writer.placement.rows
+    failures = json.loads(source.catalog.attributes["failures"])
+    for entries in source.entries():
+        entries = entries._replace(rows=moved.ravel()[entries.rows])
+        # A live writer may have got further since `requested` was read.
+        entries = entries.only(entries.rows >= 0)
+        entries = entries.only(
+            entries.trials < writer.cube.cells("requested").ravel()[entries.rows]
+        )
+        writer.store(_news(writer, source, entries, merged), failures)
+    _absorb_targets(writer, source)
+
+
+def _news(writer: Writer, source: Cube, entries: Entries, merged: Merged) -> Entries:
+    """The entries that improve on the output."""
+    cube, status = writer.cube, entries.values["status"]
+    old = cube.at("status", entries.rows, entries.trials)
+    both, lost = np.flatnonzero((old == DONE) & (status == DONE)), np.zeros(len(old), bool)
+    differs = np.zeros(len(both), bool)
+    for metric in cube.identity.metrics:
+        new, own = entries.values[metric], cube.at(metric, entries.rows[both], entries.trials[both])
+        lost |= (status == DONE) & np.isnan(new)
+        unequal = (own != new[both]) & ~lost[both]
+        if unequal.any() and not differs.any():
+            at = both[unequal.argmax()]
+            merged.notes.append(
+                f"{source.folder} disagrees on trial {entries.trials[at]} of "
+                f"{spell(cube.coordinates(entries.rows[at]))}: its {metric} is {new[at]:.17g}, "
+                f"and {own[unequal.argmax()]:.17g} stands."
+            )
+        differs |= unequal
+    if lost.any():
+        merged.notes.append(f"{source.folder} is damaged: {lost.sum():,} results have no value.")
+    better: NDArray[np.bool_] = ((old == NOT_RUN) | ((status == DONE) & (old != DONE))) & ~lost
+    merged.added += int((better & (old == NOT_RUN)).sum())
+    merged.overlapping += int((old != NOT_RUN).sum())
+    merged.disagreeing += int(differs.sum())
+    return entries.only(better)
+
+
+def _absorb_targets(writer: Writer, source: Cube) -> None:
+    for name, target in targets.stored(source.catalog.attributes).items():
+        own = writer.target(target)
+        cube, dims = writer.cube, writer.cube.array(own).dims
+        theirs = source.cells(name).transpose([source.array(name).dims.index(dim) for dim in dims])
+        where = np.ix_(*(cube.positions(dim, source.axes[dim]) for dim in dims))
+        codes = cube.cells(own).copy()
+        codes[where] = np.where(
+            codes[where] > targets.Stop.UNFINISHED, codes[where], np.maximum(theirs, codes[where])
+        )
+        cube.save({own: codes})
+
+
+def _missing_shards(runs: list[dict[str, Any]]) -> list[str]:
+    seen = {Shard.parse(text) for run in runs for text in run.get("shards", ())}
+    notes = []
+    for count in sorted({shard.of for shard in seen}):
+        if absent := [number for number in range(1, count + 1) if (number, count) not in seen]:
+            listed = ", ".join(f"{number}/{count}" for number in absent[:20])
+            notes.append(f"Missing {len(absent):,} shard(s): {listed}{', …' * (len(absent) > 20)}.")
+    return notes

@@ -1,0 +1,137 @@
+"""How often the 95% intervals cover planted truths, on fixed grids and after a search."""
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import brentq
+from scipy.special import ndtr, ndtri
+
+from ratesweep import analysis
+from ratesweep.analysis import layout
+from ratesweep.analysis.complexity import complexities
+from ratesweep.analysis.exponents import exponents
+from ratesweep.analysis.moments import Moments
+from ratesweep.analysis.summary import Statistics
+from ratesweep.analysis.targets import Stop
+from ratesweep.sweeps import options, search
+
+import planted
+
+LEVEL = 0.05
+D = [8, 16, 32, 64]
+
+NOISES = {
+    "binary": lambda rng, mean, shape: 1.0 * (rng.random(shape) < mean),
+    "gaussian": lambda rng, mean, shape: mean * rng.normal(1, 0.3, shape),
+    "chi-square": lambda rng, mean, shape: mean * rng.normal(size=shape) ** 2,
+    "lognormal": lambda rng, mean, shape: mean * rng.lognormal(-0.5, 1, shape),
+}
+TRIALS = {"binary": 3000, "gaussian": 20, "chi-square": 300, "lognormal": 300}
+
+# The mean's two terms. The first falls as 1/n, beside its logarithm.
+LAWS = {
+    "power": lambda n, d: (3 * d / n, 0 * n),
+    "floor": lambda n, d: (3 * d / n, 0.2 / d + 0 * n),
+    "log": lambda n, d: (d * np.log(n + 0.0) / n / 2, 0 * n),
+}
+
+
+def covers(table, truth):
+    """A missing interval covers nothing."""
+    return ((table["low"] <= truth) & (truth <= table["high"])).to_numpy()
+
+
+def root(law, d):
+    return brentq(lambda n: sum(LAWS[law](n, d)) - LEVEL, 10, 1e12)
+
+
+def on_a_grid(law, noise, repeats, seed=0, theory=True, trials=None):
+    """The shares covered: of the exponent in n, of the floor's in d, and of N*."""
+    rng, hits = np.random.default_rng(seed), {"n": [], "floor": [], "N*": []}
+    axes = {"n": [250, 500, 1000, 2000, 4000, 8000, 16_000], "d": [8, 16, 32]}
+    if law == "floor":
+        axes["n"] += [32_000, 64_000]
+
+    def rate(n, d):
+        return dict(zip(("decay", "floor"), LAWS[law](n, d), strict=True), sharp=True)
+
+    def draw(shape, n, d):
+        return NOISES[noise](rng, sum(LAWS[law](n, d)), shape)
+
+    truths = np.array([root(law, d) for d in axes["d"]])
+    for _ in range(repeats):
+        results = planted.dataset(draw, axes, trials or TRIALS[noise], rate if theory else None)
+        fitted = analysis.fit(results, mean=True)
+        for name, rows in (("n", "parameter == 'n'"), ("floor", "term == 'floor'")):
+            hits[name] += list(covers(fitted.query(rows), -1)) or [False]
+        hits["N*"] += list(covers(analysis.sample_complexity(results, LEVEL), truths))
+    return {name: np.mean(own) for name, own in hits.items() if name != "floor" or law == "floor"}
+
+
+class Unlimited:
+    def bar(self, n):
+        return Stop.MAX_N if n > 1e13 else None
+
+    def floor_leads(self, n):
+        return False
+
+
+def searched(draw, count, limits=None, **settings):
+    """`count` searches, run to their ends. `draw(index, n, trials)` gives new trials."""
+    target = options.target({"level": LEVEL, **settings}, ["loss"])
+    searches = [search.Search(target, limits or Unlimited()) for _ in range(count)]
+    values = {}
+    while going := [k for k, one in enumerate(searches) if one.stop == Stop.UNFINISHED]:
+        asks = [(k, n) for k in going for n in searches[k].fresh]
+        for k, n in asks:
+            known = values.get((k, n), [])
+            values[k, n] = np.append(known, draw(k, n, searches[k].asked[n] - len(known)))
+        search.advance([searches[k] for k in going], _moments([values[a] for a in asks]), LEVEL)
+    return searches, values
+
+
+def _moments(rows):
+    moments, lengths = Moments(len(rows)), np.array(list(map(len, rows)))
+    for length in np.unique(lengths):
+        own = np.flatnonzero(lengths == length)
+        moments.add(own, np.array([rows[k] for k in own]))
+    return moments
+
+
+def after_a_search(law, noise, repeats, seed=0):
+    """The shares covered, of N* and of its exponent in d, and the median trials in a search.
+
+    N* is proportional to d, or under the law `log` to d log d, which its theory says.
+    """
+    rng = np.random.default_rng(seed)
+    d = np.tile(D, repeats)
+    rate = d * np.log(d) if law == "log" else 1.0 * d
+    truths = rate * np.repeat(10 ** rng.uniform(1, 6, repeats), len(D))
+    shapes = {
+        "probit": lambda ratio: ndtr(ndtri(LEVEL) * np.sqrt(ratio)),
+        "power": lambda ratio: LEVEL / ratio,
+        "floor": lambda ratio: LEVEL * (0.6 / ratio + 0.4),
+        "log": lambda ratio: LEVEL / ratio * np.log(2 + 998 * ratio) / np.log(1000),
+    }
+
+    def draw(k, n, trials):
+        mean = shapes[law](n / truths[k])
+        return NOISES[noise](rng, min(mean, 0.9) if noise == "binary" else mean, trials)
+
+    searches, values = searched(draw, len(d))
+    index, n = np.transpose(list(values))
+    moments = _moments(list(values.values()))
+    table = pd.DataFrame(
+        {"estimator": index // len(D), "n": n, "d": d[index], "metric": "loss", "usable": True}
+        | moments.columns()
+        | {"done": moments.count, "binary": moments.binary}
+        | dict.fromkeys(layout.THEORY.values(), np.nan)
+        | {"theory_sample_complexity": rate[index], "theory_sharp": 1}
+    )
+    cells = Statistics(table, "loss", ["n", "d"], {}, [])
+    found = complexities(cells, LEVEL)
+    fitted = exponents(cells, found)
+    return {
+        "N*": covers(found, truths).mean(),
+        "d": covers(fitted, 1).sum() / repeats,
+        "trials": np.median([sum(one.asked.values()) for one in searches]),
+    }
