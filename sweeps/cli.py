@@ -29,6 +29,11 @@ def _commands() -> dict[str, argparse.ArgumentParser]:
 
     command("run", "start, resume or extend a sweep, and print its exponents", _sweep, _flags)
 
+    plan = command("plan", "say what a sweep would run and cost; write nothing", _sweep, _json)
+    plan.add_argument(
+        "--no-pilot", dest="pilot", action="store_false", help="only count; run no trial"
+    )
+
     status = command("status", "count the trials that are done, failed and pending", _store, _json)
     status.add_argument("--watch", action="store_true", help="go on until the run has ended")
 
@@ -51,6 +56,12 @@ def _commands() -> dict[str, argparse.ArgumentParser]:
     merge = command("merge", "unite shards, or any stores of one sweep")
     merge.add_argument("stores", nargs="+", metavar="STORE")
     merge.add_argument("-o", "--output", required=True, metavar="STORE")
+
+    command("submit", "hand a sweep to a cluster, and print the job's id", _sweep, _flags, _server)
+    command("jobs", "list the sweeps that a cluster was handed", _server, _json)
+    logs = command("logs", "print a job's output", _job)
+    logs.add_argument("--follow", "-f", action="store_true", help="go on until the job has ended")
+    command("stop", "stop a job, which stores what it has finished", _job)
     return commands
 
 
@@ -97,6 +108,17 @@ def _quantity(parser: _Parser) -> None:
     parser.add_argument(
         "--drop-failures", action="store_true", help="use cells with failed trials, without those"
     )
+
+
+def _server(parser: _Parser) -> None:
+    parser.add_argument(
+        "--address", metavar="URL", help="as in http://HEAD:8265; or set RAY_API_SERVER_ADDRESS"
+    )
+
+
+def _job(parser: _Parser) -> None:
+    parser.add_argument("job", metavar="JOB")
+    _server(parser)
 
 
 def _json(parser: _Parser) -> None:

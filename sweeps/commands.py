@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
 _WATCH_EVERY = 2.0  # seconds
+_WATCH_START = 30.0  # seconds that a job may take to reach its store
 
 
 def run(sweep: str, overrides: list[str], redo: list[str], keep: bool, retry_failed: bool) -> int:
@@ -32,16 +33,77 @@ def run(sweep: str, overrides: list[str], redo: list[str], keep: bool, retry_fai
     return 1 if failed else 0
 
 
+def plan(sweep: str, overrides: list[str], pilot: bool, json: bool) -> int:
+    from ratesweep.sweeps import pilot as planning
+    from ratesweep.sweeps import spec
+
+    with redirect_stdout(sys.stderr):
+        found = planning.forecast(spec.load(sweep, overrides), pilot)
+    print(json_module.dumps(vars(found), indent=2) if json else planning.text(found))
+    return 0
+
+
+def submit(
+    sweep: str,
+    overrides: list[str],
+    address: str | None,
+    redo: list[str],
+    keep: bool,
+    retry_failed: bool,
+) -> int:
+    from ratesweep.sweeps import config, spec
+    from ratesweep.sweeps.cluster.jobs import Server
+
+    flags = [f"--redo={label}" for label in redo] + ["--keep"] * keep
+    with redirect_stdout(sys.stderr):
+        frozen = spec.freeze(given := config.read(sweep, overrides))
+        job = Server(address).submit(
+            frozen, given.settings, flags + ["--retry-failed"] * retry_failed
+        )
+        place = "" if "://" in frozen.store else ", on the cluster's head node"
+        print(f"The store is {frozen.store}{place}. To follow: ratesweep logs {job} --follow")
+    print(job)
+    return 0
+
+
+def jobs(address: str | None, json: bool) -> int:
+    from ratesweep.sweeps.cluster.jobs import Server
+
+    found = Server(address).jobs()
+    columns = [[name, *(job[name] for job in found)] for name in (found[0] if found else ())]
+    table = tables.aligned(columns, [False] * len(columns)) or "No sweep has been submitted."
+    print(json_module.dumps(found, indent=2) if json else table)
+    return 0
+
+
+def logs(job: str, address: str | None, follow: bool) -> int:
+    from ratesweep.sweeps.cluster.jobs import Server
+
+    state = Server(address).logs(job, follow, lambda text: print(text, end="", flush=True))
+    return int(follow and state == "failed")
+
+
+def stop(job: str, address: str | None) -> int:
+    from ratesweep.sweeps.cluster.jobs import Server
+
+    print(f"{job}: {Server(address).stop(job)}")
+    return 0
+
+
 def status(store: str, json: bool, watch: bool) -> int:
     from ratesweep.sweeps.store import folder, state
 
     place, shown = folder.folder_at(store), None
+    wait_until = time.monotonic() + _WATCH_START * watch
+    while place.is_vacant() and time.monotonic() < wait_until:
+        time.sleep(_WATCH_EVERY / 4)
     while True:
-        now = state.state(place)
-        if now != shown:
+        if (now := state.state(place)) != shown:
             text = json_module.dumps(now, indent=None if watch else 2) if json else state.text(now)
             print(text, flush=True)
-        if not (watch and now["running"]):
+        wait_until *= not now["running"]
+        may_start = time.monotonic() < wait_until and not (now["finished"] and now["done"])
+        if not (watch and (now["running"] or may_start)):
             return 0
         shown = now
         time.sleep(_WATCH_EVERY)

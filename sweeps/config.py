@@ -85,7 +85,7 @@ def _settle_budget(config: DictConfig, keys: list[str], source: str) -> None:
     elif "grid.n" in keys and config.get("target") is not None:
         config.target = None
         if "trials" not in config:
-            config.trials = _compose("null").trials
+            config.trials = _compose(None).trials
 
 
 def _budget_keys(config: DictConfig) -> list[str]:
@@ -147,11 +147,11 @@ def _load(path: Path, typed: str) -> DictConfig:
     return loaded
 
 
-def _compose(name: str, own: DictConfig | None = None) -> DictConfig:
-    if own is not None:
+def _compose(name: str | None, own: DictConfig | None = None) -> DictConfig:
+    if name and own is not None:
         ConfigStore.instance().store(name, own, group="sweep", package="_global_")
     with _private_hydra(), initialize_config_module("ratesweep.conf", version_base="1.3"):
-        return compose("config", [f"sweep={name}"])
+        return compose("config", [f"sweep={name}"] if name else [])
 
 
 @contextmanager

@@ -1,7 +1,6 @@
 """Carry a sweep out: plan against the store, keep the workers fed, and write what arrives."""
 
 import math
-import os
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
@@ -10,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ratesweep.analysis.layout import spell
-from ratesweep.sweeps import plan, provenance, rounds, search
+from ratesweep.sweeps import allocation, plan, provenance, rounds, search
 from ratesweep.sweeps.progress import Progress, say
 from ratesweep.sweeps.schedule import ATTEMPTS, Schedule
 from ratesweep.sweeps.signals import deferred_signals
@@ -21,7 +20,7 @@ from ratesweep.tasks.errors import InputError, unknown
 from ratesweep.tasks.trials import Failure, Outcomes, Span
 
 if TYPE_CHECKING:
-    from ratesweep.sweeps.cluster import Cluster
+    from ratesweep.sweeps.cluster import Pool
 
 _TICK = 0.25  # seconds between looks at the clock
 _GRACE = 1.5  # seconds for running blocks to come in after a signal
@@ -35,20 +34,24 @@ def execute(
     for label in redo:
         if label not in sweep.labels:
             raise unknown("estimator to redo:", label, sweep.labels)
-    memory = float(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
     axes: dict[str, Sequence[Any]] = {"estimator": sweep.labels, **sweep.grid.axes}
     if isinstance(work := sweep.work, plan.Request):
-        _check_memory(work, memory)
         trials = int(work.trials.max())
     else:
         axes["n"], trials = search.LADDER[:64], _SEARCH_RUN
     flags = {"redo": list(redo), "keep": keep, "retry_failed": retry_failed}
     with ExitStack() as stack:
-        folder = folder_at(sweep.store)
+        run, folder = _Run(sweep, stack, flags), folder_at(sweep.store)
+        # A cluster is asked first, so that a wrong address or too small a node leaves no store.
+        memory = (
+            run.connect().largest_node or math.inf if sweep.cluster.address else allocation.memory()
+        )
+        if isinstance(work, plan.Request):
+            _check_memory(work, memory, bool(sweep.cluster.address))
         writer = stack.enter_context(writing(folder, sweep.identity, axes, trials, redo, keep))
         if lost := list(dict.fromkeys(writer.cube.damage)):
             say(f"Damage in {', '.join(lost[:5])}{' …' * (len(lost) > 5)}: those trials run again.")
-        run = _Run(sweep, writer, stack, flags)
+        run.begin(writer)
         if isinstance(work, plan.Request):
             writer.request(work)
             return run.fulfil(work)
@@ -61,14 +64,15 @@ def execute(
 class _Run:
     """Starts Ray, and enters the store's provenance, only once there is something to run."""
 
-    def __init__(
-        self, sweep: Sweep, writer: Writer, stack: ExitStack, flags: dict[str, Any]
-    ) -> None:
-        self._sweep, self._writer, self._stack, self._flags = sweep, writer, stack, flags
-        self._cluster: Cluster | None = None
+    def __init__(self, sweep: Sweep, stack: ExitStack, flags: dict[str, Any]) -> None:
+        self._sweep, self._stack, self._flags = sweep, stack, flags
+        self._cluster: Pool | None = None
         self._received: list[int] = []
         self._progress = Progress()
         self._record: provenance.Run | None = None
+
+    def begin(self, writer: Writer) -> None:
+        self._writer = writer
         if writer.redefined:
             self._enter()
 
@@ -82,7 +86,10 @@ class _Run:
         if todo.spans:
             progress.total, progress.stage = progress.total + todo.missing, stage
             schedule = Schedule(todo.spans, sweep.cluster.block_seconds, sweep.cluster.block_trials)
-            cluster = self._cluster or self._connect()
+            self._enter()
+            cluster = self.connect()
+            if not progress.started:
+                self._stack.enter_context(progress)
             try:
                 self._pump(request, schedule, cluster, may_give_up=not (stage or todo.done))
             finally:
@@ -105,17 +112,16 @@ class _Run:
             ending = {"ended": provenance.now(), "results": self._progress.finished}
             provenance.record(self._writer.cube, record | ending)
 
-    def _connect(self) -> "Cluster":
-        from ratesweep.sweeps.cluster import connect  # only now: importing Ray takes half a second
+    def connect(self) -> "Pool":
+        if self._cluster is None:
+            from ratesweep.sweeps.cluster import connect
 
-        self._enter()
-        self._received = self._stack.enter_context(deferred_signals())
-        self._cluster = self._stack.enter_context(connect(self._sweep))
-        self._stack.enter_context(self._progress)
+            self._received = self._stack.enter_context(deferred_signals())
+            self._cluster = self._stack.enter_context(connect(self._sweep))
         return self._cluster
 
     def _pump(
-        self, request: plan.Request, schedule: Schedule, cluster: "Cluster", may_give_up: bool
+        self, request: plan.Request, schedule: Schedule, cluster: "Pool", may_give_up: bool
     ) -> None:
         writer, progress, received = self._writer, self._progress, self._received
         stop_at, next_tick, seconds_left = math.inf, 0.0, math.inf
@@ -131,8 +137,8 @@ class _Run:
             for block, result in cluster.collect(_TICK):
                 if isinstance(result, Outcomes):
                     schedule.finish(block, result.spans, result.span_seconds)
-                elif not received and (culprit := schedule.lose(block)):
-                    result = self._death(request, culprit, result)
+                elif not received and (culprit := schedule.lose(block, result.of_node)):
+                    result = self._death(request, culprit, result.reason)
                 else:
                     continue
                 writer.add(result)
@@ -173,10 +179,12 @@ def _is_hopeless(progress: Progress, schedule: Schedule) -> bool:
     return enough and schedule.has_tried(1000)
 
 
-def _check_memory(request: plan.Request, available: float) -> None:
+def _check_memory(request: plan.Request, available: float, remote: bool) -> None:
     if (need := request.memory.max()) > available:
         cell = request.grid.cell(int(request.memory.argmax()))
         raise InputError(
-            f"One trial at {spell(cell)} needs about {need / 1e9:,.1f} GB of memory, and this "
-            f"machine has {available / 1e9:,.1f} GB."
+            f"One trial at {spell(cell)} needs about {need / 1e9:,.1f} GB of memory, and "
+            f"{'the largest node' if remote else 'this machine'} has {available / 1e9:,.1f} GB."
+            + " If larger nodes will come, declare them with cluster.node_memory."
+            * remote
         )

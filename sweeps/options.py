@@ -1,6 +1,7 @@
 """A sweep's `target` and `cluster` settings, checked."""
 
 import math
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
 from typing import Any
@@ -14,6 +15,9 @@ MOST_TRIALS = 100_000_000  # in one cell
 
 @dataclass(frozen=True)
 class ClusterOptions:
+    address: str | None
+    node_memory: float | None
+    """In bytes."""
     workers: int | None
     block_seconds: float
     block_trials: int | None
@@ -21,7 +25,13 @@ class ClusterOptions:
 
 def cluster(given: Any) -> ClusterOptions:
     own = _settings("cluster", given, [field.name for field in fields(ClusterOptions)], "workers=4")
+    if not isinstance(address := own.get("address"), str | None) or address == "":
+        raise InputError(f"cluster.address must be auto or HEAD:6379, not {address!r}.")
     return ClusterOptions(
+        address=address,
+        node_memory=_bytes("cluster.node_memory", own["node_memory"])
+        if "node_memory" in own
+        else None,
         workers=_count(own, "cluster", "workers", 4096),
         block_seconds=values.positive("cluster.block_seconds", own.get("block_seconds")),
         block_trials=_count(own, "cluster", "block_trials", MOST_TRIALS),
@@ -58,6 +68,13 @@ def _settings(group: str, given: Any, names: Iterable[str], example: str) -> dic
         if key not in names:
             raise unknown(f"{group} setting", key, names)
     return {key: value for key, value in given.items() if value is not None}
+
+
+def _bytes(name: str, given: Any) -> float:
+    if not (match := re.fullmatch(r"([\d.]+) *([MGT])(i?)B?", str(given), re.IGNORECASE)):
+        raise InputError(f"{name} must be a size with its unit, such as 64GB, not {given!r}.")
+    unit = (1024 if match[3] else 1000) ** (2 + "MGT".index(match[2].upper()))
+    return values.positive(name, match[1]) * int(unit)
 
 
 def _count(own: Mapping[str, Any], group: str, name: str, most: int, least: int = 1) -> int | None:

@@ -19,6 +19,7 @@ def say(message: str) -> None:
 class Progress:
     def __init__(self) -> None:
         self.total = self.finished = self.failed = 0
+        self.started = False
         self.stage = ""
         """What a search is at. It has no total, and no time left, beyond its round."""
         self._began = self._last_line = time.monotonic()
@@ -32,6 +33,7 @@ class Progress:
         self._task = self._bar.add_task("starting", total=None)
 
     def __enter__(self) -> Self:
+        self.started = True
         self._began = self._last_line = time.monotonic()
         if not self._bar.disable:
             self._bar.start()

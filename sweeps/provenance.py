@@ -1,6 +1,7 @@
 """How each run was made: its config, command, versions, commit and times."""
 
 import json
+import os
 import platform
 import shlex
 import subprocess
@@ -18,6 +19,9 @@ from ratesweep.sweeps.store.editor import Editor
 
 Run: TypeAlias = dict[str, Any]
 
+ORIGIN = "RATESWEEP_ORIGIN"
+"""The variable through which a submitted job learns of the machine that it came from."""
+
 _LIBRARIES = ("ratesweep", "numpy", "scipy", "numba", "ray", "zarr", "xarray", "hydra-core")
 _LONGEST_LIST = 1000
 
@@ -27,13 +31,17 @@ def now() -> str:
 
 
 def of_sweep(config: Mapping[str, Any], folders: list[Path], **flags: Any) -> Run:
-    """`folders` is where the user's modules are looked for, the sweep file's own first."""
+    submitted = os.environ.get(ORIGIN)
     return _begun() | {
         "config": config,
-        "folders": list(map(str, folders)),
-        **_commit(folders[0]),
+        **(json.loads(submitted) if submitted else origin(folders)),
         **flags,
     }
+
+
+def origin(folders: list[Path]) -> Run:
+    """`folders` is where the user's modules are looked for, the sweep file's own first."""
+    return {"command": _command(), "folders": list(map(str, folders)), **_commit(folders[0])}
 
 
 def of_merge(stores: list[str], shards: list[str]) -> Run:
@@ -65,13 +73,17 @@ def plain(value: Any) -> Any:
     return str(value) if isinstance(value, Path) else f"<{value!r:.200}>"
 
 
-def _begun() -> Run:
+def _command() -> str:
     program, *arguments = sys.argv or [""]
     name = "ratesweep" if program.endswith("sweeps/__main__.py") else Path(program).name
+    return shlex.join([name, *arguments])
+
+
+def _begun() -> Run:
     return {
         "started": now(),
         "ended": None,
-        "command": shlex.join([name, *arguments]),
+        "command": _command(),
         "versions": {"python": platform.python_version(), **_versions(_LIBRARIES)},
         "platform": f"{platform.system()} {platform.machine()}",
     }

@@ -12,6 +12,7 @@ from ratesweep.sweeps.plan import size
 from ratesweep.tasks.trials import Span
 
 ATTEMPTS = 3  # for one estimator in one trial whose worker dies
+_NODE_LOSS = 0.25  # of an attempt: a node is seldom lost through a trial's fault
 
 _SHORTEST = 0.05  # seconds; a shorter block is mostly Ray's overhead
 _MOST_SPANS = 1000
@@ -19,7 +20,12 @@ _MOST_SPANS = 1000
 
 class Block(NamedTuple):
     spans: list[Span]
-    losses: int = 0
+    losses: float = 0
+
+
+class Loss(NamedTuple):
+    reason: str
+    of_node: bool = False
 
 
 class Schedule:
@@ -85,15 +91,15 @@ class Schedule:
             reached = len(finished[index].trials) if index < len(finished) else 0
             self._put_back(span._replace(trials=span.trials[reached:]))
 
-    def lose(self, block: Block) -> Span | None:
+    def lose(self, block: Block, of_node: bool = False) -> Span | None:
         """Retry a block whose worker died, in halves, until the one result to blame is found.
 
         That result is returned, to be marked failed, once its attempts are used up.
         """
         if parts := _halves(block.spans):
             self._suspects += map(Block, parts)
-        elif block.losses + 1 < ATTEMPTS:
-            self._suspects.append(Block(block.spans, block.losses + 1))
+        elif (losses := block.losses + (_NODE_LOSS if of_node else 1)) < ATTEMPTS:
+            self._suspects.append(Block(block.spans, losses))
         else:
             self._left[block.spans[0].cell] -= 1
             self._died[block.spans[0].cell] = True

@@ -26,7 +26,7 @@ from ratesweep.sweeps.store.identity import Definition, Identity
 from ratesweep.sweeps.usercode import Importer
 from ratesweep.tasks import BUILT_IN
 from ratesweep.tasks.errors import InputError, unknown
-from ratesweep.tasks.streams import canonical
+from ratesweep.tasks.streams import borrowing_global, canonical
 from ratesweep.tasks.trials import Labelled, Study
 
 _REQUIRED = ("experiment", "estimators", "seed", "cluster")
@@ -61,7 +61,7 @@ class Sweep:
     @contextmanager
     def opened(self) -> Iterator[Study]:
         """The study as it was launched, with the modules that it imports late within reach."""
-        with Importer(self.folders) as importer:
+        with Importer(self.folders) as importer, borrowing_global():
             for folder in self.folders:
                 importer.use(folder)
             yield pickle.loads(self.study)

@@ -1,30 +1,52 @@
 """What runs inside a Ray worker."""
 
+import atexit
 import faulthandler
 import os
 import pickle
+import shutil
 import signal
 import sys
+import tempfile
+import uuid
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import redirect_stdout
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache, singledispatch
 from pathlib import Path
 from typing import Any
 
+from threadpoolctl import threadpool_limits
+
+from ratesweep.sweeps.sources import unpack
 from ratesweep.tasks.protocol import Value
 from ratesweep.tasks.trials import Guard, Outcomes, Span, Study, Timeout, run_block
 
+ONE_THREAD = {
+    f"{library}_THREADS": "1"
+    for library in ("OMP_NUM", "OPENBLAS_NUM", "MKL_NUM", "NUMBA_NUM", "VECLIB_MAXIMUM")
+}
+"""Trials fill the cores, and a sum's last bit can depend on the number of threads."""
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, eq=False)
 class Launch:
     """A pickled `Study`, and the surroundings that the user's code had in the driver."""
 
     study: bytes
+    timeout: float | None
+    sources: dict[str, bytes]
+    """The user's modules, for nodes that lack them or hold other versions."""
     home: str
     directory: str
     path: tuple[str, ...]
-    timeout: float | None
+    name: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Launch) and self.name == other.name
 
 
 def work(
@@ -60,9 +82,18 @@ def _within(seconds: float | None) -> Guard | None:
 
 @lru_cache(maxsize=1)
 def _study(launch: Launch) -> Study:
-    os.environ["HOME"] = launch.home
+    if "numba" not in sys.modules:  # it refuses a change once it has started
+        os.environ.update(ONE_THREAD)
+    threadpool_limits(1)
+    if Path(launch.home).is_dir():
+        os.environ["HOME"] = launch.home
     if Path(launch.directory).is_dir():
         os.chdir(launch.directory)
+    if launch.sources:
+        folder = tempfile.mkdtemp(prefix="sweep")
+        atexit.register(shutil.rmtree, folder, ignore_errors=True)
+        unpack(launch.sources, Path(folder))
+        sys.path.append(folder)
     sys.path += [folder for folder in launch.path if folder not in sys.path]
     study: Study = pickle.loads(launch.study)
     return study

@@ -1,6 +1,7 @@
 """Keep one estimator from changing what the next one sees."""
 
 import copy
+from sys import getrefcount
 from types import FunctionType
 from typing import Any
 
@@ -28,3 +29,30 @@ def isolated(value: Any) -> Any:
         vars(twin).update(isolated(vars(value)))
         return twin
     return copy.deepcopy(value)
+
+
+def is_unshared(value: Any) -> bool:
+    """Whether the caller's variable is the only way to this array, or to each in this tuple.
+
+    Then the last estimator may have it without a copy.
+    """
+    if type(value) is tuple:
+        held = getrefcount(value) == _ONE_HOLDER
+        return held and all(
+            is_immutable(value[k]) or is_unshared(value[k]) for k in range(len(value))
+        )
+    plain = type(value) is np.ndarray and value.base is None and not value.dtype.hasobject
+    return plain and getrefcount(value) == _ONE_HOLDER
+
+
+def _holders(value: Any) -> int:
+    return getrefcount(value)
+
+
+def _count_of_one_holder() -> int:
+    """It differs between versions of Python."""
+    value = np.empty(0)
+    return _holders(value)
+
+
+_ONE_HOLDER = _count_of_one_holder()

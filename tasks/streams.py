@@ -3,8 +3,11 @@
 Stored results depend on every byte of these keys. Golden values in the tests pin them.
 """
 
+import ctypes
 import json
-from collections.abc import Mapping
+import struct
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from hashlib import shake_128
 from typing import Any, Self
 
@@ -13,6 +16,11 @@ from numpy.random.bit_generator import ISpawnableSeedSequence
 from numpy.typing import DTypeLike, NDArray
 
 from ratesweep.tasks.protocol import Value
+
+_WORDS = struct.Struct("=4Q").unpack
+_MULTIPLIER, _MASK = 0x2360ED051FC65DA44385DF649FCCF645, 2**128 - 1
+_NO_SPARE = bytes(8)
+_set_global = np.random.mtrand.set_bit_generator
 
 
 def rounded(value: float) -> float:
@@ -47,10 +55,60 @@ def global_generator() -> np.random.RandomState:
     return np.random.mtrand._rand
 
 
-def adopted(rng: np.random.Generator) -> np.random.Generator:
-    """Make the global generator draw from `rng` too, so that code which ignores `rng` repeats."""
-    np.random.mtrand.set_bit_generator(rng.bit_generator)
-    return rng
+class Streams:
+    """`stream(key, trial)` for trial after trial, from one generator that is set anew each time.
+
+    Building a generator takes 5 µs, which a trial of 100 µs would pay twice.
+    """
+
+    def __init__(self, key: bytes) -> None:
+        self._key, self._seed = key, _HashedSeed(key)
+        seed: Any = self._seed
+        self._bits = np.random.PCG64(seed)
+        self._rng = np.random.Generator(self._bits)
+        self._memory = _state_memory(self._bits)
+
+    def at(self, trial: int) -> np.random.Generator:
+        """The global generator draws from it too, so that code which ignores `rng` repeats."""
+        seed = self._seed
+        seed.key, seed.spawned = b"%b#%d" % (self._key, trial), 0
+        # PCG64's seeding: the first two words start the state, and the last two are the increment.
+        a, b, c, d = _WORDS(shake_128(seed.key).digest(32))
+        step = (c << 65 | d << 1 | 1) & _MASK
+        state = ((a << 64 | b) + step) * _MULTIPLIER + step & _MASK
+        if self._memory:
+            self._memory[0][:] = (step << 128 | state).to_bytes(32, "little")
+            self._memory[1][:] = _NO_SPARE
+        else:
+            own: Any = {"state": {"state": state, "inc": step}, "has_uint32": 0, "uinteger": 0}
+            self._bits.state = {"bit_generator": "PCG64", **own}
+        _set_global(self._bits)
+        return self._rng
+
+
+def _state_memory(bits: np.random.PCG64) -> tuple[memoryview, memoryview] | None:
+    """Its state and its spare half word, if they lie as in NumPy's pcg64.h. Writing is quicker."""
+    address, known = bits.ctypes.state_address, bits.state["state"]
+    pointer = ctypes.c_size_t.from_address(address).value
+    if not 0 < pointer - id(bits) <= type(bits).__basicsize__ - 32:
+        return None
+    state, spare = (
+        memoryview((ctypes.c_ubyte * size).from_address(start)).cast("B")
+        for start, size in ((pointer, 32), (address + ctypes.sizeof(ctypes.c_size_t), 8))
+    )
+    same = state == (known["inc"] << 128 | known["state"]).to_bytes(32, "little")
+    return (state, spare) if same and spare == _NO_SPARE else None
+
+
+@contextmanager
+def borrowing_global() -> Iterator[None]:
+    """For trials in the caller's own process: its global generator is put back as it was."""
+    before, state = np.random.mtrand.get_bit_generator(), global_generator().get_state(legacy=False)
+    try:
+        yield
+    finally:
+        _set_global(before)
+        global_generator().set_state(state)
 
 
 def canonical(value: Any) -> Any:
@@ -65,13 +123,13 @@ class _HashedSeed(ISpawnableSeedSequence):
     """SHAKE-128 of a key as a generator's state: a fifth of the set-up time of `SeedSequence`."""
 
     def __init__(self, key: bytes) -> None:
-        self._key = key
-        self._spawned = 0
+        self.key = key
+        self.spawned = 0
 
     def generate_state(self, n_words: int, dtype: DTypeLike = np.uint32) -> NDArray[Any]:
         word = np.dtype(dtype)
-        return np.frombuffer(shake_128(self._key).digest(n_words * word.itemsize), word)
+        return np.frombuffer(shake_128(self.key).digest(n_words * word.itemsize), word)
 
     def spawn(self, n_children: int) -> list[Self]:
-        first, self._spawned = self._spawned, self._spawned + n_children
-        return [type(self)(b"%b/%d" % (self._key, k)) for k in range(first, self._spawned)]
+        first, self.spawned = self.spawned, self.spawned + n_children
+        return [type(self)(b"%b/%d" % (self.key, k)) for k in range(first, self.spawned)]

@@ -10,9 +10,9 @@ from typing import Any, Literal, NamedTuple, TypeAlias, TypedDict
 import numpy as np
 from numpy.typing import NDArray
 
-from ratesweep.tasks.isolation import is_immutable, isolated
+from ratesweep.tasks.isolation import is_immutable, is_unshared, isolated
 from ratesweep.tasks.protocol import Estimator, Experiment, Floats, Value
-from ratesweep.tasks.streams import adopted, cell_key, estimator_key, stream
+from ratesweep.tasks.streams import Streams, cell_key, estimator_key
 
 Guard: TypeAlias = Callable[[Callable[..., Any]], Callable[..., Any]]
 """Wraps the draw, and each estimator's call."""
@@ -38,19 +38,20 @@ class Labelled:
     def bind(self, experiment: Experiment, cell: bytes) -> Callable[[Any, int], Any]:
         """A function of the data and the trial's number. No state lasts between calls."""
         given = {"experiment": experiment} if self.takes_experiment else {}
-        key = estimator_key(cell, self.label)
+        at = Streams(estimator_key(cell, self.label)).at
         stateless = all(map(is_immutable, [self.function, *self.options.values()]))
+        keywords = {**self.options, **given}
 
         def call(data: Any, trial: int) -> Any:
-            function, options = self.function, self.options
+            function, options = self.function, keywords
             if not stateless:
-                function, options = isolated(function), isolated(dict(options))
-            rng = adopted(stream(key, trial))
+                function, options = isolated(function), isolated(dict(self.options)) | given
+            rng = at(trial)
             if self.rng == "keyword":
-                return function(data, rng=rng, **options, **given)
+                return function(data, rng=rng, **options)
             if self.rng == "second":
-                return function(data, rng, **options, **given)
-            return function(data, **options, **given)
+                return function(data, rng, **options)
+            return function(data, **options)
 
         return call
 
@@ -137,8 +138,8 @@ class _Log:
 
     def done(self, scores: Mapping[str, float], seconds: float) -> None:
         try:
-            row = [_real(scores[metric]) for metric in self.metrics]
-        except (LookupError, TypeError):
+            row = list(map(_real, map(scores.__getitem__, self.metrics)))
+        except (LookupError, TypeError, AttributeError):
             raise TypeError(
                 f"score() must map each of {self.metrics} to one real number, not {scores!r:.200}"
             ) from None
@@ -182,16 +183,17 @@ def _run_span(
     sample: Callable[..., Any] = experiment.sample
     if guard:
         sample, calls = guard(sample), [(label, guard(call)) for label, call in calls]
+    at, last = Streams(key).at, calls[-1][1]
     for count, trial in enumerate(span.trials, start=1):
         try:
-            data, truth = _pair(sample(adopted(stream(key, trial))))
+            data, truth = _pair(sample(at(trial)))
         except _FAILURES as error:
             for label, _ in calls:
                 log.failed(error, label, cell, trial)
         else:
             for label, call in calls:
                 try:
-                    own = isolated(data)
+                    own = data if call is last and is_unshared(data) else isolated(data)
                     began = perf_counter()
                     estimate = call(own, trial)
                     seconds = perf_counter() - began

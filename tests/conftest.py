@@ -3,6 +3,7 @@ from hypothesis import settings
 
 from ratesweep.sweeps import cli, cluster
 
+import servers
 from studies import SOURCE, SWEEP
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
@@ -14,6 +15,20 @@ def ray():
     """One real Ray for the tests that run in this process: starting one takes seconds."""
     with cluster.embedded(2):
         yield
+
+
+@pytest.fixture(scope="session")
+def s3_server():
+    with servers.S3() as server:
+        yield server
+
+
+@pytest.fixture
+def s3(s3_server, monkeypatch):
+    """The URL of a new bucket, which this process alone has the keys to."""
+    for name, value in s3_server.environment.items():
+        monkeypatch.setenv(name, value)
+    return s3_server.bucket()
 
 
 @pytest.fixture

@@ -2,9 +2,12 @@
 
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import xarray as xr
+
+from ratesweep.sweeps.store import folder, state
 
 SOURCE = """
 from dataclasses import dataclass
@@ -81,3 +84,17 @@ def assert_same_numbers(first, second):
 def snapshot(folder):
     files = (path for path in Path(folder).rglob("*") if path.is_file())
     return {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in files}
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+    return found
+
+
+def done(store):
+    """How many results a store holds, if it is there yet."""
+    place = folder.folder_at(store)
+    return 0 if place.is_vacant() else state.state(place)["done"]

@@ -26,7 +26,7 @@ def importers(*modules):
 @pytest.mark.parametrize(
     ("modules", "allowed"),
     [
-        (["ray"], "sweeps/cluster.py"),
+        (["ray"], "sweeps/cluster/"),
         (["hydra", "omegaconf"], "sweeps/config.py"),
         (["zarr"], "sweeps/store/"),
         (["ratesweep.sweeps"], "sweeps/"),

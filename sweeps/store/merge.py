@@ -78,7 +78,7 @@ def _absorb(writer: Writer, source: Cube, merged: Merged) -> None:
     writer.request(request, searching=True)
     moved = np.full(requested.shape, -1)
     moved[:, cells] = writer.placement.rows
-    failures = json.loads(source.catalog.attributes["failures"])
+    failures = writer.standing(json.loads(source.catalog.attributes["failures"]))
     for entries in source.entries():
         entries = entries._replace(rows=moved.ravel()[entries.rows])
         # A live writer may have got further since `requested` was read.

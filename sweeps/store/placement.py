@@ -1,6 +1,6 @@
 """Where a request lies in a cube, and what the cube already holds of it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,23 +12,28 @@ from ratesweep.sweeps.shards import Shard
 from ratesweep.sweeps.store import shapes
 from ratesweep.sweeps.store.chunks import grouped
 from ratesweep.sweeps.store.cube import Cube, Entries
+from ratesweep.tasks.protocol import Value
 from ratesweep.tasks.trials import Outcomes
 
 
 class Placement:
     """The cube need not have every value that is asked for."""
 
-    def __init__(self, cube: Cube, request: Request) -> None:
+    def __init__(
+        self, cube: Cube, request: Request, defaults: Mapping[str, Value] | None = None
+    ) -> None:
+        """`defaults` is where the cube lies along any axis that it lacks."""
         self._cube, self._request = cube, request
         grid = request.grid
         own = dict(zip(grid.axes, grid.cells.T, strict=True))
-        self.positions = {"estimator": cube.positions("estimator", request.labels)[:, None]} | {
+        positions = {"estimator": cube.positions("estimator", request.labels)[:, None]} | {
             name: cube.positions(name, grid.axes[name])[own[name]] for name in list(cube.axes)[1:]
         }
-        """Along each of the cube's axes. They broadcast to (estimator, cell)."""
         rows, known = np.zeros((), np.intp), np.ones((), bool)
-        for position, size in zip(self.positions.values(), cube.shape, strict=True):
+        for position, size in zip(positions.values(), cube.shape, strict=True):
             rows, known = rows * size + position, known & (position >= 0)
+        for name in grid.axes.keys() - cube.axes.keys():
+            known = known & (np.array(grid.axes[name]) == (defaults or {})[name])[own[name]]
         self.rows = np.where(known, rows, -1)
         """(estimator, cell)"""
 

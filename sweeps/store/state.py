@@ -38,6 +38,9 @@ def state(folder: Folder) -> dict[str, Any]:
     return {
         **{name: int(own.sum()) for name, own in counts.items()},
         "running": running,
+        "finished": not (
+            counts["pending"].any() or any("unfinished" in one["stops"] for one in searches)
+        ),
         "experiment": identity.experiment,
         "seed": identity.seed,
         "shard": identity.shard,
@@ -51,8 +54,7 @@ def state(folder: Folder) -> dict[str, Any]:
 
 
 def text(state: dict[str, Any]) -> str:
-    unfinished = state["pending"] or any("unfinished" in one["stops"] for one in state["targets"])
-    word = "running" if state["running"] else "stopped" if unfinished else "finished"
+    word = "running" if state["running"] else "finished" if state["finished"] else "stopped"
     shard = f", shard {state['shard']}" if state["shard"] else ""
     counts = state["estimators"]
     columns = [["estimator", *counts]] + [

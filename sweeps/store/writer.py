@@ -40,15 +40,19 @@ def writing(
     """The store: made if need be, with chunks for these axes and trials, locked and repaired."""
     if folder.is_vacant():
         lengths = {name: len(values) for name, values in axes.items()}
-        kinds = identity.kinds | {"trial": "int"}
-        arrays = {name: shapes.axis_document(name, kind) for name, kind in kinds.items()}
-        for name in (*shapes.per_trial(identity), "requested", "completed"):
-            arrays[name] = shapes.variable_document(name, identity, lengths, trials)
-        attributes = {"format_version": FORMAT_VERSION, **identity.attributes(), "failures": "[]"}
-        folder.create(Catalog(attributes, arrays).files())
+        folder.create(empty_catalog(identity, lengths, trials).files())
     Catalog.read(folder)  # or the lock would be put into a folder that is no store
     with folder.sole_writer():
         yield Writer(Editor(folder), identity, axes, redo, keep)
+
+
+def empty_catalog(identity: Identity, lengths: Mapping[str, int], trials: int) -> Catalog:
+    kinds = identity.kinds | {"trial": "int"}
+    arrays = {name: shapes.axis_document(name, kind) for name, kind in kinds.items()}
+    for name in (*shapes.per_trial(identity), "requested", "completed"):
+        arrays[name] = shapes.variable_document(name, identity, lengths, trials)
+    attributes = {"format_version": FORMAT_VERSION, **identity.attributes(), "failures": "[]"}
+    return Catalog(attributes, arrays)
 
 
 class Writer:
@@ -157,8 +161,11 @@ class Writer:
         np.add.at(completed.reshape(-1), entries.rows[before == NOT_RUN], 1)
         self.cube.save({"completed": completed})
         if (before == FAILED).any():
-            standing = [old for old in self.failures() if self._status(old) != DONE]
-            self._keep_failures(standing, failures)
+            self._keep_failures(self.standing(self.failures()), failures)
+
+    def standing(self, failures: Sequence[Failure]) -> list[Failure]:
+        """Those whose trials have not been done since."""
+        return [failure for failure in failures if self._status(failure) != DONE]
 
     def failed(self, labels: Sequence[str]) -> int:
         if not any(failure["estimator"] in labels for failure in self.failures()):

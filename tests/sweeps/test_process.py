@@ -16,6 +16,7 @@ import pytest
 
 from ratesweep import analysis, sweeps
 
+import kills
 from studies import COMMAND, SOURCE, STORE, SWEEP, assert_same_numbers, edit, launch
 
 ROOT = Path(__file__).parents[2]
@@ -143,3 +144,8 @@ def test_a_wheel_runs_beside_the_users_own_tasks_analysis_and_conf(tmp_path):
     assert done.stdout.split() == [str(site / "ratesweep/sweeps/__init__.py"), "600", "12"], (
         done.stderr
     )
+
+
+def test_kills_at_random_moments(ray, study):
+    landed, polls = kills.torture(3)
+    assert (landed.total() >= 3, polls > 0) == (True, True)

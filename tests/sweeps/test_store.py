@@ -11,8 +11,11 @@ import xarray as xr
 from ratesweep import analysis, sweeps
 from ratesweep.sweeps import InputError, spec
 from ratesweep.sweeps.store import folder, local
+from ratesweep.tasks.streams import stream
 
 from studies import STORE, assert_same_numbers, edit, snapshot
+
+FROZEN = Path(__file__).parents[1] / "frozen"
 
 pytestmark = pytest.mark.usefixtures("ray", "study")
 
@@ -27,6 +30,8 @@ def run(*overrides, **options):
         ("study.yaml", "seed: 0", "seed: 1", "seed 0, and this sweep has 1"),
         ("study.yaml", "share: 0.1", "share: 0.2", "share=0.1, and this sweep has share=0.2"),
         ("study.py", "sigma: float = 1.0", "sigma: int = 1", "parameters"),
+        ("study.py", "sigma: float = 1.0", "sigma: float = 2.0", "default of sigma"),
+        ("study.py", "    n: int", "    n: int\n    k: int", "grid.k is missing"),
         ("study.py", "normal(0.0,", "normal(0.5,", "code of Location"),
         ("study.py", "SHIFT = 0.0", "SHIFT = 0.1", "--redo 'mean'"),
     ],
@@ -159,3 +164,60 @@ def test_a_newer_format_is_refused():
     edit(f"{STORE}/zarr.json", '"format_version": 1', '"format_version": 2')
     with pytest.raises(InputError, match="format 2"):
         sweeps.open(STORE)
+
+
+@pytest.mark.parametrize("name", ["status", "requested"])
+def test_a_lost_chunk_of_the_bookkeeping_is_named_and_rebuilt(name, command):
+    whole = run()
+    (chunk,) = Path(STORE, name).glob("c.*")
+    chunk.unlink()
+    assert f"Damage in {name}/{chunk.name}" in command("run", "study.yaml", "grid.n=10")[2]
+    assert (sweeps.open(STORE)["requested"] == 50).all()
+    assert_same_numbers(run(), whole)
+
+
+def test_a_new_field_becomes_a_dimension(command):
+    before, stale = run(), sweeps.open(STORE)
+    edit(
+        "study.py", "    metrics =", "    shift: float = 0.0\n    unused: str = 'a'\n    metrics ="
+    )
+    assert_same_numbers(run().drop_vars(["shift", "unused"]), before)
+    edit("study.py", "normal(0.0,", "normal(self.shift,")
+    assert "--keep" in command("run", "study.yaml", "grid.shift=5,0")[2]
+    assert_same_numbers(stale, before)
+    after = run("grid.shift=5,0", keep=True)
+    xr.testing.assert_equal(after.sel(shift=0).drop_vars(["shift", "unused"]), before)
+    assert_same_numbers(after, run("grid.shift=5,0", "store=fresh"))
+    assert xr.open_zarr(STORE)["error"].dims[3:] == ("shift", "unused", "trial")
+
+
+def test_a_store_that_outgrows_its_chunks_gets_new_ones(monkeypatch):
+    monkeypatch.setattr("ratesweep.sweeps.store.editor._RECHUNK_FROM", 10)
+    pilot = run("grid.n=10", "grid.sigma=1", "estimators=[mean]")
+    wide = ["grid.n=10", "grid.sigma=range(1,400)", "trials=3"]
+    grown = run(*wide)
+    assert len(list(Path(STORE, "status").glob("[0-9]*"))) == 1
+    xr.testing.assert_equal(grown["seconds"].sel(sigma=1, estimator=["mean"]), pilot["seconds"])
+    assert_same_numbers(
+        grown.isel(trial=range(3))[["error", "status", "seconds"]],
+        run(*wide, "store=fresh")[["error", "status", "seconds"]],
+    )
+    assert xr.open_zarr(STORE)["error"].count() == 399 * 2 * 3 + 47
+
+
+@pytest.mark.parametrize("frozen", sorted(FROZEN.glob("*.zarr")), ids=lambda path: path.stem)
+def test_a_released_store_opens_whole_and_extends(frozen):
+    results, plain = sweeps.open(frozen), xr.open_zarr(frozen)
+    assert (results["kind"].item(), results["flag"].item()) == ("é", False)
+    np.testing.assert_array_equal(results["draw"], plain["draw"].sortby("n").squeeze())
+    key = b'[0, "Frozen", {"n": 10, "scale": 2}]'
+    draws = [stream(key, trial).random() for trial in range(8)]
+    assert results["draw"].sel(estimator="echo", n=10, scale=2).values.tolist() == draws[:6]
+    assert analysis.summarize(results, "loss")[["done", "failed"]].sum().tolist() == [40, 8]
+    fitted = analysis.fit(results.sel(estimator=["echo"]))
+    assert fitted[["exponent", "theory"]].round(6).values.tolist() == [[-1, -1], [1, 1]]
+    shutil.copytree(frozen, "copy")
+    shutil.copy(FROZEN / "study.py", "frozen.py")
+    sweep = {"experiment": "frozen.Frozen", "estimators": ["frozen.echo"], "store": "copy"}
+    longer = sweeps.run(sweep | {"grid": {"n": 10, "scale": 2}, "trials": 8}, keep=True)
+    assert longer["draw"].sel(estimator="echo", n=10, scale=2).values.tolist() == draws

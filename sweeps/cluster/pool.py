@@ -1,0 +1,126 @@
+"""Pass blocks to Ray's workers, and follow the cluster as nodes come and go."""
+
+import math
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import ray
+from ray import exceptions
+
+from ratesweep.sweeps import sources
+from ratesweep.sweeps.plan import Request
+from ratesweep.sweeps.schedule import Block, Loss
+from ratesweep.sweeps.spec import Sweep
+from ratesweep.sweeps.worker import Launch, work
+from ratesweep.tasks.trials import Outcomes
+
+_DECLARED_FROM = 2**27  # bytes; each distinct request is a queue of its own inside Ray
+_LOOK_EVERY = 2.0  # seconds
+_LONGEST_SILENCE = 30.0  # seconds without a word from the head
+
+
+class Pool:
+    def __init__(self, sweep: Sweep, local: bool) -> None:
+        """`local` is whether every worker is sure to see this machine's files."""
+        self._options = sweep.cluster
+        path = [*(str(Path(entry).absolute()) for entry in sys.path), *map(str, sweep.folders)]
+        launch = Launch(
+            study=sweep.study,
+            timeout=sweep.timeout,
+            sources={} if local else sources.of_user(sweep.folders),
+            home=str(Path.home()),
+            directory=str(Path.cwd()),
+            path=tuple(path),
+        )
+        self._launch = ray.put(launch)
+        self._work: Any = ray.remote(max_retries=0)(work)
+        self._running: dict[Any, Block] = {}
+        self._look()
+        self._closed = threading.Event()
+        # In a thread, as a call to a head that is gone does not return.
+        threading.Thread(target=self._watch, daemon=True).start()
+
+    def _look(self) -> None:
+        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]  # type: ignore[no-untyped-call]
+        self.cores = int(sum(node.get("CPU", 0) for node in nodes))
+        sizes = [node.get("memory", 0) for node in nodes if node.get("CPU")]
+        self.largest_node = float(max([*sizes, self._options.node_memory or 0]))
+        """The most memory that Ray would grant a task, or 0 if no worker is up or declared."""
+        self._heard = time.monotonic()
+
+    def _watch(self) -> None:
+        while not self._closed.wait(_LOOK_EVERY):
+            try:
+                self._look()
+            except Exception:  # `collect` notices the silence
+                continue
+
+    @property
+    def workers(self) -> int:
+        return max(min(self._options.workers or self.cores, self.cores), 1)
+
+    @property
+    def running(self) -> int:
+        return len(self._running)
+
+    @property
+    def has_room(self) -> bool:
+        """A second block for each core hides the round trip, and shows an autoscaler the demand."""
+        most = self._options.workers
+        return self.running < (most if most and most < self.cores else 2 * self.workers)
+
+    def submit(self, block: Block, request: Request) -> None:
+        task, cells = self._work, {span.cell: request.grid.cell(span.cell) for span in block.spans}
+        if (memory := request.memory[list(cells)].max()) >= _DECLARED_FROM:
+            declared = math.ceil(memory / _DECLARED_FROM) * _DECLARED_FROM
+            # More than any node has would wait for ever.
+            task = task.options(memory=min(declared, self.largest_node or declared))
+        handle = task.remote(self._launch, block.spans, cells, self._options.block_seconds)
+        self._running[handle] = block
+
+    def collect(self, timeout: float) -> Iterator[tuple[Block, Outcomes | Loss]]:
+        """The blocks that have ended."""
+        handles = list(self._running)
+        if not ray.wait(handles, timeout=timeout)[0]:
+            if time.monotonic() - self._heard > _LONGEST_SILENCE:
+                raise _lost(f"its head has not answered for {_LONGEST_SILENCE:.0f} s")
+            return
+        for handle in ray.wait(handles, num_returns=len(handles), timeout=0)[0]:
+            result = _result(handle)
+            yield self._running.pop(handle), result
+
+    def cancel(self) -> None:
+        for handle in self._running:
+            ray.cancel(handle)
+
+    def close(self) -> None:
+        self._closed.set()
+
+
+def _result(handle: Any) -> Outcomes | Loss:
+    try:
+        outcomes: Outcomes = ray.get(handle)
+    except exceptions.OutOfMemoryError:
+        return Loss("The worker ran out of memory.")
+    except exceptions.WorkerCrashedError:
+        return Loss("The worker process died.")
+    except (exceptions.NodeDiedError, exceptions.ObjectLostError):
+        return Loss("The node was lost.", of_node=True)
+    except exceptions.RayTaskError as error:
+        if isinstance(error.cause, exceptions.RayError):
+            raise _lost(error.cause) from error
+        raise ChildProcessError(f"A worker could not run the sweep: {error.cause!r}") from error
+    except exceptions.RayError as error:
+        raise _lost(error) from error
+    return outcomes
+
+
+def _lost(reason: object) -> ConnectionError:
+    return ConnectionError(
+        f"The Ray cluster was lost: {reason}. What had finished is stored, and the same command "
+        "resumes."
+    )

@@ -1,0 +1,145 @@
+"""The store against a dict, under any order of growth, writes, kills and changes of layout."""
+
+import tempfile
+from dataclasses import replace
+from itertools import product
+from unittest import mock
+
+import numpy as np
+import xarray as xr
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
+
+from ratesweep import analysis, sweeps
+from ratesweep.sweeps import plan
+from ratesweep.sweeps.grid import Grid
+from ratesweep.sweeps.store import editor, folder, local, shapes
+from ratesweep.sweeps.store.identity import Definition, Identity
+from ratesweep.sweeps.store.writer import writing
+from ratesweep.tasks.trials import Outcomes
+
+
+class Killed(BaseException):
+    pass
+
+
+def some(*values):
+    return st.lists(st.sampled_from(values), min_size=1, max_size=3, unique=True)
+
+
+def value(label, n, x, trial):
+    """NaN is a failure."""
+    return np.nan if (n + trial) % 11 == 0 else ord(label) + n * 1e3 + x * 1e6 + trial / 1e3
+
+
+class Store(RuleBasedStateMachine):
+    def __init__(self):
+        super().__init__()
+        self.directory = tempfile.TemporaryDirectory()
+        self.path = f"{self.directory.name}/store"
+        self.identity = Identity("Test", 0, {"n": "int"}, ["m"], "", {})
+        self.sure, self.possible = set(), set()
+        self.patches = [
+            mock.patch.multiple(shapes, _CHUNK=256, _ROOMY_CHUNK=64),
+            mock.patch.object(editor, "_RECHUNK_FROM", 3),
+            mock.patch.object(local, "_SYNCS_AT_ONCE", 1),
+        ]
+        for patch in self.patches:
+            patch.start()
+
+    def teardown(self):
+        for patch in self.patches:
+            patch.stop()
+        self.directory.cleanup()
+
+    @precondition(lambda self: "x" not in self.identity.parameters)
+    @rule()
+    def add_a_field(self):
+        self.identity = replace(
+            self.identity, parameters={"n": "int", "x": "float"}, defaults={"x": 0.0}
+        )
+
+    @rule(
+        labels=some("a", "b", "c"),
+        sizes=some(1, 2, 3, 5, 8, 13),
+        xs=some(0.0, 1.0, 2.0),
+        trials=st.sampled_from([1, 3, 65, 130]),
+        redo=st.booleans(),
+        writes=st.none() | st.integers(0, 60),
+    )
+    def run(self, labels, sizes, xs, trials, redo, writes):
+        """Killed after `writes` files, if it has that many."""
+        axes = {"n": sizes} | ({"x": xs} if self.identity.defaults else {})
+        grid = Grid(axes, np.array(list(product(*(range(len(own)) for own in axes.values())))))
+        request = plan.Request(
+            labels, grid, np.full((len(labels), len(grid)), trials), np.zeros(0), {}
+        )
+        identity = replace(
+            self.identity, estimators={k: Definition(code="", options={}) for k in labels}
+        )
+        asked = set(product(labels, sizes, axes.get("x", [0.0]), range(trials)))
+        self.sure -= {key for key in self.sure if redo and key[0] == labels[0]}
+        real, left = local._replace, [np.inf if writes is None else writes]
+
+        def until_killed(*arguments):
+            left[0] -= 1
+            if left[0] < 0:
+                raise Killed
+            real(*arguments)
+
+        try:
+            place = folder.folder_at(self.path)
+            with (
+                mock.patch.object(local, "_replace", until_killed),
+                writing(
+                    place, identity, {"estimator": labels, **axes}, trials, labels[:redo]
+                ) as writer,
+            ):
+                self.possible -= {key for key in self.possible if redo and key[0] == labels[0]}
+                writer.request(request)
+                todo = plan.subtract(writer.placement.stored())
+                keys = [
+                    (
+                        labels[at],
+                        grid.cell(span.cell)["n"],
+                        grid.cell(span.cell).get("x", 0.0),
+                        trial,
+                    )
+                    for span in todo.spans
+                    for trial, at in product(span.trials, span.estimators)
+                ]
+                assert asked - self.possible <= set(keys) <= asked - self.sure
+                self.possible |= asked
+                if keys:
+                    metrics = np.array([[value(*key)] for key in keys])
+                    writer.add(Outcomes(todo.spans, metrics, np.ones(len(keys), "f4"), [], []))
+                    writer.flush()
+                self.sure |= asked
+        except Killed:
+            pass
+
+    @precondition(lambda self: self.possible)
+    @invariant()
+    def holds_what_it_must_and_nothing_else(self):
+        plain = xr.open_zarr(self.path, chunks=None)[["m", "status"]].load()
+        table = plain.to_dataframe().query("status > 0").reset_index()
+        keys = list(
+            zip(
+                table["estimator"],
+                table["n"],
+                table.get("x", 0.0 * table["n"]),
+                table["trial"],
+                strict=True,
+            )
+        )
+        assert self.sure <= set(keys) <= self.possible
+        np.testing.assert_array_equal(table["m"], [value(*key) for key in keys])
+        assert (table["m"].isna() == (table["status"] == 2)).all()
+        summary = analysis.summarize(sweeps.open(self.path))
+        assert summary["done"].sum() + summary["failed"].sum() == len(keys)
+        np.testing.assert_allclose((summary["mean"] * summary["done"]).sum(), table["m"].sum())
+
+
+TestStore = Store.TestCase
+TestStore.settings = settings(max_examples=15, stateful_step_count=8)
