@@ -49,6 +49,13 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return builder.bitcast(builder.gep(start, [arguments[1]]), pointer)
 
 
+def _lanes(_: Any, array: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return context.get_constant(numba.intp, _LINE_BITS // array.dtype.bitwidth)
+
+    return numba.intp(array), emit
+
+
 def _load(_: Any, array: Any, offset: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.load(_address(context, builder, signature, arguments), align=1)
@@ -82,6 +89,8 @@ def _scale_add(_: Any, line: Any, factor: Any, addend: Any) -> Any:
     return line(line, line.dtype, line), emit
 
 
+lanes = intrinsic(_lanes)
+"""`lanes(array)`: how many of its entries make a line, as a constant."""
 load = intrinsic(_load)
 """`load(array, offset)`: the line that starts at a flat offset in a C-contiguous array."""
 store = intrinsic(_store)

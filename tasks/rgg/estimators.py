@@ -76,7 +76,7 @@ ESTIMATORS = {
 def clipped_density(graph: Adjacency) -> float:
     """p̂ of Section 3.1."""
     n = len(graph)
-    return min(max(2 * graph.edges / (n * (n - 1)), 1 / n**2), 1 - 1 / n**2)
+    return min(max(graph.density, 1 / n**2), 1 - 1 / n**2)
 
 
 def _slope(density: float) -> float:

@@ -2,14 +2,17 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from ratesweep.tasks.compiled import add, jit, load, store
+from ratesweep.tasks.compiled import add, jit, lanes, load, store
 from ratesweep.tasks.protocol import Floats
 from ratesweep.tasks.rgg.threads import in_threads, thread_count
+
+Columns: TypeAlias = NDArray[Any]
+"""A block of vectors, in float32 or float64."""
 
 LANES = 16
 """The columns that one sweep over the bits multiplies: a cache line of float32."""
@@ -27,14 +30,18 @@ class Adjacency(Protocol):
     @property
     def edges(self) -> int: ...
 
-    def multiply(self, block: NDArray[np.float32]) -> NDArray[np.float32]: ...
+    @property
+    def density(self) -> float:
+        return 2 * self.edges / (len(self) * (len(self) - 1))
+
+    def multiply(self, block: Columns) -> Columns: ...
 
     def strips(self, first: int, last: int) -> NDArray[np.uint64]:
         """Bit k of `[w, i]` is the entry in row i and column 64 (first + w) + k."""
 
 
 @dataclass(frozen=True)
-class Graph:
+class Graph(Adjacency):
     """A symmetric adjacency matrix with no loops. `np.asarray` unpacks it, to float64 by default.
 
     Bit k of `bits[w, i, g]` is the entry in row i and column 64w + 8g + k. So each strip of 64
@@ -76,14 +83,12 @@ class Graph:
         # Not bool or uint8, on which `A @ A` would silently be logical or wrap around.
         return entries.astype(np.float64 if dtype is None else dtype, copy=False)
 
-    def multiply(self, block: NDArray[np.float32]) -> NDArray[np.float32]:
+    def multiply(self, block: Columns) -> Columns:
         """A @ block, by looking each byte up among the 256 sums of its 8 rows of `block`."""
         n, width = block.shape
         if n != len(self):
             raise ValueError(f"The block has {n} rows, and the graph {len(self)} vertices.")
-        if spare := -width % LANES:
-            block = np.hstack([block, np.zeros((n, spare), np.float32)])
-        threads, block = thread_count(n), np.ascontiguousarray(block, np.float32)
+        threads, block = thread_count(n), padded(block)
         product = np.empty_like(block)
 
         def share(thread: int) -> None:
@@ -100,6 +105,16 @@ class Graph:
         """For checking bits from elsewhere: an entry that is set while its mirror image is not."""
         row, column = _one_way_edge(self.strips(0, len(self.bits)))
         return None if row < 0 else (row, column)
+
+
+def padded(block: Columns) -> Columns:
+    """Contiguous floats, with columns of zeros up to a multiple of `LANES`."""
+    (n, width), kind = block.shape, np.float64 if block.dtype == np.float64 else np.float32
+    if width % LANES == 0:
+        return np.ascontiguousarray(block, kind)
+    wide = np.zeros((n, width + -width % LANES), kind)
+    wide[:, :width] = block
+    return wide
 
 
 @jit
@@ -165,21 +180,22 @@ def _one_way_edge(words: NDArray[np.uint64]) -> tuple[int, int]:
 
 
 @jit
-def _lines(rows: int) -> NDArray[np.float32]:
-    """Flat zeros in which each run of `LANES` is a cache line."""
-    spare = np.zeros((rows + 1) * LANES, np.float32)
-    skip = (64 - np.int64(spare.ctypes.data) % 64) // 4
-    return spare[skip : skip + rows * LANES]
+def _lines(rows: int, like: Columns) -> Columns:
+    """Flat zeros in which each line is aligned with one of the cache."""
+    spare = np.zeros((rows + 1) * lanes(like), like.dtype)
+    skip = (64 - np.int64(spare.ctypes.data) % 64) // like.itemsize
+    return spare[skip : skip + rows * lanes(like)]
 
 
 @jit
 def _multiply(
-    bits: NDArray[np.uint8], block: NDArray[np.float32], first: int, product: NDArray[np.float32]
+    bits: NDArray[np.uint8], block: Columns, first: int, product: Columns
 ) -> None:
     """The rows of the product from `first` on. `block` has a multiple of `LANES` columns."""
     (n, width), rows = block.shape, len(product)
-    tables, sums = _lines(8 * 256), _lines(rows)
-    for column in range(0, width, LANES):
+    line = lanes(block)
+    tables, sums = _lines(8 * 256, block), _lines(rows, block)
+    for column in range(0, width, line):
         sums[:] = 0
         for word in range(len(bits)):
             for byte in range(8):
@@ -191,13 +207,13 @@ def _multiply(
                     )
                     for entry in range(table, table + known):
                         store(
-                            tables, (entry + known) * LANES, add(load(tables, entry * LANES), row)
+                            tables, (entry + known) * line, add(load(tables, entry * line), row)
                         )
             strip = bits[word, first:]
             for i in range(rows):
-                total = load(tables, strip[i, 0] * LANES)
+                total = load(tables, strip[i, 0] * line)
                 for byte in range(1, 8):
-                    total = add(total, load(tables, (256 * byte + strip[i, byte]) * LANES))
-                store(sums, i * LANES, add(total, load(sums, i * LANES)))
+                    total = add(total, load(tables, (256 * byte + strip[i, byte]) * line))
+                store(sums, i * line, add(total, load(sums, i * line)))
         for i in range(rows):
-            store(product, i * width + column, load(sums, i * LANES))
+            store(product, i * width + column, load(sums, i * line))

@@ -1,19 +1,16 @@
 """People's own graphs, checked and put into a form that the estimators can multiply."""
 
 import sys
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
 from scipy import sparse
 
 from ratesweep.tasks.errors import InputError
-from ratesweep.tasks.rgg.eigen import Block
 from ratesweep.tasks.rgg.graph import Adjacency, Graph
+from ratesweep.tasks.rgg.sparse_graph import SparseGraph, smaller_form
 from ratesweep.tasks.rgg.threads import in_threads, thread_count
 
-_PACKED_FROM = 1 / 32  # density; from here on, the bits take less room than the sparse matrix
 _ROWS = 256
 
 _ASYMMETRIC = (
@@ -24,32 +21,6 @@ _WEIGHTED = (
     "The graph is weighted: entry ({}, {}) is {}, not 0 or 1. Choose what counts as an edge, as in "
     "A > 0; for networkx, networkx.adjacency_matrix(G) > 0."
 )
-
-
-@dataclass(frozen=True)
-class SparseGraph:
-    matrix: sparse.csr_array
-
-    def __len__(self) -> int:
-        return int(self.matrix.shape[0])
-
-    @property
-    def edges(self) -> int:
-        return int(self.matrix.nnz) // 2
-
-    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
-        return np.asarray(self.matrix.toarray(), dtype or float)
-
-    def multiply(self, block: Block) -> Block:
-        return np.asarray(self.matrix @ block)
-
-    def strips(self, first: int, last: int) -> NDArray[np.uint64]:
-        entries = self.matrix[64 * first : 64 * last].tocoo()
-        words = np.zeros((-(-entries.shape[0] // 64), len(self)), np.uint64)
-        np.bitwise_or.at(
-            words, (entries.row // 64, entries.col), 1 << entries.row.astype("u8") % 64
-        )
-        return words
 
 
 def adjacency_of(given: Any) -> tuple[Adjacency, list[Any] | None]:
@@ -83,11 +54,7 @@ def _from_sparse(given: Any) -> Adjacency:
     matrix = matrix.astype(np.float32)
     if (one_way := matrix > matrix.T).nnz:
         raise InputError(_ASYMMETRIC.format(*(index[0] for index in one_way.nonzero())))
-    graph = SparseGraph(matrix)
-    if matrix.nnz < _PACKED_FROM * n * n:
-        return graph
-    words = np.concatenate([graph.strips(w, w + 16) for w in range(0, -(-n // 64), 16)])
-    return Graph(words.astype("<u8", copy=False)[:, :, None].view(np.uint8))
+    return smaller_form(SparseGraph(matrix))
 
 
 def _from_dense(given: Any) -> Graph:

@@ -14,7 +14,7 @@ from ratesweep.tasks.protocol import Floats
 from ratesweep.tasks.rgg.estimators import ESTIMATORS, clipped_density
 from ratesweep.tasks.rgg.graph import Adjacency
 from ratesweep.tasks.rgg.inputs import adjacency_of
-from ratesweep.tasks.rgg.spectrum import eigenpairs
+from ratesweep.tasks.rgg.spectrum import affordable_count, eigenpairs
 from ratesweep.tasks.rgg.theory import LARGEST_D
 
 # Arbitrary: a clear gap is this share of its upper edge, and this multiple of any other gap.
@@ -84,12 +84,13 @@ def recover(
     sizes = np.abs(factors)
     largest = (sizes >= (1 - 1e-4) * sizes.max(axis=0)).argmax(axis=0)  # the first, among near ties
     factors *= np.where(factors[largest, np.arange(d)] < 0, -1, 1)
-    return Recovery(factors, 2 * graph.edges / (len(graph) * (len(graph) - 1)), clear, vertices)
+    return Recovery(factors, graph.density, clear, vertices)
 
 
 def _dimension(graph: Adjacency) -> tuple[int, bool]:
     """Counting what clears the noise fails: at small d the quadratic harmonics clear it too."""
-    for count in _SEARCHED:
+    most = affordable_count(graph)
+    for count in (min(count, most) for count in _SEARCHED):
         rng, density = np.random.default_rng(0), clipped_density(graph)
         values = eigenpairs(graph, count, rng, "double", density, tolerance=0.03)[0]
         gaps = -np.diff(values)
@@ -97,6 +98,6 @@ def _dimension(graph: Adjacency) -> tuple[int, bool]:
         rival = np.delete(gaps, best).max(initial=0)
         clear = gaps[best] > max(_CLEAR_SHARE * values[best], _CLEAR_MULTIPLE * rival)
         # No later gap can exceed the last value, and most of that value is the noise's edge.
-        if count >= len(graph) or (clear and gaps[best] > values[-1] / 2):
+        if count == most or (clear and gaps[best] > values[-1] / 2):
             break
     return best + 1, bool(clear)

@@ -34,7 +34,7 @@ def refine(graph: Adjacency, start: Floats, density: float) -> Floats:
     n = len(graph)
     variances = np.square(start).mean(axis=0)
     used = variances > 0
-    if not (used.any() and 0 < 2 * graph.edges < n * (n - 1)):
+    if not (used.any() and 0 < graph.density < 1):
         return start
     scale = math.sqrt(variances @ variances)
     variances, points = variances[used] / scale, start[:, used] / math.sqrt(scale)

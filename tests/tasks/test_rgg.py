@@ -91,9 +91,9 @@ def test_spectral_has_the_dense_formulas_error(spectrum, n, d, density):
 
 
 def test_a_solver_that_has_not_converged_says_so(monkeypatch):
-    monkeypatch.setattr(eigen, "_MOST_PASSES", 3)
-    monkeypatch.setattr("ratesweep.tasks.rgg.spectrum._LAST_RESORT_UP_TO", 0)
-    experiment, rng = model(600, 8, 0.3, "linear"), np.random.default_rng(0)
+    monkeypatch.setattr("ratesweep.tasks.rgg.spectrum._MOST_BLOCKS", 3)
+    monkeypatch.setattr("ratesweep.tasks.rgg.spectrum._MOST_PRODUCTS", 5)
+    experiment, rng = model(1200, 8, 0.02, "linear"), np.random.default_rng(0)
     with pytest.raises(eigen.NotConvergedError):
         spectral(experiment.sample(rng)[0], rng, experiment)
 
