@@ -14,6 +14,7 @@ _MOST_GROWTH = math.log(1e4)  # of one direction over another, before they are s
 _LEAST_GAIN = 2.0  # a filter raises the kept pairs by at least the cosh of this
 _ANGLE = 1e-3  # in float64: the most by which a kept vector may lean out of the block
 _FIRST_DEGREE = 4
+_TRUSTED_SPARES = 3
 
 
 def filtered_eigenpairs(
@@ -21,7 +22,7 @@ def filtered_eigenpairs(
 ) -> tuple[Floats, Floats] | None:
     """In the precision of `start.block`, which is padded and has over `count` columns.
 
-    None if the products run out, or if the spectrum turns out to reach below `start.lowest`.
+    None if the products run out, or if the answer cannot be relied on.
     """
     block, lowest, cut, highest = start
     precise = block.dtype == np.float64
@@ -33,20 +34,27 @@ def filtered_eigenpairs(
         block = block @ _whitener(block)
         image = matrix.multiply(block)
         values, mixing = top_pairs(block.T @ image, block.shape[1])
-        if values[-1] < lowest:
-            return None
         mixing = np.ascontiguousarray(mixing)
         block, image, kept = block @ mixing, image @ mixing, values[:count]
-        residual = image[:, :count] - block[:, :count] * kept
+        residual = image - block * values
         errors = np.einsum("ij,ij->j", residual, residual)
-        excess = unfinished(values, errors, rounding) / tolerance
+        highest = float(values[0]) + math.sqrt(errors[0])
+        if values[-1] < lowest:  # the filter has favoured the wrong end too
+            if values[len(values) // 2] < lowest:
+                return None
+            lowest = float(values[-1]) - math.sqrt(errors[-1])
+            continue
+        # The block's last values are still far too low, and would overstate the gaps.
+        errors, leading = errors[:count], values[: count + _TRUSTED_SPARES]
+        excess = unfinished(leading, errors, rounding) / tolerance
         if precise:  # Davis and Kahan: in a tight cluster, right values do not make right vectors
             allowed = _ANGLE * (kept - values[-1]) + 1e-12 * (highest - lowest)
             excess = max(excess, float((errors / allowed**2).max()))
+        elif excess <= 1 and kept[-1] <= max(highest / 100, rounding):
+            return None  # such a value has lost digits, and `unfinished` hardly weighs its error
         if excess <= 1:
-            vectors = block[:, :count] + residual * free_step(kept, errors, rounding)
+            vectors = block[:, :count] + residual[:, :count] * free_step(kept, errors, rounding)
             return kept.astype(float), normalised(vectors)
-        highest = float(values[0]) + math.sqrt(errors[0])
         degree, cut = _next_filter(lowest, float(values[-1]), float(kept[-1]), excess, products)
     return None
 
@@ -60,7 +68,8 @@ def _next_filter(
     degree = min(math.ceil(math.log(4 * excess) / max(2 * rate, 1e-9)), 2 * products)
     degree = max(degree, 2)
     # If one eigenvalue fills the block, a cut at the block's last value would favour nothing.
-    return degree, min(last, kept - reach * math.tanh(_LEAST_GAIN / degree / 2) ** 2)
+    gain = max(min(math.log(excess) / 2, degree / 20), _LEAST_GAIN)
+    return degree, min(last, kept - reach * math.tanh(gain / degree / 2) ** 2)
 
 
 def _filter(

@@ -73,7 +73,7 @@ def _small(
     # A guess, from the edge of Wigner's semicircle. The Frobenius norm bounds the top.
     edge = 2 * math.sqrt(n * graph.density * (1 - graph.density))
     start = Estimate(_random(rng, n, width), -1.1 * edge, edge / 2, math.sqrt(2 * graph.edges))
-    return filtered_eigenpairs(matrix, start, count, tolerance, _FILTERED_PRODUCTS)
+    return filtered_eigenpairs(matrix, start, count, tolerance / 2, _FILTERED_PRODUCTS)
 
 
 def _iterated(
