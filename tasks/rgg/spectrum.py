@@ -25,14 +25,12 @@ _SPARE_COLUMNS = 4
 _PADDED_FROM = 2500  # vertices
 _TINY = 256  # vertices; the dense matrix then takes half a megabyte
 _MOST_BLOCKS = 32  # in the Lanczos basis
-_MOST_PRODUCTS = 50_000
+_QUICK_PRODUCTS, _MOST_PRODUCTS = 80, 50_000
 
 # Measured: where each solver is the fastest. Sizes are in vertices for each column of the block.
-_DENSE_UP_TO = 15
-_FILTERED_FROM = 6
-_FILTERED_UP_TO = 1000  # vertices
-_FILTERED_COLUMNS = 48
-_FILTERED_PRODUCTS = 80
+_FILTERS_FROM, _FILTERS_UP_TO = 9, 140
+_LANCZOS_FROM = 15
+_SPARSE_FROM = 6  # not for speed: below it the blocks are as large as the dense matrix
 
 
 def block_width(n: int, rank: int) -> int:
@@ -57,40 +55,38 @@ def eigenpairs(
     """Of a `CentredMatrix`. At most n, and none below 0."""
     matrix = CentredMatrix(graph, centring, fill)
     tolerance *= min(count / 20, 1)  # the errors of a few vectors do not average out
-    found = _small(matrix, count, rng, tolerance) or _iterated(matrix, count, rng, tolerance)
+    with serial_blas(len(graph)):
+        found = _quick(matrix, count, rng, tolerance) or _patient(matrix, count, rng, tolerance)
     values, vectors = found or dense_eigenpairs(matrix.dense(), count)
     return np.where(values > matrix.rounding, values, 0.0), vectors
 
 
-def _small(
+def _quick(
     matrix: CentredMatrix, count: int, rng: np.random.Generator, tolerance: float
 ) -> tuple[Floats, Floats] | None:
-    """Products with a small graph cost less than Lanczos's bookkeeping, so filters are faster."""
+    """Filters in float32, where a few more products cost less than Lanczos's bookkeeping."""
     graph, n, width = matrix.graph, len(matrix.graph), _padded_width(count)
-    suits = width <= _FILTERED_COLUMNS and _FILTERED_FROM * width <= n <= _FILTERED_UP_TO
+    suits = max(_FILTERS_FROM * (count + _SPARE_COLUMNS), 6 * LANES) <= n <= _FILTERS_UP_TO * width
     if not (suits and 1 / 32 < graph.density < 31 / 32):
         return None
     # A guess, from the edge of Wigner's semicircle. The Frobenius norm bounds the top.
     edge = 2 * math.sqrt(n * graph.density * (1 - graph.density))
     start = Estimate(_random(rng, n, width), -1.1 * edge, edge / 2, math.sqrt(2 * graph.edges))
-    return filtered_eigenpairs(matrix, start, count, tolerance / 2, _FILTERED_PRODUCTS)
+    return filtered_eigenpairs(matrix, start, count, tolerance / 2, _QUICK_PRODUCTS)
 
 
-def _iterated(
+def _patient(
     matrix: CentredMatrix, count: int, rng: np.random.Generator, tolerance: float
 ) -> tuple[Floats, Floats] | None:
     """Lanczos while its basis has room, and then filters. None where LAPACK is the better way."""
     n, sparse = len(matrix.graph), _stays_sparse(matrix.graph)
     width = block_width(n, count)
-    if n <= (_FILTERED_FROM if sparse else _DENSE_UP_TO) * width:
+    if n <= (_SPARSE_FROM if sparse else _LANCZOS_FROM) * width:
         return None
     passes = min(max(n // (8 * width), 3), _MOST_BLOCKS) if sparse else _MOST_BLOCKS
-    with serial_blas(n):
-        start = matrix.restrict(_random(rng, n, width))
-        found = krylov_eigenpairs(matrix.multiply, start, count, tolerance, matrix.rounding, passes)
-        if isinstance(found, Estimate):
-            return _finished(matrix, found, count, rng, tolerance)
-    return found
+    start = matrix.restrict(_random(rng, n, width))
+    found = krylov_eigenpairs(matrix.multiply, start, count, tolerance, matrix.rounding, passes)
+    return _finished(matrix, found, count, rng, tolerance) if isinstance(found, Estimate) else found
 
 
 def _finished(
