@@ -5,7 +5,6 @@ graph is in fact noiseless, so fitting the threshold itself removes the floor.
 """
 
 import math
-from collections import deque
 from collections.abc import Callable
 from statistics import NormalDist
 
@@ -49,7 +48,8 @@ def refine(graph: Adjacency, start: Floats, density: float) -> Floats:
         factors = position[:-1].reshape(n, -1) * unit
         loss, pull, shift = _edge_loss(graph, factors, float(position[-1]) * threshold_unit)
         prior = factors * precision
-        gradient = np.append((pull + prior) * unit, np.float32(shift * threshold_unit))
+        gradient = np.empty_like(position)
+        gradient[:-1], gradient[-1] = ((pull + prior) * unit).ravel(), shift * threshold_unit
         return loss + float(np.vdot(prior, factors)) / 2, gradient
 
     position = np.append(points / unit, threshold / threshold_unit).astype(np.float32)
@@ -70,17 +70,18 @@ def refine(graph: Adjacency, start: Floats, density: float) -> Floats:
 def _minimise(objective: Callable[[Block], tuple[float, Block]], start: Block) -> Block:
     """L-BFGS in float32. SciPy's, in float64, would cost more than the objective does."""
     position, (loss, gradient) = start, objective(start)
-    history: deque[tuple[Block, Block, float]] = deque(maxlen=_HISTORY)
-    length = 1.0
+    history = np.empty((_HISTORY, 2, len(start)), np.float32)  # a ring of steps and their changes
+    curvatures, stored, length = np.empty(_HISTORY), 0, 1.0
     for _ in range(_MOST_STEPS):
-        step = _descent(gradient, history) * length
+        step = _descent(gradient, history, curvatures, stored) * length
         new_loss, new_gradient = objective(position + step)
         if not new_loss < loss:
             length /= 4
             continue
         change = new_gradient - gradient
         if (curvature := float(step @ change)) > 0:
-            history.append((step, change, curvature))
+            slot, stored = stored % _HISTORY, stored + 1
+            history[slot, 0], history[slot, 1], curvatures[slot] = step, change, curvature
         position, loss, gradient, length = position + step, new_loss, new_gradient, 1.0
         travelled = position - start
         if step @ step < _SETTLED * (travelled @ travelled):
@@ -88,17 +89,41 @@ def _minimise(objective: Callable[[Block], tuple[float, Block]], start: Block) -
     return position
 
 
-def _descent(gradient: Block, history: deque[tuple[Block, Block, float]]) -> Block:
-    direction, weights = -gradient, []
-    for step, change, curvature in reversed(history):
-        weights.append(float(step @ direction) / curvature)
-        direction -= weights[-1] * change
-    if history:
-        _, change, curvature = history[-1]
-        direction *= curvature / float(change @ change)
-    for (step, change, curvature), weight in zip(history, reversed(weights), strict=True):
-        direction += (weight - float(change @ direction) / curvature) * step
+@jit_sums
+def _descent(gradient: Block, history: Block, curvatures: Floats, stored: int) -> Block:
+    """The two-loop recursion, over the newest of the `stored` pairs."""
+    direction, weights = np.empty_like(gradient), np.empty(_HISTORY)
+    for i in range(len(gradient)):
+        direction[i] = -gradient[i]
+    oldest = max(stored - _HISTORY, 0)
+    for pair in range(stored - 1, oldest - 1, -1):
+        k = pair % _HISTORY
+        weights[k] = _dot(history[k, 0], direction) / curvatures[k]
+        _add_multiple(direction, -weights[k], history[k, 1])
+    if stored:
+        k = (stored - 1) % _HISTORY
+        scale = np.float32(curvatures[k] / _dot(history[k, 1], history[k, 1]))
+        for i in range(len(direction)):
+            direction[i] *= scale
+    for pair in range(oldest, stored):
+        k = pair % _HISTORY
+        weight = weights[k] - _dot(history[k, 1], direction) / curvatures[k]
+        _add_multiple(direction, weight, history[k, 0])
     return direction
+
+
+@jit_sums
+def _dot(left: Block, right: Block) -> float:
+    total = 0.0
+    for i in range(len(left)):
+        total += left[i] * right[i]
+    return total
+
+
+@jit_sums
+def _add_multiple(target: Block, weight: float, source: Block) -> None:
+    for i in range(len(target)):
+        target[i] += np.float32(weight) * source[i]
 
 
 def _edge_loss(graph: Adjacency, factors: Block, threshold: float) -> tuple[float, Block, float]:
