@@ -64,7 +64,7 @@ def refined(
     data: Adjacency, rng: np.random.Generator, experiment: Model, rank: int | None = None
 ) -> Floats:
     """This project's own: `spectral`, moved until its inner products reproduce the edges."""
-    return refine(data, spectral(data, rng, experiment, rank), clipped_density(data))
+    return refine(data, spectral(data, rng, experiment, rank), clipped_density(data), rng)
 
 
 ESTIMATORS = {

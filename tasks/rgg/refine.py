@@ -15,20 +15,22 @@ from ratesweep.tasks.compiled import jit_sums
 from ratesweep.tasks.protocol import Floats
 from ratesweep.tasks.rgg.eigen import Block
 from ratesweep.tasks.rgg.graph import Adjacency
+from ratesweep.tasks.rgg.posterior import posterior_mean
 from ratesweep.tasks.rgg.threads import in_threads, serial_blas, thread_count
 
 _TILE = 256
 
 # Chosen by simulation. docs/benchmarks.md checks them on a grid that they were not chosen on.
 _SOFTNESS = 0.22  # half the width of the loss's rounded corner, in inner products
-_PRIOR_DOUBLES_AT = 100  # vertices a dimension; near p = 1/2 only the prior holds the lengths
+_PRIOR = 0.3  # its weight against the loss
+_PRIOR_GROWTH = (0, 0.3), (0.01, 0.004)  # with n/d, by |t|: at t = 0 only it holds the lengths
 _HALF_TRUSTED_AT = 6  # vertices a dimension
 _SETTLED = 2e-3  # the squared size of the last step, over that of the whole way
 _MOST_STEPS = 25
 _HISTORY = 6
 
 
-def refine(graph: Adjacency, start: Floats, density: float) -> Floats:
+def refine(graph: Adjacency, start: Floats, density: float, rng: np.random.Generator) -> Floats:
     """Minimise a smoothed count of wrong pairs, under a Gaussian prior fitted to the start."""
     n = len(graph)
     variances = np.square(start).mean(axis=0)
@@ -38,7 +40,8 @@ def refine(graph: Adjacency, start: Floats, density: float) -> Floats:
     scale = math.sqrt(variances @ variances)
     variances, points = variances[used] / scale, start[:, used] / math.sqrt(scale)
     threshold = -NormalDist().inv_cdf(density)
-    precision = ((1 + n / start.shape[1] / _PRIOR_DOUBLES_AT) / variances).astype(np.float32)
+    growth = float(np.interp(abs(threshold), *_PRIOR_GROWTH))
+    precision = ((_PRIOR + growth * n / start.shape[1]) / variances).astype(np.float32)
     # In these units the loss curves about equally in every direction.
     stiffness = n * NormalDist().pdf(threshold) / _SOFTNESS
     unit = (1 / np.sqrt(stiffness * variances + precision)).astype(np.float32)
@@ -56,9 +59,7 @@ def refine(graph: Adjacency, start: Floats, density: float) -> Floats:
     with serial_blas(n):
         position = _minimise(objective, position)
     fitted = position[:-1].reshape(n, -1) * unit.astype(float)
-    # The truth's off-diagonal inner products have mean square 1.
-    squares = np.square(fitted.T @ fitted).sum() - (np.square(fitted).sum(axis=1) ** 2).sum()
-    fitted *= (squares / (n * (n - 1))) ** -0.25
+    fitted = posterior_mean(graph, fitted, float(position[-1]) * threshold_unit, rng)
     # With few vertices for each dimension, the edges can be reproduced by almost anything.
     trust = 1 / (1 + (_HALF_TRUSTED_AT * start.shape[1] / n) ** 2)
     blend = trust * fitted + (1 - trust) * start[:, used]
