@@ -23,7 +23,9 @@ def jit(function: _Function) -> _Function:
 
 def jit_sums(function: _Function) -> _Function:
     """As `jit`, but sums may be reordered, which lets them be vectorised."""
-    compiled: _Function = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc"})(function)
+    compiled: _Function = numba.njit(
+        cache=True, nogil=True, error_model="numpy", fastmath={"reassoc"}
+    )(function)
     return compiled
 
 

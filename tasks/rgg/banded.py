@@ -37,7 +37,7 @@ def sharpened(matrix: CentredMatrix, adjacency: sparse.csr_array, block: Floats)
     for _ in range(_SOLVES):
         block = cho_solve_banded(factor, block, check_finite=False)
         block -= np.outer(correction, block.sum(axis=0))
-        block = qr(block, mode="economic", overwrite_a=True, check_finite=False)[0]
+        block = np.asarray(qr(block, mode="economic", check_finite=False)[0], float)
     return np.ascontiguousarray(block[np.argsort(order)])
 
 

@@ -40,7 +40,7 @@ class CentredMatrix:
         """Without the constant vector, if double centring takes that out of play."""
         if self.centring != "double":
             return block
-        return block - np.ones(len(block), block.dtype) @ block / len(block)
+        return np.asarray(block - np.ones(len(block), block.dtype) @ block / len(block))
 
     def multiply(self, block: Columns) -> Columns:
         wide = padded(self.restrict(block))

@@ -50,11 +50,14 @@ def filtered_eigenpairs(
         if precise:  # Davis and Kahan: in a tight cluster, right values do not make right vectors
             allowed = _ANGLE * (kept - values[-1]) + 1e-12 * (highest - lowest)
             excess = max(excess, float((errors / allowed**2).max()))
-        elif excess <= 1 and kept[-1] <= max(highest / 100, rounding):
+        elif excess <= 1 and kept[-1] <= max(highest / 100, -lowest / 100, rounding):
             return None  # such a value has lost digits, and `unfinished` hardly weighs its error
         if excess <= 1:
             vectors = block[:, :count] + residual[:, :count] * free_step(kept, errors, rounding)
-            return kept.astype(float), normalised(vectors)
+            # Rounding leaves the block short of orthonormal, and the values off by as much.
+            quotients = kept / np.square(block[:, :count], dtype=float).sum(axis=0)
+            order = np.argsort(-quotients, kind="stable")
+            return quotients[order], normalised(vectors[:, order])
         degree, cut = _next_filter(lowest, float(values[-1]), float(kept[-1]), excess, products)
     return None
 

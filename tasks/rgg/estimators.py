@@ -71,6 +71,8 @@ ESTIMATORS = {
     estimator.__name__: estimator
     for estimator in (spectral, known_threshold, drop_leading, uncentered, refined)
 }
+for _estimator in ESTIMATORS.values():  # they share the eigensolver, and so their version
+    vars(_estimator)["version"] = 2
 
 
 def clipped_density(graph: Adjacency) -> float:

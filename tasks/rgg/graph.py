@@ -188,9 +188,7 @@ def _lines(rows: int, like: Columns) -> Columns:
 
 
 @jit
-def _multiply(
-    bits: NDArray[np.uint8], block: Columns, first: int, product: Columns
-) -> None:
+def _multiply(bits: NDArray[np.uint8], block: Columns, first: int, product: Columns) -> None:
     """The rows of the product from `first` on. `block` has a multiple of `LANES` columns."""
     (n, width), rows = block.shape, len(product)
     line = lanes(block)
@@ -206,9 +204,7 @@ def _multiply(
                         1 << bit,
                     )
                     for entry in range(table, table + known):
-                        store(
-                            tables, (entry + known) * line, add(load(tables, entry * line), row)
-                        )
+                        store(tables, (entry + known) * line, add(load(tables, entry * line), row))
             strip = bits[word, first:]
             for i in range(rows):
                 total = load(tables, strip[i, 0] * line)

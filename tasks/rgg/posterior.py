@@ -87,8 +87,8 @@ def _walk(
                 for other in range(d):
                     offset += precision[k, other] * coordinates[other, i] / precision[k, k]
                 reach = math.sqrt(offset**2 + 2 * depths[sweep, i, k] / precision[k, k])
-                low = max(-1 / np.int32(down).view(np.float32), -offset - reach)
-                high = min(1 / np.int32(up).view(np.float32), -offset + reach)
+                low = max(-1 / float(np.int32(down).view(np.float32)), -offset - reach)
+                high = min(1 / float(np.int32(up).view(np.float32)), -offset + reach)
                 place = (uniforms[sweep, i, k] - _REFLECTED) / (1 - _REFLECTED)
                 move = np.float32(low + high if place < 0 else low + (high - low) * place)
                 for j in range(n):

@@ -26,7 +26,7 @@ _PRIOR = 0.3  # its weight against the loss
 _PRIOR_GROWTH = (0, 0.3), (0.01, 0.004)  # with n/d, by |t|: at t = 0 only it holds the lengths
 _HALF_TRUSTED_AT = 6  # vertices a dimension
 _SETTLED = 2e-3  # the squared size of the last step, over that of the whole way
-_MOST_STEPS = 25
+_MOST_STEPS = (2000, 5000), (25, 14)  # by n: on a large graph a step can cost two of `spectral`
 _HISTORY = 6
 
 
@@ -57,7 +57,7 @@ def refine(graph: Adjacency, start: Floats, density: float, rng: np.random.Gener
 
     position = np.append(points / unit, threshold / threshold_unit).astype(np.float32)
     with serial_blas(n):
-        position = _minimise(objective, position)
+        position = _minimise(objective, position, int(np.interp(n, *_MOST_STEPS)))
     fitted = position[:-1].reshape(n, -1) * unit.astype(float)
     fitted = posterior_mean(graph, fitted, float(position[-1]) * threshold_unit, rng)
     # With few vertices for each dimension, the edges can be reproduced by almost anything.
@@ -68,12 +68,12 @@ def refine(graph: Adjacency, start: Floats, density: float, rng: np.random.Gener
     return factors
 
 
-def _minimise(objective: Callable[[Block], tuple[float, Block]], start: Block) -> Block:
+def _minimise(objective: Callable[[Block], tuple[float, Block]], start: Block, steps: int) -> Block:
     """L-BFGS in float32. SciPy's, in float64, would cost more than the objective does."""
     position, (loss, gradient) = start, objective(start)
     history = np.empty((_HISTORY, 2, len(start)), np.float32)  # a ring of steps and their changes
     curvatures, stored, length = np.empty(_HISTORY), 0, 1.0
-    for _ in range(_MOST_STEPS):
+    for _ in range(steps):
         step = _descent(gradient, history, curvatures, stored) * length
         new_loss, new_gradient = objective(position + step)
         if not new_loss < loss:
@@ -138,7 +138,7 @@ def _edge_loss(graph: Adjacency, factors: Block, threshold: float) -> tuple[floa
             rows, words = slice(top, top + _TILE), graph.strips(top // 64, (top + _TILE) // 64)
             for left in range(top, n, _TILE):
                 columns = slice(left, left + _TILE)
-                tile = scaled[rows] @ factors[columns].T
+                tile = np.dot(scaled[rows], factors[columns].T)  # `@` is slow on one column
                 part, slopes = _slopes(
                     tile, words, left, left == top, np.float32(threshold / _SOFTNESS)
                 )
@@ -161,13 +161,17 @@ def _slopes(
     """
     zero, half, one, two = np.float32(0), np.float32(0.5), np.float32(1), np.float32(2)
     loss = total = 0.0
+    halves = np.empty(tile.shape[1], np.uint32)  # as wide as the floats, so they vectorise alike
     for i in range(len(tile)):
+        if i % 32 == 0:
+            for j in range(len(halves)):
+                halves[j] = words[i // 64, left + j] >> np.uint64(i % 64)
         first = i + 1 if diagonal else 0
         tile[i, :first] = 0
-        line, edges = tile[i, first:], words[i // 64, left + first :]
-        bit, own_loss, own_total = np.uint64(1) << np.uint64(i % 64), zero, zero
+        line, edges = tile[i, first:], halves[first:]
+        bit, own_loss, own_total = np.uint32(1 << i % 32), zero, zero
         for j in range(len(line)):
-            sign = -one if edges[j] & bit else one
+            sign = -one if np.uint32(edges[j] & bit) else one
             shortfall = half * (one + sign * (line[j] - threshold))
             slope = shortfall if shortfall > zero else zero
             slope = slope if slope < one else one

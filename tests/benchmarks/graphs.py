@@ -3,10 +3,12 @@
 import os
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 from statistics import NormalDist
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg import eigh
 from scipy.sparse.linalg import eigsh
 from sklearn.utils.extmath import randomized_svd
@@ -18,7 +20,9 @@ from timing import best, header, row
 ACCURACY = 1e-3
 CASES = [
     (200, 4, "isotropic"),
+    (200, 4, "linear"),
     (200, 24, "linear"),
+    (300, 8, "linear"),
     (400, 256, "isotropic"),
     (600, 8, "spiked"),
     (1000, 16, "isotropic"),
@@ -107,3 +111,19 @@ header(
 (headline,) = filter(None, [compare(*case) for case in CASES])
 header("`randomized_svd(n_iter=5)`", "graspologic")
 row(*headline)
+
+header("Sparse graph, d = 2", "`recover`", "Eigenvalues off by")
+for name, sides in (("cycle", [20_000]), ("cycle", [100_000]), ("torus", [316, 316])):
+    rings = [
+        sparse.diags_array([1.0] * 4, offsets=[1, -1, k - 1, 1 - k], shape=(k, k)) for k in sides
+    ]
+    graph = sparse.kronsum(*rings) if name == "torus" else rings[0]
+    began = time.perf_counter()
+    found = rgg.recover(graph, 2)
+    seconds, slope = (
+        time.perf_counter() - began,
+        NormalDist().pdf(NormalDist().inv_cdf(found.density)),
+    )
+    exact = 2 * np.cos(2 * np.pi / sides[0]) + 2 * (len(sides) - 1) + found.density
+    off = abs(found.eigenvalues * slope / exact - 1).max()
+    row(f"{name} of {graph.shape[0]:,}", f"{seconds:.1f} s", f"{off:.0e}")

@@ -8,6 +8,7 @@ from scipy import sparse, stats
 from ratesweep.tasks import rgg
 from ratesweep.tasks.errors import InputError
 from ratesweep.tasks.rgg import threads
+from ratesweep.tasks.rgg.centred import CentredMatrix
 
 import oracles
 
@@ -70,10 +71,7 @@ def test_a_sparse_graph_is_not_made_dense():
     ends = rng.integers(n // 3, size=(2, 600_000)) + rng.integers(3, size=600_000) * (n // 3)
     matrix = sparse.coo_array((np.ones(600_000), tuple(ends)), (n, n))
     matrix = (matrix + matrix.T) > 0
-    tracemalloc.start()
-    found = rgg.recover(matrix, 2)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+    found, peak = traced(rgg.recover, matrix, 2)
     assert peak < n * n / 8 / 2
     same, other = found.inner_products(np.arange(100), [[500], [-1]])
     assert same.min() > 0 > other.max()
@@ -143,10 +141,71 @@ def test_bad_arguments(arguments, message):
         rgg.recover(*arguments)
 
 
-def test_a_cycle_that_is_too_slow_for_lanczos():
-    n, density = 2000, 2 / 1999
-    expected = (2 * np.cos(2 * np.pi / n) + density) / stats.norm.pdf(stats.norm.isf(density))
-    np.testing.assert_allclose(rgg.recover(nx.cycle_graph(n), 2).eigenvalues, expected, rtol=1e-6)
+def unscaled(found):
+    """The eigenvalues before their division by φ(t̂)."""
+    return found.eigenvalues * stats.norm.pdf(stats.norm.isf(found.density))
+
+
+def traced(function, *arguments):
+    """The result, and the peak of memory on the way to it."""
+    tracemalloc.start()
+    try:
+        return function(*arguments), tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def path(n, closed=False):
+    offsets = [1, -1, n - 1, 1 - n][: 4 if closed else 2]
+    return sparse.diags_array([1.0] * len(offsets), offsets=offsets, shape=(n, n), format="csr")
+
+
+@pytest.mark.parametrize(("n", "dense"), [(2000, True), (6000, False)])
+def test_a_long_cycle_is_a_circle_in_little_memory(n, dense):
+    order = np.random.default_rng(0).permutation(n)
+    graph = path(n, closed=True)[order][:, order].astype(bool)
+    rgg.recover(path(300), 2)  # compiling takes memory too
+    found, peak = traced(rgg.recover, graph.toarray() if dense else graph, 2)
+    assert peak < 4000 * n
+    expected = 2 * np.cos(2 * np.pi / n) + found.density
+    np.testing.assert_allclose(unscaled(found), expected, rtol=1e-10)
+    cosines = found.inner_products(0, np.arange(n)) / found.inner_products(0, 0)
+    np.testing.assert_allclose(cosines, np.cos(2 * np.pi * (order - order[0]) / n), atol=1e-3)
+
+
+@pytest.mark.parametrize("sides", [(6000, 1), (400, 5), (90, 70)])
+def test_paths_and_grids_have_their_closed_form(sides):
+    found = rgg.recover(sparse.kronsum(*map(path, sides)), 3, "drop_leading")
+    waves = (2 * np.cos(np.pi * np.arange(1, side + 1) / (side + 1)) for side in sides)
+    expected = np.sort(np.add.outer(*waves), axis=None)[::-1]
+    np.testing.assert_allclose(unscaled(found), expected[1:4], rtol=1e-8)
+
+
+AWKWARD = {
+    "an eigenvalue far above a cluster": (nx.lollipop_graph(20, 400), 4),
+    "a cluster at the end of the block": (nx.disjoint_union_all([nx.cycle_graph(100)] * 3), 28),
+    "packed and slow": (nx.complement(nx.cycle_graph(400)), 1),
+    "mostly negative": (nx.disjoint_union_all([nx.complete_bipartite_graph(6, 6)] * 10), 4),
+    "small positive values": (nx.disjoint_union(nx.complete_graph(60), nx.empty_graph(60)), 4),
+}
+
+
+@pytest.mark.parametrize("kind", AWKWARD)
+def test_awkward_spectra(kind):
+    graph, d = AWKWARD[kind]
+    matrix = nx.to_numpy_array(graph)
+    expected = np.linalg.eigvalsh(oracles.dense_spectral(matrix, d))[::-1]
+    np.testing.assert_allclose(rgg.recover(matrix, d).eigenvalues, expected[:d], rtol=1e-4)
+    found = rgg.recover(sparse.csr_array(matrix), d, "uncentered")
+    expected = np.linalg.eigvalsh(matrix + found.density * (np.eye(len(matrix)) - 1))[::-1]
+    np.testing.assert_allclose(unscaled(found), expected[:d], rtol=1e-4)
+
+
+def test_the_search_for_d_keeps_a_sparse_graph_sparse(monkeypatch):
+    monkeypatch.setattr(CentredMatrix, "dense", None)
+    assert rgg.recover(nx.caveman_graph(40, 13)).d == 39
+    with pytest.warns(UserWarning, match="no clear gap"):
+        rgg.recover(nx.gnm_random_graph(400, 1500, seed=0))
 
 
 def test_drop_leading_on_the_empty_graph():

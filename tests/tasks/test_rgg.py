@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy import integrate, stats
 
 from ratesweep.tasks import rgg
-from ratesweep.tasks.rgg import GeometricGraph, Graph, eigen, quadratic, spectral, theory
+from ratesweep.tasks.rgg import GeometricGraph, Graph, eigen, posterior, quadratic, spectral, theory
 from ratesweep.tasks.rgg.theory import SPECTRA
 
 import oracles
@@ -63,6 +63,8 @@ def test_the_packed_graph_and_its_product_match_the_dense_ones(n, width, thresho
     np.testing.assert_array_equal(np.asarray(graph), dense)
     assert graph.edges == dense.sum() // 2
     np.testing.assert_allclose(graph.multiply(block), dense @ block.astype(float), atol=1e-4)
+    precise = rng.normal(size=(n, width))
+    np.testing.assert_allclose(graph.multiply(precise), dense @ precise, atol=1e-12)
 
 
 @pytest.mark.parametrize(
@@ -76,6 +78,7 @@ def test_the_packed_graph_and_its_product_match_the_dense_ones(n, width, thresho
         (900, 40, 0.3),
         (1000, 2, 0.02),
         (400, 1, 0.1),
+        (300, 5, 0.9),
     ],
 )
 @pytest.mark.parametrize("spectrum", SPECTRA)
@@ -153,6 +156,35 @@ def test_refined_beats_spectral(experiment, most):
         estimates = (method(graph, rng, experiment) for method in (spectral, rgg.refined))
         errors += [experiment.score(factors, points)["mse"] for factors in estimates]
     assert errors[1] <= most * errors[0]
+
+
+@pytest.mark.parametrize(("d", "density"), [(2, 0.3), (3, 0.1), (4, 0.1)])
+def test_refined_has_a_third_of_the_error_in_few_dimensions(d, density):
+    experiment, rng = model(40 * d, d, density, "linear"), np.random.default_rng(0)
+    errors = [
+        [
+            experiment.score(f(graph, rng, experiment), points)["mse"]
+            for f in (rgg.refined, spectral)
+        ]
+        for graph, points in (experiment.sample(rng) for _ in range(20))
+    ]
+    assert np.divide(*np.sum(errors, axis=0)) < 1 / 3
+
+
+def test_the_walk_samples_the_prior_given_the_graph():
+    """Against rejection, on three vertices with one edge."""
+    rng, covariance = np.random.default_rng(0), np.array([[1.0, 0.4], [0.4, 0.5]])
+    signs = np.array([[0, 1, -1], [1, 0, -1], [-1, -1, 0]], np.float32)
+    points = rng.multivariate_normal([0, 0], covariance, (200_000, 3))
+    grams = points @ points.transpose(0, 2, 1)
+    fits = ((grams - 0.5) * signs >= 0).all(axis=(1, 2))
+    coordinates, walked = np.array(points[fits][0].T, np.float32, order="C"), []
+    precision = np.linalg.inv(covariance)
+    for _ in range(8000):
+        draws = rng.standard_exponential((5, 3, 2)), rng.random((5, 3, 2))
+        posterior._walk(coordinates, signs, np.float32(0.5), precision, *draws)
+        walked.append(coordinates.T @ coordinates)
+    np.testing.assert_allclose(np.mean(walked, axis=0), grams[fits].mean(axis=0), atol=0.08)
 
 
 @pytest.mark.parametrize("n", [2, 3, 150])

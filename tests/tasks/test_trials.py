@@ -67,7 +67,7 @@ def test_golden_directions(name, golden):
 
 def test_golden_graphs():
     errors = outcomes([rgg.spectral], range(2), rgg.GeometricGraph, {"n": 400, "d": 4}).metrics
-    assert rgg.GeometricGraph.version == 1
+    assert (rgg.GeometricGraph.version, rgg.spectral.version) == (1, 2)
     np.testing.assert_allclose(errors.ravel(), [0.110601, 0.122666], rtol=1e-4)
 
 
