@@ -23,7 +23,9 @@ def jit(function: _Function) -> _Function:
 
 def jit_sums(function: _Function) -> _Function:
     """As `jit`, but sums may be reordered, which lets them be vectorised."""
-    compiled: _Function = numba.njit(cache=True, nogil=True, fastmath={"reassoc"})(function)
+    compiled: _Function = numba.njit(
+        cache=True, nogil=True, error_model="numpy", fastmath={"reassoc"}
+    )(function)
     return compiled
 
 
@@ -47,6 +49,13 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     start = context.make_array(kind)(context, builder, arguments[0]).data
     pointer = context.get_value_type(_Line(kind.dtype)).as_pointer()
     return builder.bitcast(builder.gep(start, [arguments[1]]), pointer)
+
+
+def _lanes(_: Any, array: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return context.get_constant(numba.intp, _LINE_BITS // array.dtype.bitwidth)
+
+    return numba.intp(array), emit
 
 
 def _load(_: Any, array: Any, offset: Any) -> Any:
@@ -82,6 +91,8 @@ def _scale_add(_: Any, line: Any, factor: Any, addend: Any) -> Any:
     return line(line, line.dtype, line), emit
 
 
+lanes = intrinsic(_lanes)
+"""`lanes(array)`: how many of its entries make a line, as a constant."""
 load = intrinsic(_load)
 """`load(array, offset)`: the line that starts at a flat offset in a C-contiguous array."""
 store = intrinsic(_store)

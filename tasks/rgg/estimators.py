@@ -64,19 +64,21 @@ def refined(
     data: Adjacency, rng: np.random.Generator, experiment: Model, rank: int | None = None
 ) -> Floats:
     """This project's own: `spectral`, moved until its inner products reproduce the edges."""
-    return refine(data, spectral(data, rng, experiment, rank), clipped_density(data))
+    return refine(data, spectral(data, rng, experiment, rank), clipped_density(data), rng)
 
 
 ESTIMATORS = {
     estimator.__name__: estimator
     for estimator in (spectral, known_threshold, drop_leading, uncentered, refined)
 }
+for _estimator in ESTIMATORS.values():  # they share the eigensolver, and so their version
+    vars(_estimator)["version"] = 2
 
 
 def clipped_density(graph: Adjacency) -> float:
     """p̂ of Section 3.1."""
     n = len(graph)
-    return min(max(2 * graph.edges / (n * (n - 1)), 1 / n**2), 1 - 1 / n**2)
+    return min(max(graph.density, 1 / n**2), 1 - 1 / n**2)
 
 
 def _slope(density: float) -> float:
