@@ -8,7 +8,7 @@ Many curves are fitted at once. Arrays are (curve, point), and a point with no t
 """
 
 import math
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, Generic, NamedTuple, Self, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +18,7 @@ from ratesweep.analysis.moments import Z95, steadied
 from ratesweep.tasks.protocol import Floats
 
 Mask: TypeAlias = NDArray[np.bool_]
+_Each = TypeVar("_Each", float, Floats)
 
 _WINDOW = 3.0  # on a fine grid, every n within this factor of the crossing informs it
 _BENDS = np.linspace(-2.25, 2.25, 13)  # λ, less the value expected
@@ -39,24 +40,26 @@ class Points(NamedTuple):
         return type(self)(*(field[index] for field in self))
 
 
-class Crossings(NamedTuple):
-    """For each curve. `n` and `log_se` are NaN where the points do not locate the crossing."""
+class Crossings(NamedTuple, Generic[_Each]):
+    """Of one curve or many. `n` and `log_se` are NaN where the points do not locate it."""
 
-    n: Floats
-    log_se: Floats
-    before: Floats
+    n: _Each
+    log_se: _Each
+    before: _Each
     """The last n that seems to be above the level, or 0."""
-    after: Floats
+    after: _Each
     """The next n, or infinity."""
-    least: Floats
+    least: _Each
     """The last n that is clearly above the level, or 0."""
-    most: Floats
+    most: _Each
     """The first n that is clearly not, or infinity."""
-    step: Floats
+    step: _Each
     """1 where the curve drops between two points, so that more trials at those tell nothing."""
 
 
-def crossings(points: Points, starts: NDArray[np.intp], binary: Mask, level: float) -> Crossings:
+def crossings(
+    points: Points, starts: NDArray[np.intp], binary: Mask, level: float
+) -> Crossings[Floats]:
     """`points` is flat: curve after curve, each from its place in `starts` and in rising n."""
     found = np.empty((len(Crossings._fields), len(starts)))
     lengths = np.diff(starts, append=len(points.n))
@@ -72,7 +75,7 @@ def crossings(points: Points, starts: NDArray[np.intp], binary: Mask, level: flo
     return Crossings(*found)
 
 
-def _cross(points: Points, binary: bool, level: float) -> Crossings:
+def _cross(points: Points, binary: bool, level: float) -> Crossings[Floats]:
     n, mean, variance, done = points
     # Where the isotonic regression of the means passes the level.
     excess = np.cumsum(done * (mean - level), axis=1)

@@ -76,7 +76,13 @@ class Family:
                     variance, shared = variance + shared**2, 0 * shared
                 log_y = points[" log_y"] + np.log(np.where(share > 0, share, math.nan))
                 freedom = law.curves.total(law.curves.freedom) / 2
-                fields = (log_y, 1 / (variance + shared**2), variance, freedom, shared)
+                fields: tuple[Any, ...] = (
+                    log_y,
+                    1 / (variance + shared**2),
+                    variance,
+                    freedom,
+                    shared,
+                )
                 theory = {" theory": points[layout.THEORY[term]]}
                 parts.append(points.assign(**dict(zip(_FIELDS, fields, strict=True)), **theory))
         if not parts:

@@ -82,7 +82,7 @@ def failures(results: "xr.Dataset") -> list[Failure]:
     )
 
 
-def failure_notes(examples: list[Failure], counts: Mapping[Any, int]) -> list[str]:
+def failure_notes(examples: list[Failure], counts: Mapping[Any, float]) -> list[str]:
     notes = []
     for label, count in counts.items():
         if count:

@@ -75,7 +75,7 @@ def _mean(row: dict[Any, Any]) -> str:
 def complexity(row: dict[Any, Any]) -> str:
     """A row of `sample_complexity` in words."""
     if row["bound"]:
-        return row["bound"] + f" ({row['stopped']})" * bool(row["stopped"])
+        return f"{row['bound']} ({row['stopped']})".removesuffix(" ()")
     estimate, low, high = (tables.number(row[key]) for key in ("sample_complexity", "low", "high"))
     return f"{estimate} [{low}, {high}]"
 

@@ -5,7 +5,7 @@ import time
 import tracemalloc
 import zlib
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -67,12 +67,10 @@ def forecast(sweep: Sweep, pilot: bool = True) -> Forecast:
     if not (pilot and todo.spans):
         return Forecast(*sizes, *counts, cpu_hours=None if todo.spans else 0.0)
     with sweep.opened() as study, threadpool_limits(1):
-        return Forecast(*sizes, *counts, *_pilot(study, request, todo))
+        return _piloted(Forecast(*sizes, *counts), study, request, todo)
 
 
-def _pilot(
-    study: Study, request: plan.Request, todo: plan.Plan
-) -> tuple[float, float, float, float, str | None]:
+def _piloted(counted: Forecast, study: Study, request: plan.Request, todo: plan.Plan) -> Forecast:
     jobs: dict[tuple[int, tuple[int, ...]], int] = defaultdict(int)
     for span in todo.spans:
         jobs[span.cell, span.estimators] += len(span.trials)
@@ -88,7 +86,7 @@ def _pilot(
         if known > 1 and time.monotonic() + 2 * _filled(seconds, features, at)[0] > deadline:
             continue
         cell = {int(cells[at]): request.grid.cell(cells[at])}
-        span = Span(*keys[at], range(10_000))
+        span = Span(int(cells[at]), keys[at][1], range(10_000))
         # The first trial compiles and fills caches, so it gives the memory and not the time.
         if not request.memory[span.cell]:
             tracemalloc.start()
@@ -106,12 +104,13 @@ def _pilot(
         scores
     )
     errors = [failure["error"] for one in samples for failure in one.failures]
-    return (
-        float(hours.sum()),
-        float(hours[np.isnan(seconds)].sum() / hours.sum()),
-        float(peak),
-        each * (todo.missing + todo.done),
-        errors[0] if errors else None,
+    return replace(
+        counted,
+        cpu_hours=float(hours.sum()),
+        extrapolated=float(hours[np.isnan(seconds)].sum() / hours.sum()),
+        peak_memory_bytes=float(peak),
+        store_bytes=each * (todo.missing + todo.done),
+        error=errors[0] if errors else None,
     )
 
 

@@ -48,21 +48,22 @@ class Search:
         self.fresh: list[int] = []
         """The n at which this round asks for more."""
         self.stop = Stop.UNFINISHED
-        self._seen: dict[int, tuple[float, float, int]] = {}  # mean, variance, done
+        self.seen: dict[int, tuple[float, float, int]] = {}
+        """The mean, the variance and the trials done, at each n that is usable."""
         self._failed: set[int] = set()
-        self._binary = True
+        self.binary = True
         self._ask({next(n for n in FIRST_RUNGS if not limits.bar(n)): _FEWEST})
 
-    def _see(self, n: int, mean: float, variance: float, done: int, binary: bool) -> None:
-        self._binary &= binary
+    def see(self, n: int, mean: float, variance: float, done: int, binary: bool) -> None:
+        self.binary &= binary
         if done == self.asked[n] or (self._target.drop_failures and done > 1):
             # The last digits depend on the store's chunks, and could break a tie.
-            self._seen[n] = rounded(mean), rounded(variance), done
+            self.seen[n] = rounded(mean), rounded(variance), done
         else:
-            self._seen.pop(n, None)
+            self.seen.pop(n, None)
             self._failed.add(n)
 
-    def _decide(self, found: Crossings | None) -> None:
+    def decide(self, found: Crossings[float] | None) -> None:
         if found is None and max(self.asked) >= _FAILING_UP_TO:
             self.stop = Stop.FAILURES
         elif found is None:
@@ -86,7 +87,7 @@ class Search:
         elif clear and self._has_floor(top):
             self.stop = Stop.FLOOR
         else:  # shorter steps near the level, where overshooting is dear
-            rungs = 8 if self._seen[top][0] > 3 * self._target.level else 4
+            rungs = 8 if self.seen[top][0] > 3 * self._target.level else 4
             self._go(1, rungs, 0 if clear else top)
 
     def _go(self, sign: int, rungs: int, unsure: int, reason: Stop | None = None) -> None:
@@ -103,15 +104,15 @@ class Search:
 
     def _has_floor(self, top: int) -> bool:
         """Whether the mean stays above the level, if what is left of its fall goes as 1/√n."""
-        lower = max((n for n in self._seen if n < top / 1.9), default=None)
+        lower = max((n for n in self.seen if n < top / 1.9), default=None)
         if not (lower and self._limits.floor_leads(lower)):
             return False
-        (early, *first), (late, *second) = self._seen[lower], self._seen[top]
+        (early, *first), (late, *second) = self.seen[lower], self.seen[top]
         rest = 1 / (math.sqrt(top / lower) - 1)
         se = math.sqrt(rest**2 * first[0] / first[1] + (1 + rest) ** 2 * second[0] / second[1])
         return late - rest * max(early - late, 0) - 4 * se > self._target.level
 
-    def _skirt_failures(self, found: Crossings) -> None:
+    def _skirt_failures(self, found: Crossings[float]) -> None:
         """Failures select on the outcome, so a crossing among them cannot be trusted."""
         inside = [n for n in self._between(found.before, found.after) if n not in self._failed]
         if len(inside) < 3 or sum(n >= found.before / 2 for n in self._failed) > 1:
@@ -119,11 +120,11 @@ class Search:
         else:
             self._ask({inside[len(inside) // 2]: _FEWEST})
 
-    def _is_precise(self, found: Crossings) -> bool:
+    def _is_precise(self, found: Crossings[float]) -> bool:
         goal = math.log1p(min(self._target.precision, _LOOSEST)) / Z95
         return bool(found.log_se <= goal and self._near(found.n) >= _FEWEST_NEAR)
 
-    def _refine(self, found: Crossings) -> None:
+    def _refine(self, found: Crossings[float]) -> None:
         before, after = int(found.before), int(found.after)
         inside = self._between(before, after)
         if found.step:
@@ -175,14 +176,14 @@ def advance(searches: Sequence[Search], outcomes: Moments, level: float) -> None
     rows = zip(*(field.tolist() for field in fields), strict=True)
     for search in searches:
         for n in search.fresh:
-            search._see(n, *next(rows))
+            search.see(n, *next(rows))
         search.fresh = []
-        if not search._seen:
-            search._decide(None)
-    if seeing := [search for search in searches if search._seen]:
-        points = [(n, *search._seen[n]) for search in seeing for n in sorted(search._seen)]
-        starts: NDArray[np.intp] = np.cumsum([0, *(len(search._seen) for search in seeing[:-1])])
-        binary = np.array([search._binary for search in seeing])
+        if not search.seen:
+            search.decide(None)
+    if seeing := [search for search in searches if search.seen]:
+        points = [(n, *search.seen[n]) for search in seeing for n in sorted(search.seen)]
+        starts: NDArray[np.intp] = np.cumsum([0, *(len(search.seen) for search in seeing[:-1])])
+        binary = np.array([search.binary for search in seeing])
         found = crossings(Points(*np.array(points, float).T), starts, binary, level)
         for search, own in zip(seeing, np.transpose(found).tolist(), strict=True):
-            search._decide(Crossings(*own))
+            search.decide(Crossings(*own))

@@ -80,8 +80,12 @@ class Streams:
             self._memory[0][:] = (step << 128 | state).to_bytes(32, "little")
             self._memory[1][:] = _NO_SPARE
         else:
-            own: Any = {"state": {"state": state, "inc": step}, "has_uint32": 0, "uinteger": 0}
-            self._bits.state = {"bit_generator": "PCG64", **own}
+            self._bits.state = {
+                "bit_generator": "PCG64",
+                "state": {"state": state, "inc": step},
+                "has_uint32": 0,
+                "uinteger": 0,
+            }
         _set_global(self._bits)
         return self._rng
 

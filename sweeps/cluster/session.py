@@ -15,7 +15,7 @@ from typing import TypeVar
 
 import ray
 from ray._private import ray_constants, services, utils
-from ray._raylet import GcsClient
+from ray._raylet import GcsClient  # type: ignore[attr-defined]
 
 from ratesweep.sweeps import allocation, sources
 from ratesweep.sweeps.worker import ONE_THREAD
@@ -113,7 +113,7 @@ def _check(address: str) -> None:
         utils.check_version_info(metadata, address)
     except RuntimeError as error:
         raise InputError(" ".join(str(error).split())) from error
-    if not services.find_node_ids():
+    if not services.find_node_ids():  # type: ignore[no-untyped-call]
         raise InputError(
             f"This machine is no node of the cluster at {address}. Use `ratesweep submit`, or join "
             f"it first with `ray start --address={address} --num-cpus=0`."

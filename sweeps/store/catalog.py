@@ -85,6 +85,6 @@ def array_document(
         fill_value=fill,
         dimension_names=list(dims),
         compressors=ZstdCodec(level=1, checksum=True),
-        chunk_key_encoding={"name": keys, "separator": "."},  # type: ignore[arg-type]
+        chunk_key_encoding={"name": keys, "separator": "."},
     )
     return dict(json.loads(files[_ROOT].to_bytes()))

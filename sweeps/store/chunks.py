@@ -105,7 +105,7 @@ class Chunked:
         """The files that turn the whole array from `old` into `new`."""
         differs = np.argwhere((old != new) & ((old == old) | (new == new))) // self.chunks
         grid = [-(-size // chunk) for size, chunk in zip(self.shape, self.chunks, strict=True)]
-        touched = np.unique(np.ravel_multi_index(tuple(differs.T), grid)) if len(differs) else []
+        touched = np.unique(np.ravel_multi_index(tuple(differs.T), grid)) if len(differs) else ()
         files: dict[str, bytes | None] = {}
         for chunk in (tuple(map(int, np.unravel_index(at, grid))) for at in touched):
             starts = np.multiply(chunk, self.chunks)

@@ -159,5 +159,5 @@ class Cube:
 
 def _joined(batch: list[Entries]) -> Entries:
     values = {name: np.concatenate([one.values[name] for one in batch]) for name in batch[0].values}
-    rows, trials = (np.concatenate([one[field] for one in batch]) for field in (0, 1))  # type: ignore[misc]
-    return Entries(rows, trials, values)
+    rows = np.concatenate([one.rows for one in batch])
+    return Entries(rows, np.concatenate([one.trials for one in batch]), values)

@@ -48,7 +48,8 @@ class Editor(Cube):
         located, members, inside = self.tiling.locate(entries.rows, entries.trials)
         before = np.zeros(len(inside), np.uint8)
         for first in range(0, len(located), _CHUNKS_AT_ONCE):
-            chunks, own = (part[first : first + _CHUNKS_AT_ONCE] for part in (located, members))
+            batch = slice(first, first + _CHUNKS_AT_ONCE)
+            chunks, own = located[batch], members[batch]
             files: dict[str, bytes | None] = {}
             for name in shapes.per_trial(self.identity):
                 if name == "status":
@@ -89,7 +90,7 @@ class Editor(Cube):
             (size,), (step,) = array.shape, array.chunks
             for at in range(size // step, -(-len(values) // step)) if size < len(values) else ():
                 block, part = np.full(step, array.fill, array.dtype), values[at * step :][:step]
-                block[: len(part)] = part[0] + np.arange(len(part)) if name == "trial" else part
+                block[: len(part)] = at * step + np.arange(len(part)) if name == "trial" else part
                 files[array.key((at,))] = array.encoded(block)
         self.folder.write(files)
         for document in self.catalog.arrays.values():

@@ -24,7 +24,8 @@ def open_results(store: str | os.PathLike[str], *, squeeze: bool = True) -> xr.D
     coordinates["trial"] = pd.RangeIndex(cube.trials)
     variables = {}
     for array in map(cube.array, cube.variables):
-        lazy = indexing.CopyOnWriteArray(indexing.LazilyIndexedArray(_Lazy(array)))
+        lazy: Any = indexing.LazilyIndexedArray(_Lazy(array))
+        lazy = indexing.CopyOnWriteArray(lazy)
         variables[array.name] = xr.Variable(array.dims, indexing.MemoryCachedArray(lazy))  # type: ignore[no-untyped-call]
     results = xr.Dataset(variables, coordinates, cube.catalog.attributes)
     # Sorting scatters the chunks, so the analysis is told which values share one.

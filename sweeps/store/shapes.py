@@ -117,7 +117,7 @@ class Tiling:
         runs = int(run.max(initial=0)) + 1
         groups = grouped(self.column[rows].astype(np.int64) * runs + run)
         chunks = [self.chunk(*divmod(key, runs)) for key, _ in groups]
-        return chunks, [own for _, own in groups], self.offset[rows] * self.run + place
+        return chunks, [own for _, own in groups], place + self.offset[rows] * np.intp(self.run)
 
     def region(self, chunk: Chunk) -> tuple[slice, ...]:
         """A chunk's rows, in a per-cell array."""

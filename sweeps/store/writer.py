@@ -91,7 +91,7 @@ class Writer:
 
     def request(self, request: Request, searching: bool = False) -> None:
         """Record what is asked, and the theory for it, before any result: readers skip the rest."""
-        axes = {"estimator": request.labels, **request.grid.axes}
+        axes: dict[str, Sequence[Value]] = {"estimator": request.labels, **request.grid.axes}
         check_cube([len({*own, *axes[name]}) for name, own in self.cube.axes.items()])
         self.cube.grow(axes, int(request.trials.max(initial=0)), request.theory)
         self.placement = Placement(self.cube, request)
@@ -104,7 +104,7 @@ class Writer:
             self.cube, self._tidied = self.cube.rechunked(requested), True
             self.placement = Placement(self.cube, request)
             if not searching:  # a grid may pass the limit that stopped a search
-                repair.lift_limits(self.cube, (requested > old).any(axis=self._n_axis))
+                repair.lift_limits(self.cube, np.asarray((requested > old).any(axis=self._n_axis)))
         self.cube.save({"requested": requested, **self._theory(request)})
 
     def _theory(self, request: Request) -> dict[str, NDArray[Any]]:
