@@ -4,16 +4,19 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from ratesweep.analysis import figures
     from ratesweep.analysis.complexity import sample_complexity
     from ratesweep.analysis.exponents import fit
+    from ratesweep.analysis.page import report
     from ratesweep.analysis.selection import select
     from ratesweep.analysis.summary import summarize
 
-__all__ = ["fit", "sample_complexity", "select", "summarize"]
+__all__ = ["figures", "fit", "report", "sample_complexity", "select", "summarize"]
 
 # Imported on first use: `ratesweep status` needs the layout alone, and has a second to run in.
 _HOMES = {
     "fit": "exponents",
+    "report": "page",
     "sample_complexity": "complexity",
     "select": "selection",
     "summarize": "summary",
@@ -21,6 +24,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "figures":
+        return importlib.import_module(f"{__name__}.figures")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -44,6 +44,12 @@ def _commands() -> dict[str, argparse.ArgumentParser]:
         "--in", dest="parameters", default="", metavar="A,B", help="fit these parameters, jointly"
     )
 
+    about = "write one HTML page with the verdicts, figures, failures and provenance"
+    report = command("report", about, _selection, _quantity)
+    report.add_argument("-o", "--output", metavar="FILE", help="default: the store's name, .html")
+    report.add_argument("--figures", metavar="DIR", help="also write each figure there")
+    report.add_argument("--figure-format", choices=["pdf", "png"], help="default: pdf")
+
     replay = command("replay", "run one trial again, in the foreground", _selection)
     replay.add_argument("--pdb", action="store_true", help="debug where it fails")
     replay.add_argument("--sweep", metavar="FILE", help="where the code is, if it has moved")

@@ -8,6 +8,7 @@ import sys
 import time
 import traceback
 from contextlib import redirect_stdout
+from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
 from ratesweep import analysis, sweeps
@@ -88,6 +89,21 @@ def fit(store: str, where: list[str], json: bool, parameters: str, **options: An
         _notes(exponents)
     else:
         print(overview.of_fit(results, **options))
+    return 0
+
+
+def report(
+    store: str, where: list[str], output: str | None, figure_format: str | None, **options: Any
+) -> int:
+    from ratesweep.sweeps.store.folder import address
+
+    if figure_format and options["figures"] is None:
+        raise InputError("--figure-format is for the files in --figures DIR. Give that too.")
+    if output is None:
+        output = PurePath(address(store)).name.removesuffix(".zarr") + ".html"
+    results = _selected(store, where)
+    written = analysis.report(results, output, figure_format=figure_format or "pdf", **options)
+    print(*written, sep="\n")
     return 0
 
 
