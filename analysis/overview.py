@@ -106,7 +106,11 @@ def readable(table: pd.DataFrame) -> pd.DataFrame:
 
 def _ends(slopes: list[dict[str, float]]) -> str:
     """At the smallest and at the largest values."""
-    return f"{slopes[0]['slope']:+.2f} … {slopes[-1]['slope']:+.2f}" if len(slopes) > 1 else "-"
+    ends = (
+        f"{one['slope']:+.2f}±{one['high'] - one['slope']:.2f}"
+        for one in slopes[:: max(len(slopes) - 1, 1)]
+    )
+    return " … ".join(ends) if len(slopes) > 1 else "-"
 
 
 def _capped(table: pd.DataFrame, total: int, keys: list[str], title: str, rest: str) -> str:

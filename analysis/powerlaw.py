@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import minimize_scalar
 from scipy.special import chdtrc, stdtrit
 
 from ratesweep.tasks.protocol import Floats
@@ -180,6 +179,8 @@ def power_with_floor(curves: Curves, log_power: float = 0.0) -> PowerLaw | None:
     For a given exponent the model is linear, so only the exponent is searched. Everything is
     divided by y, which makes the residuals relative.
     """
+    from scipy.optimize import minimize_scalar  # a quarter of a second, which most fits can spare
+
     weight, ones = curves.weight, np.ones_like(curves.log_x)
     flat = np.exp(-curves.residual(curves.log_y, [ones]))
     factor = flat * (np.abs(curves.log_x) ** log_power)

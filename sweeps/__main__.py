@@ -1,3 +1,3 @@
-from ratesweep.sweeps.cli import main
+from ratesweep.sweeps.cli import entry
 
-raise SystemExit(main())
+entry()

@@ -1,6 +1,7 @@
 """The `ratesweep` command: parse the arguments, call a command, and turn errors into exit codes."""
 
 import argparse
+import gc
 import os
 import shlex
 import signal
@@ -139,6 +140,14 @@ def _help(commands: dict[str, argparse.ArgumentParser]) -> str:
         f"{listed}\n\n"
         "Try `ratesweep run lingam`, or `ratesweep COMMAND --help`."
     )
+
+
+def entry() -> NoReturn:
+    """The command as a process of its own."""
+    gc.set_threshold(100_000)  # collections during imports and at exit cost a fifth of a quick run
+    code = main()
+    gc.freeze()
+    sys.exit(code)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -24,12 +24,13 @@ _WATCH_START = 30.0  # seconds that a job may take to reach its store
 
 
 def run(sweep: str, overrides: list[str], redo: list[str], keep: bool, retry_failed: bool) -> int:
-    from ratesweep.analysis import overview
     from ratesweep.sweeps import driver, spec
 
     with redirect_stdout(sys.stderr):  # the user's code and Ray both print
         frozen = spec.load(sweep, overrides)
         failed = driver.execute(frozen, redo=redo, keep=keep, retry_failed=retry_failed)
+    from ratesweep.analysis import overview
+
     print(overview.of_run(sweeps.open(frozen.store)))
     return 1 if failed else 0
 

@@ -6,8 +6,6 @@ from collections import defaultdict, deque
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from ratesweep.sweeps.plan import size
 from ratesweep.tasks.trials import Span
 
@@ -16,6 +14,7 @@ _NODE_LOSS = 0.25  # of an attempt: a node is seldom lost through a trial's faul
 
 _SHORTEST = 0.05  # seconds; a shorter block is mostly Ray's overhead
 _MOST_SPANS = 1000
+_UNTIMED_SHARE = 1 / 8  # of a block, by the guess, that goes to a cell which has not been timed
 
 
 class Block(NamedTuple):
@@ -29,7 +28,7 @@ class Loss(NamedTuple):
 
 
 class Schedule:
-    """One trial of each cell goes first, to time it. Then the dearest cells go first.
+    """Each cell is timed first, on a few trials. Then the dearest cells go first.
 
     A worker hands a block in when its time is up, finished or not, so a wrong guess costs little.
     """
@@ -39,25 +38,27 @@ class Schedule:
         self._waiting: dict[int, deque[Span]] = defaultdict(deque)
         for span in spans:
             self._waiting[span.cell].append(span)
-        self._left = np.zeros(max(self._waiting, default=-1) + 1)  # results, waiting or running
-        for cell, own in self._waiting.items():
-            self._left[cell] = sum(map(size, own))
-        self._cost = np.full(len(self._left), np.nan)  # seconds a result
-        self._died = np.zeros(len(self._left), bool)
+        # The plan lists cells chunk by chunk, and its last ones tend to have the largest n.
+        self._turn = {cell: turn for turn, cell in enumerate(reversed(self._waiting))}
+        self._left = {cell: sum(map(size, own)) for cell, own in self._waiting.items()}
+        """Results, waiting or running."""
+        self._cost: dict[int, float] = {}  # seconds a result
         self._guess = math.nan  # the same, in the cells that were timed last
-        self._untried = deque(self._waiting)
-        self._queue: list[tuple[float, int]] = []  # a heap of (rank, cell)
-        self._rank: dict[int, float] = {}  # an entry in the heap counts only if it agrees
+        self._timed_seconds, self._untimed_results = 0.0, sum(self._left.values())
+        self._died: set[int] = set()
+        self._rank: dict[int, float] = dict.fromkeys(self._turn, -math.inf)
+        self._queue = [(-math.inf, turn, cell) for cell, turn in self._turn.items()]
+        """A heap, in which an entry counts only if `_rank` agrees."""
         self._suspects: deque[Block] = deque()
 
     def seconds_left(self) -> float:
         """The CPU time still needed. NaN until something has been timed."""
-        return float(self._left @ np.where(np.isnan(self._cost), self._guess, self._cost))
+        untimed = self._untimed_results and self._untimed_results * self._guess
+        return max(self._timed_seconds, 0.0) + untimed
 
     def has_tried(self, cells: int) -> bool:
         """Whether that many cells, or all, have had a trial."""
-        tried = int(np.count_nonzero(~np.isnan(self._cost) | self._died))
-        return tried >= min(cells, len(self._waiting))
+        return len(self._cost) + len(self._died - self._cost.keys()) >= min(cells, len(self._turn))
 
     def take(self, fair_share: float) -> Block | None:
         """The next block. `fair_share` shortens the last ones, so that workers end together."""
@@ -69,27 +70,28 @@ class Schedule:
         while (
             budget > 0 and room and len(spans) < _MOST_SPANS and (cell := self._next()) is not None
         ):
-            span = self._waiting[cell].popleft()
-            timed = not math.isnan(self._cost[cell])
-            each = (self._cost[cell] if timed else self._guess) * len(span.estimators)
-            count = int(min(len(span.trials), room, math.ceil(budget / each) if timed else 1))
-            spans.append(span._replace(trials=span.trials[:count]))
-            self._put_back(span._replace(trials=span.trials[count:]))
+            _, estimators, trials = self._waiting[cell].popleft()
+            each = self._cost.get(cell, self._guess) * len(estimators)
+            share = budget if cell in self._cost else self._seconds * _UNTIMED_SHARE
+            count = int(min(len(trials), room, math.ceil(share / each) if each > 0 else 1))
+            spans.append(Span(cell, estimators, trials[:count]))
+            self._put_back(Span(cell, estimators, trials[count:]), math.inf)
             budget, room = budget - count * each, room - count
         return Block(spans) if spans else None
 
     def finish(self, block: Block, finished: Sequence[Span], seconds: Sequence[float]) -> None:
         """Record the times of a block's finished spans, and take back what it did not reach."""
-        first = [math.isnan(self._cost[span.cell]) for span in finished]
+        first = []
         for span, spent in zip(finished, seconds, strict=True):
-            self._left[span.cell] -= size(span)
             # The latest time, not the mean: a worker's first trial also pays for compilation.
-            self._cost[span.cell] = max(spent / size(span), 1e-9)
-        if any(first):
-            self._guess = float(np.mean([self._cost[span.cell] for span in finished]))
-        for index, span in enumerate(block.spans):
+            cost = max(spent / size(span), 1e-9)
+            first += [cost] * (span.cell not in self._cost)
+            self._account(span.cell, size(span), cost)
+        if first:
+            self._guess = sum(first) / len(first)
+        for index, (cell, estimators, trials) in enumerate(block.spans):
             reached = len(finished[index].trials) if index < len(finished) else 0
-            self._put_back(span._replace(trials=span.trials[reached:]))
+            self._put_back(Span(cell, estimators, trials[reached:]), -math.inf)
 
     def lose(self, block: Block, of_node: bool = False) -> Span | None:
         """Retry a block whose worker died, in halves, until the one result to blame is found.
@@ -101,30 +103,44 @@ class Schedule:
         elif (losses := block.losses + (_NODE_LOSS if of_node else 1)) < ATTEMPTS:
             self._suspects.append(Block(block.spans, losses))
         else:
-            self._left[block.spans[0].cell] -= 1
-            self._died[block.spans[0].cell] = True
+            self._account(block.spans[0].cell, 1, None)
+            self._died.add(block.spans[0].cell)
             return block.spans[0]
         return None
 
+    def _account(self, cell: int, settled: int, cost: float | None) -> None:
+        self._tally(cell, -1)
+        self._left[cell] -= settled
+        if cost:
+            self._cost[cell] = cost
+        self._tally(cell, 1)
+
+    def _tally(self, cell: int, sign: int) -> None:
+        if cell in self._cost:
+            self._timed_seconds += sign * self._left[cell] * self._cost[cell]
+        else:
+            self._untimed_results += sign * self._left[cell]
+
     def _next(self) -> int | None:
-        if self._untried:
-            return self._untried.popleft()
         while self._queue:
-            rank, cell = heapq.heappop(self._queue)
+            rank, _, cell = heapq.heappop(self._queue)
             if self._rank.get(cell) == rank:
                 del self._rank[cell]
                 return cell
         return None
 
-    def _put_back(self, span: Span) -> None:
+    def _put_back(self, span: Span, untimed_rank: float) -> None:
+        """An untimed cell goes last while a block is timing it, and first if that one did not."""
+        cell = span.cell
         if span.trials:
-            self._waiting[span.cell].appendleft(span)
-        cost = self._cost[span.cell]
-        # Cells within a factor of 4 keep their order, so that a flush touches few chunks.
-        rank = math.inf if math.isnan(cost) else -math.floor(math.log(cost, 4))
-        if self._waiting[span.cell] and self._rank.get(span.cell) != rank:
-            self._rank[span.cell] = rank
-            heapq.heappush(self._queue, (rank, span.cell))
+            self._waiting[cell].appendleft(span)
+        if self._waiting[cell]:
+            # Cells within a factor of 4 keep their order, so that a flush touches few chunks.
+            cost = self._cost.get(cell)
+            rank = -math.floor(math.log(cost, 4)) if cost else untimed_rank
+            if self._rank.get(cell) != rank:
+                self._rank[cell] = rank
+                heapq.heappush(self._queue, (rank, self._turn[cell], cell))
 
 
 def _halves(spans: list[Span]) -> list[list[Span]]:

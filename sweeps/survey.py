@@ -26,17 +26,14 @@ class Survey(NamedTuple):
 def survey(study: Study, cell: Mapping[str, Value], estimators: Iterable[int]) -> Survey:
     try:
         instance = study.experiment(**cell)
-        estimate, check, predict = (
-            extra(instance, name) for name in ("memory_bytes", "check_estimator", "theory")
-        )
+        check, predict = extra(instance, "check_estimator"), extra(instance, "theory")
+        estimate = extra(instance, "memory_bytes")
         rates = {}
         for index in estimators if check or predict else ():
             estimator = study.estimators[index]
             if check:
                 check(estimator.function, estimator.options)
-            rates[index] = rate = (predict and predict(estimator.function)) or Rate()
-            for term in rate.keys() - layout.THEORY.keys():
-                raise unknown("term of a theory:", term, layout.THEORY)
+            rates[index] = (predict and predict(estimator.function)) or Rate()
         return Survey(float(estimate()) if estimate else 0.0, rates)
     except InputError as error:
         is_parameter = str(error).partition("=")[0] in cell
@@ -55,7 +52,10 @@ def request(
     for cell, (memory[cell], rates) in enumerate(surveys):
         for estimator, rate in rates.items():
             for term, value in rate.items():
-                if (name := layout.THEORY[term]) not in theory:
-                    theory[name] = np.full(trials.shape, math.nan)
-                theory[name][estimator, cell] = value
-    return Request(list(labels), grid, trials, memory, theory)
+                if term not in theory:
+                    if term not in layout.THEORY:
+                        raise unknown("term of a theory:", term, layout.THEORY)
+                    theory[term] = np.full(trials.shape, math.nan)
+                theory[term][estimator, cell] = value
+    stored = {layout.THEORY[term]: values for term, values in theory.items()}
+    return Request(list(labels), grid, trials, memory, stored)

@@ -5,11 +5,10 @@ Stored results depend on every byte of these keys. Golden values in the tests pi
 
 import ctypes
 import json
-import struct
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from hashlib import shake_128
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.random.bit_generator import ISpawnableSeedSequence
@@ -17,8 +16,11 @@ from numpy.typing import DTypeLike, NDArray
 
 from ratesweep.tasks.protocol import Value
 
-_WORDS = struct.Struct("=4Q").unpack
-_MULTIPLIER, _MASK = 0x2360ED051FC65DA44385DF649FCCF645, 2**128 - 1
+_Wide: TypeAlias = tuple[NDArray[Any], NDArray[Any]]
+"""128-bit numbers, as their low and high words."""
+
+_MULTIPLIER = 0x2360ED051FC65DA44385DF649FCCF645
+_AHEAD = 256  # trials
 _NO_SPARE = bytes(8)
 _set_global = np.random.mtrand.set_bit_generator
 
@@ -46,7 +48,7 @@ def estimator_key(cell: bytes, label: str) -> bytes:
 
 def stream(key: bytes, trial: int) -> np.random.Generator:
     # NumPy takes any ISeedSequence; its stubs name only SeedSequence.
-    seed: Any = _HashedSeed(b"%b#%d" % (key, trial))
+    seed: Any = _HashedSeed(key, trial)
     return np.random.Generator(np.random.PCG64(seed))
 
 
@@ -61,25 +63,23 @@ class Streams:
     Building a generator takes 5 µs, which a trial of 100 µs would pay twice.
     """
 
-    def __init__(self, key: bytes) -> None:
-        self._key, self._seed = key, _HashedSeed(key)
+    def __init__(self, key: bytes, trials: range) -> None:
+        self._key, self._trials, self._seed = key, trials, _HashedSeed(key)
         seed: Any = self._seed
         self._bits = np.random.PCG64(seed)
         self._rng = np.random.Generator(self._bits)
         self._memory = _state_memory(self._bits)
+        self._states: dict[int, bytes] = {}
 
     def at(self, trial: int) -> np.random.Generator:
         """The global generator draws from it too, so that code which ignores `rng` repeats."""
-        seed = self._seed
-        seed.key, seed.spawned = b"%b#%d" % (self._key, trial), 0
-        # PCG64's seeding: the first two words start the state, and the last two are the increment.
-        a, b, c, d = _WORDS(shake_128(seed.key).digest(32))
-        step = (c << 65 | d << 1 | 1) & _MASK
-        state = ((a << 64 | b) + step) * _MULTIPLIER + step & _MASK
+        if trial not in self._states:
+            self._states = _states(self._key, self._trials[self._trials.index(trial) :][:_AHEAD])
+        self._seed.trial, self._seed.spawned = trial, 0
         if self._memory:
-            self._memory[0][:] = (step << 128 | state).to_bytes(32, "little")
-            self._memory[1][:] = _NO_SPARE
+            self._memory[0][:], self._memory[1][:] = self._states[trial], _NO_SPARE
         else:
+            step, state = divmod(int.from_bytes(self._states[trial], "little"), 2**128)
             self._bits.state = {
                 "bit_generator": "PCG64",
                 "state": {"state": state, "inc": step},
@@ -88,6 +88,30 @@ class Streams:
             }
         _set_global(self._bits)
         return self._rng
+
+
+def _states(key: bytes, trials: range) -> dict[int, bytes]:
+    """PCG64's seeding, in bulk: two words start the state, and two more give its increment."""
+    digests = b"".join([shake_128(b"%b#%d" % (key, trial)).digest(32) for trial in trials])
+    a, b, c, d = np.frombuffer(digests, np.uint64).reshape(-1, 4).T
+    step = d << 1 | 1, c << 1 | d >> 63
+    state = _sum(_product(_sum((b, a), step)), step)
+    states = np.stack([*state, *step], axis=1).astype("<u8").view("V32")
+    return dict(zip(trials, states.ravel().tolist(), strict=True))
+
+
+def _sum(left: _Wide, right: _Wide) -> _Wide:
+    low = left[0] + right[0]
+    return low, left[1] + right[1] + (low < left[0])
+
+
+def _product(value: _Wide) -> _Wide:
+    """Times PCG64's multiplier."""
+    (low, high), (by_high, by_low) = value, divmod(_MULTIPLIER, 2**64)
+    (a, b), (c, d) = divmod(low, 2**32), divmod(by_low, 2**32)
+    middle = a * d + (b * d >> 32)
+    carry = a * c + (middle >> 32) + (b * c + (middle & 0xFFFFFFFF) >> 32)
+    return low * by_low, carry + low * by_high + high * by_low
 
 
 def _state_memory(bits: np.random.PCG64) -> tuple[memoryview, memoryview] | None:
@@ -126,14 +150,16 @@ def canonical(value: Any) -> Any:
 class _HashedSeed(ISpawnableSeedSequence):
     """SHAKE-128 of a key as a generator's state: a fifth of the set-up time of `SeedSequence`."""
 
-    def __init__(self, key: bytes) -> None:
-        self.key = key
+    def __init__(self, key: bytes, trial: int = 0, path: bytes = b"") -> None:
+        self._key, self.trial, self._path = key, trial, path
         self.spawned = 0
 
     def generate_state(self, n_words: int, dtype: DTypeLike = np.uint32) -> NDArray[Any]:
         word = np.dtype(dtype)
-        return np.frombuffer(shake_128(self.key).digest(n_words * word.itemsize), word)
+        key = b"%b#%d%b" % (self._key, self.trial, self._path)
+        return np.frombuffer(shake_128(key).digest(n_words * word.itemsize), word)
 
     def spawn(self, n_children: int) -> list[Self]:
         first, self.spawned = self.spawned, self.spawned + n_children
-        return [type(self)(b"%b/%d" % (self.key, k)) for k in range(first, self.spawned)]
+        paths = (b"%b/%d" % (self._path, k) for k in range(first, self.spawned))
+        return [type(self)(self._key, self.trial, path) for path in paths]

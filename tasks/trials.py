@@ -4,6 +4,7 @@ import math
 import traceback
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from time import perf_counter
 from typing import Any, Literal, NamedTuple, TypeAlias, TypedDict
 
@@ -35,23 +36,22 @@ class Labelled:
     rng: Literal["second", "keyword", "unused"]
     takes_experiment: bool
 
-    def bind(self, experiment: Experiment, cell: bytes) -> Callable[[Any, int], Any]:
+    def bind(self, experiment: Experiment, cell: bytes, trials: range) -> Callable[[Any, int], Any]:
         """A function of the data and the trial's number. No state lasts between calls."""
         given = {"experiment": experiment} if self.takes_experiment else {}
-        at = Streams(estimator_key(cell, self.label)).at
+        at = Streams(estimator_key(cell, self.label), trials).at
         stateless = all(map(is_immutable, [self.function, *self.options.values()]))
-        keywords = {**self.options, **given}
+        keywords, style = {**self.options, **given}, self.rng
+        own = partial(self.function, **keywords) if keywords else self.function
 
         def call(data: Any, trial: int) -> Any:
-            function, options = self.function, keywords
+            function = own
             if not stateless:
-                function, options = isolated(function), isolated(dict(self.options)) | given
+                function = partial(isolated(self.function), **isolated(dict(self.options)), **given)
             rng = at(trial)
-            if self.rng == "keyword":
-                return function(data, rng=rng, **options)
-            if self.rng == "second":
-                return function(data, rng, **options)
-            return function(data, **options)
+            if style == "keyword":
+                return function(data, rng=rng)
+            return function(data, rng) if style == "second" else function(data)
 
         return call
 
@@ -137,15 +137,23 @@ class _Log:
         self.failures: dict[object, Failure] = {}
 
     def done(self, scores: Mapping[str, float], seconds: float) -> None:
+        values, count = self.values, len(self.values)
         try:
-            row = list(map(_real, map(scores.__getitem__, self.metrics)))
-        except (LookupError, TypeError, AttributeError):
-            raise TypeError(
-                f"score() must map each of {self.metrics} to one real number, not {scores!r:.200}"
-            ) from None
-        if not all(map(math.isfinite, row)):
-            raise ValueError(f"a metric is not finite: {dict(zip(self.metrics, row, strict=True))}")
-        self.values += row
+            for metric in self.metrics:
+                score = scores[metric]
+                if isinstance(score, np.complexfloating):  # float() would drop the imaginary part
+                    raise TypeError
+                if not math.isfinite(score := float(score)):
+                    raise ValueError(f"a metric is not finite: {metric}={score}")
+                values.append(score)
+        except BaseException as error:
+            del values[count:]
+            if isinstance(error, LookupError | TypeError):
+                raise TypeError(
+                    f"score() must map each of {self.metrics} to one real number, "
+                    f"not {scores!r:.200}"
+                ) from None
+            raise
         self.seconds.append(seconds)
 
     def failed(self, error: BaseException, label: str, cell: dict[str, Value], trial: int) -> None:
@@ -179,11 +187,13 @@ def _run_span(
     experiment = study.experiment(**cell)
     key = cell_key(study.seed, study.experiment.__name__, cell, study.defaults)
     chosen = [study.estimators[index] for index in span.estimators]
-    calls = [(estimator.label, estimator.bind(experiment, key)) for estimator in chosen]
+    calls = [
+        (estimator.label, estimator.bind(experiment, key, span.trials)) for estimator in chosen
+    ]
     sample: Callable[..., Any] = experiment.sample
     if guard:
         sample, calls = guard(sample), [(label, guard(call)) for label, call in calls]
-    at, last = Streams(key).at, calls[-1][1]
+    at, last = Streams(key, span.trials).at, calls[-1][1]
     for count, trial in enumerate(span.trials, start=1):
         try:
             data, truth = _pair(sample(at(trial)))
@@ -206,14 +216,8 @@ def _run_span(
     return len(span.trials)
 
 
-def _real(score: Any) -> float:
-    if isinstance(score, np.complexfloating):  # float() would drop the imaginary part
-        raise TypeError
-    return float(score)
-
-
 def _pair(drawn: Any) -> Any:
     # An array with two rows would unpack without complaint, and score as nonsense.
-    if not isinstance(drawn, tuple | list) or len(drawn) != 2:
+    if not isinstance(drawn, (tuple, list)) or len(drawn) != 2:
         raise TypeError(f"sample() must return (data, truth), but gave {drawn!r:.200}")
     return drawn

@@ -93,7 +93,7 @@ class Lingam(HardPair):
             return rate
         distance = _hellinger(HardPair(self.beta, self.nu, self.rho, self.source))
         if estimator is rules.likelihood_ratio:
-            rate = _rate(math.sqrt(distance), True, 0)
+            rate = _rate(math.sqrt(distance), True, int(not self.covariances_overlap))
         return (rate or Rate()) | Rate(hellinger=distance)
 
     def _rate_of(self, estimator: Estimator) -> Rate | None:

@@ -61,7 +61,8 @@ class GeometricGraph(Points):
     def theory(self, estimator: Estimator) -> Rate:
         """Theorem 1 is about `spectral`. Every other estimator is held against the same bound."""
         decay, floor = theory.error_bound(self.variances, self.n)
-        return Rate(decay=decay, floor=floor, sharp=False)
+        needed = theory.vertices_bound(self.variances)
+        return Rate(decay=decay, floor=floor, sample_complexity=needed, sharp=False)
 
     def memory_bytes(self) -> int:
         """The bits, and about 20 blocks of float32 for the eigensolver and the points."""

@@ -48,6 +48,12 @@ def error_bound(values: Floats, n: int) -> tuple[float, float]:
     return d * spread * math.log(n) / (n * rank), d / rank**2
 
 
+def vertices_bound(values: Floats) -> float:
+    """Above its floor, Theorem 1 reaches a level once n/log n is of order x, so at x log x."""
+    order = error_bound(values, 3)[0] * 3 / math.log(3)
+    return order * (1 + math.log(order))
+
+
 def centred_quadratic_bound(values: Floats, n: int) -> tuple[float, float]:
     """Proposition 11, divided by n: the part that vanishes with n, and the part that does not."""
     log_n, rank, tau_2 = math.log(n), stable_rank(values), tau(values, 2)

@@ -1,6 +1,6 @@
 """Run a sweep with workers that take no time, and print what the driver managed, as JSON.
 
-    python simulated.py SWEEP [overrides]
+python simulated.py SWEEP [overrides]
 """
 
 import json
@@ -34,7 +34,7 @@ def rule(data): ...
 
 
 class Pool:
-    """A block is 1,000 trials, as if each took a millisecond. N* is 1,000·a·b at an error of 0.05."""
+    """Each trial claims a millisecond, so a block has 1,000. N* is 1,000·a·b."""
 
     workers, blocks, results = 64, 0, 0
 
@@ -61,7 +61,10 @@ class Pool:
             loss = 1.0 * (draws < ndtr(-1.645 * ratio**0.5)) if self._binary else draws / ratio
             seconds = (1e-3 * (1 + draws / 10)).astype(np.float32)
             Pool.blocks, Pool.results = Pool.blocks + 1, Pool.results + len(loss)
-            yield block, Outcomes(block.spans, loss[:, None], seconds, [], [k / 1e3 for k in counts])
+            yield (
+                block,
+                Outcomes(block.spans, loss[:, None], seconds, [], [k / 1e3 for k in counts]),
+            )
 
 
 if __name__ == "__main__":

@@ -27,7 +27,10 @@ STORES = {
     "1e3 cells × 1e5": ("deep8", [*DEEP, "trials=1e5"]),
     "1e5 cells × 100, from a pilot": ("wide", [*WIDE, "trials=100"]),
     "1e5 cells × 100, 0 or 1": ("binary", [*WIDE, "trials=100"]),
-    "2,304 searches": ("binary_search", ["target.level=0.05", *(f"grid.{p}={spread(48)}" for p in "ab")]),
+    "2,304 searches": (
+        "binary_search",
+        ["target.level=0.05", *(f"grid.{p}={spread(48)}" for p in "ab")],
+    ),
 }
 
 

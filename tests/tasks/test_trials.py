@@ -1,4 +1,5 @@
 import hashlib
+import inspect
 import sys
 from dataclasses import dataclass
 
@@ -6,8 +7,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ratesweep.tasks import lingam, rgg
-from ratesweep.tasks.isolation import isolated
+from ratesweep.tasks import lingam, rgg, streams
+from ratesweep.tasks.isolation import is_unshared, isolated
+from ratesweep.tasks.rgg import quadratic
 from ratesweep.tasks.streams import cell_key, estimator_key, stream
 from ratesweep.tasks.trials import Labelled, Span, Study, run_block
 
@@ -26,10 +28,11 @@ class Draw:
 
 
 def outcomes(functions, trials=range(5), experiment=Draw, cell=None, seconds=60.0):
-    knowing = (lingam.minimax, lingam.median_of_means, *rgg.GeometricGraph.estimators.values())
+    knowing = [f for f in functions if "experiment" in inspect.signature(f).parameters]
     chosen = tuple(Labelled(f.__name__, f, {}, "second", f in knowing) for f in functions)
     span = Span(0, tuple(range(len(chosen))), trials)
-    return run_block(Study(experiment, {}, chosen, 0), [span], {0: cell or {"n": 3}}, seconds)
+    with streams.borrowing_global():
+        return run_block(Study(experiment, {}, chosen, 0), [span], {0: cell or {"n": 3}}, seconds)
 
 
 def first(data, rng):
@@ -49,26 +52,71 @@ def test_golden_streams():
     ]
 
 
-@pytest.mark.parametrize(
-    ("name", "golden"),
-    [
-        ("covariance", "5cc999ec53aa"),
-        ("sobolev", "97f9d71ba31a"),
-        ("median_of_means", "63da4b5f3072"),
-        ("minimax", "63da4b5f3072"),
-    ],
-)
-def test_golden_directions(name, golden):
-    """If these change, so must the `version` of the experiment or of the rule."""
-    rule = lingam.Lingam.estimators[name]
-    errors = outcomes([rule], range(64), lingam.Lingam, {"n": 200}).metrics
-    assert (lingam.Lingam.version, hashlib.sha256(errors.tobytes()).hexdigest()[:12]) == (1, golden)
+# If any of the golden numbers changes, so must the `version` that stands beside it.
+DIRECTIONS = {
+    "minimax": (None, "63da4b5f 7bf7825e b75ef47c"),
+    "covariance": (None, "5cc999ec 0c5459a8 b75ef47c"),
+    "median_of_means": (None, "63da4b5f 432875a3 42e3e6c8"),
+    "sobolev": (None, "97f9d71b a65432e3 c096f61c"),
+    "adaptive": (None, "4c45a64b 17d52c47 460e9f2a"),
+    "pairwise_entropy": (None, "ab284e77 a4556c56 849fffa6"),
+    "likelihood_ratio": (None, "e50e240c 17d52c47 73f6655d"),
+}
+SOURCES = {
+    "sine": (-1.1277954, -6.032354),
+    "three_point": (-3.7127205, -1.7320508),
+    "five_atom": (-1.9481722, -1.6470615),
+    "rademacher": (-2.9806697, -4.0),
+    "uniform": (-3.5885065, -1.1544003),
+    "exponential": (-2.4666105, -1.8753538),
+    "laplace": (-3.8439353, -5.9620498),
+    "student_t": (-2.3361574, -12.245167),
+}
+GRAPHS = {
+    "spectral": (2, [0.110601, 0.122663]),
+    "known_threshold": (2, [0.106935, 0.117646]),
+    "drop_leading": (2, [0.125245, 0.122449]),
+    "uncentered": (2, [0.108699, 0.122830]),
+    "refined": (2, [0.016347, 0.021138]),
+}
 
 
-def test_golden_graphs():
-    errors = outcomes([rgg.spectral], range(2), rgg.GeometricGraph, {"n": 400, "d": 4}).metrics
-    assert (rgg.GeometricGraph.version, rgg.spectral.version) == (1, 2)
-    np.testing.assert_allclose(errors.ravel(), [0.110601, 0.122666], rtol=1e-4)
+@pytest.mark.parametrize("name", lingam.Lingam.estimators)
+def test_golden_directions(name):
+    rule, digests = lingam.Lingam.estimators[name], []
+    for cell in (
+        {"n": 200},
+        {"n": 3000, "beta": 0.1, "sampler": "counts"},
+        {"n": 60, "source": "student_t", "rho": 1.0},
+    ):
+        errors = outcomes([rule], range(64), lingam.Lingam, cell).metrics
+        digests.append(hashlib.sha256(errors.tobytes()).hexdigest()[:8])
+    assert (getattr(rule, "version", None), " ".join(digests)) == DIRECTIONS[name]
+
+
+@pytest.mark.parametrize("name", lingam.SOURCES)
+def test_golden_sources(name):
+    cells = ((5, 0.003), (50, lingam.SOURCES[name].largest_nu))
+    draws = (lingam.Lingam(n=n, nu=nu, source=name).sample(stream(b"", 0))[0] for n, nu in cells)
+    assert (lingam.Lingam.version, tuple(d.y.sum() for d in draws)) == (
+        1,
+        pytest.approx(SOURCES[name]),
+    )
+
+
+@pytest.mark.parametrize("name", rgg.GeometricGraph.estimators)
+def test_golden_graphs(name):
+    method, (version, golden) = rgg.GeometricGraph.estimators[name], GRAPHS[name]
+    errors = outcomes([method], range(2), rgg.GeometricGraph, {"n": 400, "d": 4}).metrics
+    assert (rgg.GeometricGraph.version, method.version) == (1, version)
+    # `refined` carries float32's rounding, which differs between processors, through many steps.
+    np.testing.assert_allclose(errors.ravel(), golden, rtol=1e-2 if name == "refined" else 1e-4)
+
+
+def test_golden_quadratic_norms():
+    methods, cell = [quadratic.centered, quadratic.uncentered], {"n": 100, "d": 4}
+    norms = outcomes(methods, range(1), quadratic.QuadraticTerm, cell).metrics.ravel()
+    assert (quadratic.QuadraticTerm.version, norms) == (1, pytest.approx([1.1092808, 1.4169346]))
 
 
 def test_the_key_ignores_spelling_order_and_defaults():
@@ -146,3 +194,25 @@ def test_a_draw_without_a_truth_fails_every_estimator():
 def test_a_block_that_is_out_of_time_returns_what_it_has():
     result = outcomes([first], range(10, 99), seconds=0.0)
     assert (result.spans[0].trials, len(result.metrics)) == (range(10, 11), 1)
+
+
+@pytest.mark.parametrize("direct", [True, False])
+def test_a_reused_generator_gives_each_trials_own_stream(direct, monkeypatch):
+    if not direct:
+        monkeypatch.setattr(streams, "_state_memory", lambda bits: None)
+    trials = range(5, 3000, 3)
+    reused = streams.Streams(b"key", trials)
+    with streams.borrowing_global():
+        for trial in trials:
+            rng, fresh = reused.at(trial), stream(b"key", trial)
+            assert rng.bit_generator.state == fresh.bit_generator.state
+            assert rng.random(dtype="f4") == fresh.random(dtype="f4")  # leaves half a word over
+        assert rng.spawn(1)[0].random() == fresh.spawn(1)[0].random()
+
+
+def test_only_data_that_nothing_else_holds_goes_uncopied():
+    array, pair, view = np.zeros(3), (np.zeros(3), 1.0), np.zeros(3)[:2]
+    found = [is_unshared(array), is_unshared(pair), is_unshared(view)]
+    kept = [array, pair[0]]
+    found += [is_unshared(array), is_unshared(pair), len(kept) == 2]
+    assert found == [True, True, False, False, False, True]
