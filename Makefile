@@ -1,11 +1,22 @@
 # Each target makes its own environment under build/. Only Python 3.11+ and make are needed.
 PYTHON ?= python3
 
-.PHONY: demo test lint bench
+.PHONY: demo reproduce test lint bench
 
 demo: build/demo/installed
 	build/demo/bin/ratesweep run lingam
 	build/demo/bin/ratesweep run rgg
+
+PAPERS = lingam_local lingam_equal lingam_phase lingam_rules lingam_decay \
+	rgg_rate rgg_complexity rgg_rank quadratic
+
+# Each preset's store and report go to results/, and then the tables of docs/findings.md are printed.
+reproduce: build/demo/installed
+	for preset in $(PAPERS); do \
+		build/demo/bin/ratesweep run $$preset && \
+		build/demo/bin/ratesweep report results/$$preset.zarr -o results/$$preset.html || exit; \
+	done
+	build/demo/bin/python docs/findings.py results
 
 test: build/test/installed
 	build/test/bin/python -m pytest
@@ -21,7 +32,7 @@ lint: build/lint/installed
 
 # Peers are installed here and nowhere else. Two pin old libraries, and get environments of their own.
 bench: build/bench/installed build/lingam/peer build/graspologic/peer
-	build/bench/bin/python -m pip install --quiet scikit-learn
+	build/bench/bin/python -m pip install --quiet scikit-learn xyzpy 'ray[tune]' psutil
 	LINGAM_PYTHON=build/lingam/bin/python GRASPOLOGIC_PYTHON=build/graspologic/bin/python \
 		build/bench/bin/python tests/benchmarks/run.py $(ONLY)
 

@@ -23,6 +23,7 @@ _Each = TypeVar("_Each", float, Floats)
 _WINDOW = 3.0  # on a fine grid, every n within this factor of the crossing informs it
 _BENDS = np.linspace(-2.25, 2.25, 13)  # λ, less the value expected
 _BEND_SPREAD = 0.75  # of the prior on λ; arbitrary, and checked by the coverage tests
+_ROUGHNESS = 0.02  # likewise
 _ZOOMS = 3
 _SCORING_STEPS = 5
 _CLEAR, _CERTAIN = 2.0, 4.0  # standard errors between a mean and the level
@@ -136,6 +137,10 @@ def _read(
     curves = np.concatenate([np.arange(len(near)), two])
     window = _only(points.take(curves), np.concatenate([first, (near | right)[two]]))
     roots, variances = _locate(window, binary, level)
+    if binary:  # shares of 0 and 1 give no shape, so a reading that rests on them yields
+        shapeless = _is_step(window)
+        shaped = np.bincount(curves, ~shapeless & ~np.isnan(roots)) > 0
+        roots[shapeless & shaped[curves]] = math.nan
 
     def average(values: Floats) -> Floats:
         known = ~np.isnan(roots)
@@ -231,7 +236,11 @@ def _log_lines(x: Floats, points: Points) -> tuple[_Lines, Floats]:
     relative, freedom = steadied(relative, freedom, pooled)
     total = freedom.sum(axis=-1, keepdims=True)
     # 1 + 4/df pays for a variance that is estimated. The constant is for metrics with no noise.
-    weight = points.done / (relative * (1 + 4 / total) + 1e-18)
+    noise = relative * (1 + 4 / total) + 1e-18
+    # No one λ is exact, so a point beyond the bracket counts only up to a third-order term.
+    distance = np.where(present, abs(np.log(points.n)).clip(max=1.5), math.inf)
+    rough = _ROUGHNESS * np.where(present, distance**3 - distance.min(-1, keepdims=True) ** 3, 0)
+    weight = points.done / (noise + points.done * rough**2)
     lines = _lines(x, np.log(mean), weight)
     for _ in range(2):
         fitted = np.where(present, lines.at(x), 0)

@@ -101,9 +101,11 @@ def _means(cells: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
         typical = typical.where(~cells["binary"].to_numpy(), relative)
         smooth, freedom = steadied(relative, done - 1, typical.to_numpy())
         variance = relative / done + 1e-20  # the constant is for metrics with no noise
+        # A mean's log is biased down, and twice as far up where the weight is the count itself.
+        bias = (variance / 2).clip(max=0.1)
         return cells.assign(
             **{
-                " log_y": np.log(mean) + (variance / 2).clip(max=0.1),  # a mean's log is biased
+                " log_y": np.log(mean) + np.where(cells["binary"], -bias, bias),
                 " weight": 1 / (smooth / done + 1e-20),
                 " variance": variance,
                 " freedom": np.where(cells["binary"], math.inf, freedom),

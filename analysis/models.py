@@ -1,11 +1,12 @@
 """Choose a law for some curves: a plain power, or one with a floor or a log factor."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtrc
+from scipy.special import chdtrc, expit
 
 from ratesweep.analysis.moments import Z95
 from ratesweep.analysis.powerlaw import (
@@ -46,8 +47,10 @@ def choose(
     if logged and logged.fits and 0 < logged.log_power <= _MOST_LOG_POWER:
         # A correction that dies out, as in 1/(n + 30), bends the same way and is no log factor.
         rival = pure_power(curves.with_column(np.exp(abs(curves.log_x).min() - abs(curves.log_x))))
-        if not rival or logged.chi_square <= rival.chi_square:
-            return logged
+        chance = float(expit((logged.chi_square - rival.chi_square) / 2)) if rival else 0.0
+        if chance < 0.95:
+            gap = abs(rival.exponent - logged.exponent) if rival else 0.0
+            return replace(logged, doubt=gap * math.sqrt(chance))
     return law
 
 

@@ -82,12 +82,14 @@ class PowerLaw:
     """Whether that power was fitted."""
     terms: dict[str, Term] | None = None
     """If there is a floor: `decay` and `floor`."""
+    doubt: float = 0.0
+    """A further standard error, for another model that fits about as well."""
 
     @property
     def se(self) -> float:
-        """From Monte Carlo error alone."""
+        """Whatever the misfit."""
         own, shared = self.influence**2 @ self.curves.variance, self.influence @ self.curves.shared
-        return math.sqrt(own + shared**2)
+        return math.sqrt(own + shared**2 + self.doubt**2)
 
     @property
     def chi_square(self) -> float:

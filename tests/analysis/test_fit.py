@@ -4,6 +4,7 @@ from scipy import optimize
 
 from ratesweep import analysis
 
+import calibration
 import planted
 
 DOUBLING = [250, 500, 1000, 2000, 4000]
@@ -17,6 +18,22 @@ def noisy(law, noise=0.05, seed=0):
 def only(table):
     (row,) = table.itertuples()
     return row
+
+
+@pytest.mark.parametrize(
+    ("law", "noise"), [("power", "binary"), ("floor", "gaussian"), ("log", "lognormal")]
+)
+def test_intervals_cover_planted_laws(law, noise):
+    """The quick version of the benchmark `coverage`: these bounds are 3 standard errors wide."""
+    on_a_grid = calibration.on_a_grid(law, noise, 40)
+    searched = calibration.after_a_search(law, noise, 60)
+    assert all(share >= 0.84 for share in (*on_a_grid.values(), searched["d"]))
+    assert 0.905 <= searched["N*"] <= 0.992
+
+
+def test_a_search_for_an_error_of_5_percent_takes_under_5000_trials():
+    found = calibration.after_a_search("probit", "binary", 100)
+    assert (2800 < found["trials"] <= 5000, 0.915 <= found["N*"] <= 0.985) == (True, True)
 
 
 @pytest.mark.parametrize("step", [2**0.25, 2, 10])
@@ -195,3 +212,84 @@ def test_a_slow_start_refutes_no_rate_in_n():
     )
     row = only(analysis.fit(results))
     assert (row.low > -1, row.verdict) == (True, "inconclusive")
+
+
+def test_a_scattered_design_is_fitted_jointly_as_least_squares_would():
+    rng, axes = np.random.default_rng(0), {"n": DOUBLING, "d": [1, 2, 4, 8, 16]}
+    results = planted.dataset(
+        lambda shape, n, d: (
+            d**2 / n * np.resize([0.9, 1.1], shape) * rng.normal(1, 0.01, (*shape[:-1], 1))
+        ),
+        axes,
+        50,
+    )
+    results["requested"][0] = 50 * np.eye(5, dtype=int)[[2, 0, 4, 1, 3]]
+    means, table = analysis.summarize(results), analysis.fit(results)
+    design = np.transpose([np.log(means["n"]), np.log(means["d"]), np.ones(5)])
+    expected = np.linalg.lstsq(design, np.log(means["mean"]))[0][:2]
+    np.testing.assert_allclose(table["exponent"], expected, rtol=1e-9)
+    assert table["model"].tolist() == ["power, jointly with d", "power, jointly with n"]
+    assert (
+        only(
+            analysis.fit(planted.dataset(noisy(lambda n, d: d / n), axes, 9), parameters=["d"])
+        ).parameter
+        == "d"
+    )
+    results["requested"][0] = 50 * np.eye(5, dtype=int)
+    assert "does not move apart" in analysis.fit(results, parameters=["n", "d"]).attrs["notes"][0]
+
+
+def test_a_log_factor_comes_from_a_sharp_theory_or_from_the_data():
+    def fitted(law, theory=None, noise=0.01):
+        return only(
+            analysis.fit(
+                planted.dataset(noisy(law, noise), {"n": 10 * 4 ** np.arange(8)}, 50, theory)
+            )
+        )
+
+    row = fitted(lambda n: np.log(n) / n, lambda n: {"decay": np.log(n) / n, "sharp": True})
+    assert (row.model, row.theory, row.exponent) == ("power × log", -1, pytest.approx(-1, abs=1e-3))
+    row = fitted(lambda n: np.log(n) ** 2 / n)
+    assert (row.model, row.low < -1 < row.high) == ("power × log^2", True)
+    assert "log" not in fitted(lambda n: 1 / (n + 3)).model
+    assert fitted(lambda n: 1 / n, lambda n: {"decay": np.log(n) / n}).model == "power"
+
+
+@pytest.mark.parametrize(("floor", "verdict"), [(-1, "consistent"), (-2, "inconsistent")])
+def test_a_bound_is_compared_term_by_term(floor, verdict):
+    results = planted.dataset(
+        noisy(lambda n, d: d / n + 0.5 / d, 0.01),
+        *({"n": DOUBLING, "d": [8, 16, 32]}, 50),
+        lambda n, d: {"decay": 1e3 * d**1.5 / n, "floor": d ** float(floor)},
+    )
+    table = analysis.fit(results)
+    assert table[["parameter", "term"]].values.tolist() == [
+        ["n", "decay"],
+        ["d", "floor"],
+        ["d", "decay"],
+    ]
+    np.testing.assert_allclose(table["exponent"], [-1, -1, 1], atol=0.02)
+    np.testing.assert_allclose(table["theory"], [-1, floor, 1.5], atol=1e-5)
+    assert table["verdict"][1:].tolist() == [verdict, "consistent"]
+
+
+def test_local_slopes_and_the_lack_of_fit_show_a_bend():
+    results = planted.dataset(
+        noisy(lambda n: 1 / (n + 50), 0.01),
+        {"n": DOUBLING},
+        50,
+        lambda n: {"decay": 1 / n, "sharp": 1},
+    )
+    row, n = only(analysis.fit(results)), np.array(DOUBLING)
+    slopes = [one["slope"] for one in row.local_slopes]
+    np.testing.assert_allclose(slopes, -np.diff(np.log2(n + 50)), atol=0.01)
+    assert (row.lack_of_fit < 1e-6, row.model) == (True, "power (approximate)")
+
+
+def test_failures_are_dropped_only_on_request():
+    results = planted.dataset(noisy(lambda n: 1 / n), {"n": DOUBLING}, 50)
+    results["status"][0, :, 0] = 2
+    assert analysis.fit(results).empty
+    table = analysis.fit(results, drop_failures=True)
+    assert only(table).exponent == pytest.approx(-1, abs=0.02)
+    assert "Dropped the failed trials of 5 cell(s)" in table.attrs["notes"][1]

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from scipy import stats
 
 from ratesweep import analysis
@@ -75,3 +76,53 @@ def test_labels_stay_text():
     assert "".join(tables.csv([table])) == "estimator,mean\n'=1+1,-1.5\na_b\\x%,\n"
     assert r"a\_b\textbackslash{}x\% & - \\" in tables.latex(table)
     assert '"mean": null' in "".join(tables.json_list([table]))
+
+
+@pytest.mark.parametrize(
+    ("wanted", "kept"),
+    [
+        ("0.1..0.3", [0.1, 0.3]),
+        ("0.2:", [0.3, 2]),
+        ("..1e-1,2", [0.1, 2]),
+        ("range(0.1,2,0.2)", [0.1, 0.3]),
+        (slice(0.1 + 0.2, None), [0.3, 2]),
+    ],
+)
+def test_select_by_range(results, wanted, kept):
+    assert analysis.select(results, {"mean": wanted})["mean"].values.tolist() == kept
+    with pytest.raises(InputError, match=r"has: 0\.1, 0\.3, 2\.0"):
+        analysis.select(results, {"mean": "5..9"})
+
+
+def pair(first, second):
+    """Two estimators in as many cells as these have rows."""
+    axes, trials = {"n": np.arange(len(first))}, first.shape[1]
+    own = [planted.dataset(lambda shape, n, v=v: v, axes, trials) for v in (first, second)]
+    return xr.concat([own[0], own[1].assign_coords(estimator=["base"])], "estimator")
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_paired_ratio_is_fiellers_on_the_trials_that_both_completed(sign):
+    rng = np.random.default_rng(0)
+    base = rng.exponential(size=(1, 40))
+    own = sign * (2 * base + rng.normal(size=(1, 40)))
+    results = pair(own, base)
+    results["status"][0, 0, :3], results["status"][1, 0, 3:5] = 2, 0
+    row = analysis.summarize(results, baseline="base").iloc[0]
+    assert (row["paired"], row["paired_ratio"]) == (
+        35,
+        pytest.approx(own[0, 5:].sum() / base[0, 5:].sum()),
+    )
+    for end in (row["paired_low"], row["paired_high"]):
+        assert stats.ttest_1samp(own[0, 5:] - end * base[0, 5:], 0).pvalue == pytest.approx(0.05)
+    assert row["paired_low"] < row["paired_ratio"] < row["paired_high"]
+
+
+def test_paired_ratios_of_errors_cover_and_have_a_width_at_none():
+    draws = np.random.default_rng(0).random((600, 400))
+    own, base = (draws > 0.03) & (draws < 0.08), draws < 0.1
+    own[0] = base[1] = False
+    table = analysis.summarize(pair(own, base), baseline="base")[:600]
+    assert 0.93 < np.mean((table["paired_low"] < 0.5) & (table["paired_high"] > 0.5)) < 0.985
+    assert table["paired_low"][0] == 0 < table["paired_high"][0] < 0.2
+    assert 1 < table["paired_low"][1] < table["paired_high"][1] == np.inf

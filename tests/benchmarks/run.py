@@ -6,7 +6,16 @@ import sys
 from pathlib import Path
 
 ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL", "NUMBA")}
-ALL = ["direction", "rules", "graphs", "large_graph", "graph_accuracy", "refined", "sweeps"]
+ALL = ["direction", "rules", "graphs", "large_graph", "graph_accuracy", "refined"]
+ALL += [
+    "confidence",
+    "coverage_of_intervals",
+    "stores",
+    "kill_test",
+    "sweeps",
+    "plans",
+    "interfaces",
+]
 
 for name in sys.argv[1:] or ALL:
     print(f"\n## {name}\n", flush=True)
