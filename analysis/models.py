@@ -22,6 +22,7 @@ from ratesweep.tasks.protocol import Floats
 # Arbitrary, and docs/analysis.md states them.
 _LEAST_FLOOR = 0.05  # share of a mean that a floor needs, if no theory predicts one
 _MOST_LOG_POWER = 3.0
+_LOG_VALUES, _LOG_RANGE = 5, math.log(50)  # over less, any bend would pass for a log factor
 
 
 def choose(
@@ -43,7 +44,8 @@ def choose(
         share = floored.terms["floor"].share.max() if floored and floored.terms else 0
         if floored and floored.fits and share >= _LEAST_FLOOR:
             return floored
-    logged = None if sharp else power_with_log(curves)
+    wide = len(np.unique(curves.log_x)) >= _LOG_VALUES and np.ptp(curves.log_x) >= _LOG_RANGE
+    logged = power_with_log(curves) if wide and not sharp else None
     if logged and logged.fits and 0 < logged.log_power <= _MOST_LOG_POWER:
         # A correction that dies out, as in 1/(n + 30), bends the same way and is no log factor.
         rival = pure_power(curves.with_column(np.exp(abs(curves.log_x).min() - abs(curves.log_x))))

@@ -69,6 +69,7 @@ class _Run:
         self._cluster: Pool | None = None
         self._received: list[int] = []
         self._progress = Progress()
+        self._cpu_seconds = 0.0
         self._record: provenance.Run | None = None
 
     def begin(self, writer: Writer) -> None:
@@ -110,7 +111,9 @@ class _Run:
     def _leave(self, record: provenance.Run) -> None:
         with suppress(OSError):  # it would hide the error that ended the run
             ending = {"ended": provenance.now(), "results": self._progress.finished}
-            provenance.record(self._writer.cube, record | ending)
+            provenance.record(
+                self._writer.cube, record | ending | {"cpu_seconds": self._cpu_seconds}
+            )
 
     def connect(self) -> "Pool":
         if self._cluster is None:
@@ -137,6 +140,7 @@ class _Run:
             for block, result in cluster.collect(_TICK):
                 if isinstance(result, Outcomes):
                     schedule.finish(block, result.spans, result.span_seconds)
+                    self._cpu_seconds += sum(result.span_seconds)
                 elif not received and (culprit := schedule.lose(block, result.of_node)):
                     result = self._death(request, culprit, result.reason)
                 else:

@@ -119,10 +119,10 @@ def test_a_paired_ratio_is_fiellers_on_the_trials_that_both_completed(sign):
 
 
 def test_paired_ratios_of_errors_cover_and_have_a_width_at_none():
-    draws = np.random.default_rng(0).random((600, 400))
+    draws = np.random.default_rng(0).random((3000, 400))
     own, base = (draws > 0.03) & (draws < 0.08), draws < 0.1
     own[0] = base[1] = False
-    table = analysis.summarize(pair(own, base), baseline="base")[:600]
+    table = analysis.summarize(pair(own, base), baseline="base")[:3000]
     assert 0.93 < np.mean((table["paired_low"] < 0.5) & (table["paired_high"] > 0.5)) < 0.985
     assert table["paired_low"][0] == 0 < table["paired_high"][0] < 0.2
     assert 1 < table["paired_low"][1] < table["paired_high"][1] == np.inf

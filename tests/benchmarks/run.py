@@ -11,13 +11,21 @@ ALL += [
     "confidence",
     "coverage_of_intervals",
     "stores",
-    "kill_test",
+    "hundred_kills",
     "sweeps",
     "plans",
     "interfaces",
 ]
 
+# What ratesweep's workers get, so that the bare processes and the peers have it too.
+ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**27)}
+SHARED = ONE_THREAD | {"PYTHONPATH": str(Path(__file__).resolve().parents[1])}
+
 for name in sys.argv[1:] or ALL:
     print(f"\n## {name}\n", flush=True)
-    script = Path(__file__).with_name(f"{name}.py")
-    subprocess.run([sys.executable, script], env=os.environ | ONE_THREAD, check=True)
+    script = Path(__file__).resolve().with_name(f"{name}.py")
+    subprocess.run(
+        [sys.executable, script],
+        env=os.environ | SHARED | (ALLOCATOR if name == "sweeps" else {}),
+        check=True,
+    )

@@ -1,12 +1,18 @@
-"""A sweep, with every result stored, beside bare processes and beside one Ray task a trial."""
+"""Sweeps on 2 cores, with every result stored, as a share of two bare processes that store none."""
 
 import multiprocessing
+import os
+import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import redirect_stdout
 from dataclasses import dataclass
 
 import numpy as np
 import ray
+import xyzpy
+from ray import tune
 
 from ratesweep import sweeps
 from ratesweep.sweeps import cluster
@@ -14,6 +20,7 @@ from ratesweep.sweeps import cluster
 from timing import header, row
 
 WORKERS, SECONDS = 2, 20
+RNG = np.random.default_rng()  # the peers are spared a stream for each trial
 
 
 @dataclass(frozen=True)
@@ -33,47 +40,90 @@ def mean(data, rng):
 
 
 def bare(n, trials):
-    experiment, rng = Location(n), np.random.default_rng()
+    experiment = Location(n)
     for _ in range(trials):
-        data, truth = experiment.sample(rng)
-        experiment.score(mean(data, rng), truth)
+        data, truth = experiment.sample(RNG)
+        score = experiment.score(mean(data, RNG), truth)
+    return score["squared_error"]
 
 
-def rate(trials, function, *arguments):
+def one(n, trial):
+    return bare(n, 1)
+
+
+def ours(pool, n, trials):
+    grid = {"experiment": Location, "estimators": [mean], "grid": {"n": n}}
+    sweeps.run(grid | {"trials": trials, "store": tempfile.mkdtemp(dir=".")})
+
+
+def harvester():
+    return xyzpy.Harvester(xyzpy.Runner(one, "error"), f"{tempfile.mkdtemp(dir='.')}/results.h5")
+
+
+def crop(pool, n, trials):
+    sown = harvester().Crop(parent_dir=tempfile.mkdtemp(dir="."), num_batches=8 * WORKERS)
+    sown.sow_combos({"n": [n], "trial": range(trials)}, verbosity=0)
+    sown.grow_missing(executor=pool, verbosity=0, subprocess=False)
+    sown.reap(verbosity=0)
+
+
+def harvest(pool, n, trials):
+    harvester().harvest_combos({"n": [n], "trial": range(trials)}, executor=pool, verbosity=0)
+
+
+def task_each(pool, n, trials):
+    task = ray.remote(one)
+    ray.get([task.remote(n, trial) for trial in range(trials)])
+
+
+def tuner(pool, n, trials):
+    tune.Tuner(
+        lambda config: {"error": bare(n, 1)},
+        tune_config=tune.TuneConfig(num_samples=trials, reuse_actors=True),
+        run_config=tune.RunConfig(storage_path=os.path.abspath("tune"), verbose=0),  # noqa: PTH100
+    ).fit()
+
+
+def seconds(function, *arguments):
     began = time.perf_counter()
-    function(*arguments)
-    return trials / (time.perf_counter() - began)
+    with redirect_stdout(sys.stderr):
+        function(*arguments)
+    return time.perf_counter() - began
 
 
-def sweep(n, trials):
-    with tempfile.TemporaryDirectory() as store:
-        grid = {"experiment": Location, "estimators": [mean], "grid": {"n": n}}
-        sweeps.run(grid | {"trials": trials, "store": store})
-
-
-def task_each(n, trials):
-    task = ray.remote(bare)
-    ray.get([task.remote(n, 1) for _ in range(trials)])
+def limit(pool, n, trials):
+    list(pool.map(bare, [n] * WORKERS, [trials // WORKERS] * WORKERS))
 
 
 def compare(pool, n):
-    trials = int(SECONDS * rate(200, bare, n, 200))
-    limit = rate(trials * WORKERS, pool.starmap, bare, [(n, trials)] * WORKERS)
-    ours = rate(trials * WORKERS, sweep, n, trials * WORKERS)
-    few = min(trials, 5000)
-    row(
-        f"{WORKERS / limit * 1e3:.2g} ms",
-        f"{ours / limit:.0%}",
-        f"{rate(few, task_each, n, few) / limit:.0%}",
-    )
+    """The bare rate is taken before and after ours. Slow peers get fewer trials."""
+    trials = WORKERS * int(SECONDS * 200 / seconds(bare, n, 200))
+    times = [seconds(function, pool, n, trials) for function in (limit, ours, limit)]
+    each = (times[0] + times[2]) / 2 / trials
+    shares = [each * trials / times[1]]
+    for peer, most in ((crop, trials), (harvest, 30_000), (task_each, 10_000), (tuner, 150)):
+        count = min(trials, most)
+        shares.append(each * count / seconds(peer, pool, n, count))
+    row(f"{WORKERS * each * 1e3:.2g} ms", *(f"{share:.1%}" for share in shares))
+
+
+def uneven(pool):
+    sizes, trials = [8_000, 80_000, 800_000, 8_000_000], 300
+    ideal = sum(seconds(limit, pool, n, trials) for n in sizes)
+    wall = seconds(ours, pool, sizes, trials)
+    print(f"\nCosts 1,000-fold apart: {wall:.1f} s, against {ideal:.1f} s: {wall / ideal:.2f}.")
 
 
 if __name__ == "__main__":
-    with multiprocessing.Pool(WORKERS) as pool:
+    spawn = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(WORKERS, spawn) as pool, tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
+        limit(pool, 10, 100_000)
         began = time.perf_counter()
         with cluster.embedded(WORKERS):
-            print(f"Ray starts in {time.perf_counter() - began:.1f} s.")
-            sweep(10, 100)
-            header("Trial", "ratesweep", "One Ray task a trial")
-            for n in (8_000, 900_000):
+            ours(pool, 10, 100)
+            print(f"Ray starts and runs a first sweep in {time.perf_counter() - began:.1f} s.")
+            header("Trial", "ratesweep", "xyzpy Crop", "xyzpy Harvester", "A Ray task each", "Tune")
+            for n in (8_000, 850_000):
                 compare(pool, n)
+            uneven(pool)
