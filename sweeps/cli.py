@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import NoReturn
 
+from ratesweep.sweeps.signals import end_promptly
 from ratesweep.tasks.errors import InputError, unknown
 
 _SELECTION = "keep these values of an axis, as in n=1e3,1e4 or n=100..1e4 or estimator=sobolev"
@@ -145,6 +146,8 @@ def _help(commands: dict[str, argparse.ArgumentParser]) -> str:
 def entry() -> NoReturn:
     """The command as a process of its own."""
     gc.set_threshold(100_000)  # collections during imports and at exit cost a fifth of a quick run
+    if sys.argv[1:2] == ["run"]:
+        end_promptly(lambda number: _interrupted(sys.argv[1:], number))
     code = main()
     gc.freeze()
     sys.exit(code)
@@ -173,10 +176,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except OSError as error:
         return _fail(f"error: {error}", 1)
     except KeyboardInterrupt as error:
-        resume = shlex.join(["ratesweep", name, *_without_redo(rest)])
-        hint = f" What had finished is stored. To resume: {resume}" if name == "run" else ""
-        return _fail(f"Interrupted.{hint}", 128 + getattr(error, "number", signal.SIGINT))
+        return _interrupted([name, *rest], getattr(error, "number", signal.SIGINT))
     return code
+
+
+def _interrupted(arguments: list[str], number: int) -> int:
+    resume = shlex.join(["ratesweep", *_without_redo(arguments)])
+    hint = f" What had finished is stored. To resume: {resume}" if arguments[0] == "run" else ""
+    return _fail(f"Interrupted.{hint}", 128 + number)
 
 
 def _without_redo(arguments: list[str]) -> list[str]:
@@ -187,5 +194,5 @@ def _without_redo(arguments: list[str]) -> list[str]:
 
 
 def _fail(message: str, code: int) -> int:
-    print(message, file=sys.stderr)
+    print(message, file=sys.stderr, flush=True)
     return code

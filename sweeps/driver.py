@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from ratesweep.sweeps.cluster import Pool
 
 _TICK = 0.25  # seconds between looks at the clock
-_GRACE = 1.5  # seconds for running blocks to come in after a signal
+_GRACE = 1.25  # seconds for running blocks to come in after a signal
 _SEARCH_RUN = 256  # trials in a chunk, for a search's store
 
 
@@ -40,8 +40,9 @@ def execute(
     else:
         axes["n"], trials = search.LADDER[:64], _SEARCH_RUN
     flags = {"redo": list(redo), "keep": keep, "retry_failed": retry_failed}
-    with ExitStack() as stack:
-        run, folder = _Run(sweep, stack, flags), folder_at(sweep.store)
+    # The store is closed before Ray, whose end may be slow.
+    with ExitStack() as outer, ExitStack() as stack:
+        run, folder = _Run(sweep, outer, stack, flags), folder_at(sweep.store)
         # A cluster is asked first, so that a wrong address or too small a node leaves no store.
         memory = (
             run.connect().largest_node or math.inf if sweep.cluster.address else allocation.memory()
@@ -64,8 +65,10 @@ def execute(
 class _Run:
     """Starts Ray, and enters the store's provenance, only once there is something to run."""
 
-    def __init__(self, sweep: Sweep, stack: ExitStack, flags: dict[str, Any]) -> None:
-        self._sweep, self._stack, self._flags = sweep, stack, flags
+    def __init__(
+        self, sweep: Sweep, outer: ExitStack, stack: ExitStack, flags: dict[str, Any]
+    ) -> None:
+        self._sweep, self._outer, self._stack, self._flags = sweep, outer, stack, flags
         self._cluster: Pool | None = None
         self._received: list[int] = []
         self._progress = Progress()
@@ -119,8 +122,8 @@ class _Run:
         if self._cluster is None:
             from ratesweep.sweeps.cluster import connect
 
-            self._received = self._stack.enter_context(deferred_signals())
-            self._cluster = self._stack.enter_context(connect(self._sweep))
+            self._received = self._outer.enter_context(deferred_signals())
+            self._cluster = self._outer.enter_context(connect(self._sweep))
         return self._cluster
 
     def _pump(

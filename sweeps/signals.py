@@ -1,9 +1,19 @@
-"""Put SIGINT and SIGTERM off, so that neither lands inside Ray or a write."""
+"""SIGINT and SIGTERM: neither lands inside Ray or a write, and a run ends soon after either."""
 
+import os
 import signal
 import threading
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import NoReturn
+
+_DEADLINE = 3.5  # seconds from a signal
+
+saving = threading.Lock()
+"""Held while results are being stored, which no deadline cuts short."""
+last_rites: list[Callable[[], object]] = []
+"""What must be done even if the deadline ends the process."""
 
 
 class Interrupted(KeyboardInterrupt):
@@ -30,3 +40,30 @@ def deferred_signals() -> Iterator[list[int]]:
             signal.signal(number, handler)
         if received:  # also in place of an error: a signal to the whole group ends Ray as well
             raise Interrupted(received[0])
+
+
+def end_promptly(announce: Callable[[int], int]) -> None:
+    """For a process that is ours alone. `announce` takes the signal, and gives the exit code.
+
+    A signal to a whole job ends Ray's processes too, and Ray then waits for them, deaf to signals.
+    """
+    reader, writer = os.pipe()
+    os.set_blocking(writer, False)
+
+    def watch() -> None:
+        while (number := os.read(reader, 1)[0]) not in (signal.SIGINT, signal.SIGTERM):
+            continue
+        time.sleep(_DEADLINE)
+        with saving:
+            try:
+                for rite in last_rites:
+                    rite()
+            finally:
+                os._exit(announce(number))
+
+    def interrupt(number: int, _: object) -> NoReturn:
+        raise Interrupted(number)
+
+    signal.signal(signal.SIGTERM, interrupt)
+    signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
+    threading.Thread(target=watch, daemon=True).start()

@@ -52,8 +52,13 @@ class Launch:
 def work(
     launch: Launch, spans: Sequence[Span], cells: Mapping[int, dict[str, Value]], seconds: float
 ) -> Outcomes:
-    with redirect_stdout(sys.stderr):  # standard output is for results
-        return run_block(_study(launch), spans, cells, seconds, _within(launch.timeout))
+    # Ray turns SIGTERM into SystemExit, which would be stored as the failure of a sound trial.
+    before = signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    try:
+        with redirect_stdout(sys.stderr):  # standard output is for results
+            return run_block(_study(launch), spans, cells, seconds, _within(launch.timeout))
+    finally:
+        signal.signal(signal.SIGTERM, before or signal.SIG_DFL)
 
 
 def _within(seconds: float | None) -> Guard | None:

@@ -4,20 +4,23 @@ import json
 import logging
 import os
 import secrets
+import shutil
 import site
 import tempfile
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import ExitStack, chdir, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
+import psutil
 import ray
 from ray._private import ray_constants, services, utils
 from ray._raylet import GcsClient  # type: ignore[attr-defined]
 
-from ratesweep.sweeps import allocation, sources
+from ratesweep.sweeps import allocation, signals, sources
 from ratesweep.sweeps.worker import ONE_THREAD
 from ratesweep.tasks.errors import InputError
 
@@ -52,6 +55,8 @@ def embedded(workers: int | None = None) -> Iterator[None]:
         home = stack.enter_context(
             tempfile.TemporaryDirectory(prefix="sweep", dir=parent, ignore_cleanup_errors=True)
         )
+        signals.last_rites.append(partial(_abandon, home))
+        stack.callback(signals.last_rites.pop)
         # Without this file in HOME, Ray asks cloud metadata addresses where it is running.
         (Path(home) / "ray_bootstrap_config.yaml").write_text("{}")
         environment = {
@@ -144,6 +149,14 @@ def _session(*switches: tuple[object, str, object]) -> Iterator[None]:
             setattr(module, name, value)
         stack.callback(ray.shutdown)
         yield
+
+
+def _abandon(home: str) -> None:
+    """End the processes that this one started, without waiting for them."""
+    for child in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error):
+            child.kill()
+    shutil.rmtree(home, ignore_errors=True)
 
 
 def _token() -> dict[str, str]:

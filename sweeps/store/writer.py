@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from ratesweep.analysis import targets
 from ratesweep.analysis.layout import DONE, FAILED, FORMAT_VERSION, NOT_RUN, THEORY
+from ratesweep.sweeps import signals
 from ratesweep.sweeps.grid import check_cube
 from ratesweep.sweeps.plan import Request
 from ratesweep.sweeps.store import repair, shapes
@@ -150,7 +151,8 @@ class Writer:
         batch, self._buffer, self._buffered = self._buffer, [], 0
         if batch:
             failures = [failure for outcomes in batch for failure in outcomes.failures]
-            self.store(self.placement.entries(batch, self._metrics), failures)
+            with signals.saving:
+                self.store(self.placement.entries(batch, self._metrics), failures)
         ended = time.monotonic()
         self._flush_at = ended + float(np.clip(200 * (ended - began), *_FLUSH_SECONDS))
 

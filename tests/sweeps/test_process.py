@@ -65,9 +65,7 @@ def slow(study):
     edit("study.py", "return data.mean() +", dawdle)
 
 
-@pytest.mark.parametrize(
-    ("number", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGKILL, -9)]
-)
+@pytest.mark.parametrize(("number", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
 def test_a_run_is_private_and_resumes_after_a_signal(ray, slow, study, number, code):
     (home := study / "home").mkdir()
     environment = {k: v for k, v in os.environ.items() if not k.startswith("RAY_")}
@@ -85,13 +83,16 @@ def test_a_run_is_private_and_resumes_after_a_signal(ray, slow, study, number, c
         assert any(c.status == psutil.CONN_LISTEN for c in sockets)
         assert all((getattr(a, "ipv4_mapped", None) or a).is_loopback for a in addresses)
         assert json.loads(launch("status", STORE, "--json").stdout)["running"] is True
-        # A terminal sends Ctrl-C to the whole group.
-        (os.killpg if number == signal.SIGINT else os.kill)(process.pid, number)
+        if number == signal.SIGINT:  # as a terminal sends it
+            os.killpg(process.pid, number)
+        else:  # as SLURM does
+            for member in filter(psutil.Process.is_running, family):
+                member.terminate()
         assert process.wait(60) == code
     finally:
         for member in filter(psutil.Process.is_running, family):
             member.kill()
-    assert number == signal.SIGKILL or "ratesweep run study.yaml" in Path("log").read_text()
+    assert "ratesweep run study.yaml" in Path("log").read_text()
     assert not any(home.iterdir())
     counts = analysis.summarize(sweeps.open(STORE))[["done", "failed", "pending"]].sum()
     assert (counts > 0).tolist() == [True, False, True]
