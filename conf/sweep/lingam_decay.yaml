@@ -3,9 +3,9 @@
 experiment: lingam
 estimators: [sobolev, likelihood_ratio]
 grid:
-  n: range(30000,150001,20000)
+  n: range(20000,80001,10000)
   beta: 0.05
   nu: 0.02
   rho: 0.5
   sampler: counts
-trials: 15000
+trials: 20000
