@@ -62,6 +62,14 @@ def _commands() -> dict[str, argparse.ArgumentParser]:
     logs = command("logs", "print a job's output", _job)
     logs.add_argument("--follow", "-f", action="store_true", help="go on until the job has ended")
     command("stop", "stop a job, which stores what it has finished", _job)
+
+    direction = command("direction", "say which of two columns causes the other", _table, _json)
+    direction.add_argument(
+        "--columns", nargs=2, metavar=("A", "B"), help="by name, or by position from 1"
+    )
+    direction.add_argument("--method", metavar="M", help="a rule other than the default")
+
+    command("recover", "estimate latent inner products from a graph", _table, _graph, _json)
     return commands
 
 
@@ -119,6 +127,36 @@ def _server(parser: _Parser) -> None:
 def _job(parser: _Parser) -> None:
     parser.add_argument("job", metavar="JOB")
     _server(parser)
+
+
+def _table(parser: _Parser) -> None:
+    parser.add_argument("file", metavar="FILE")
+    text = parser.add_argument_group("for a text table that is ambiguous")
+    text.add_argument("--header", type=int, metavar="LINE", help="the line that names the columns")
+    text.add_argument(
+        "--no-header", dest="header", action="store_const", const=0, help="no line names them"
+    )
+    text.add_argument("--decimal", choices=[".", ","], metavar="MARK", help="a point or a comma")
+    text.add_argument("--encoding", default="utf-8-sig", help="if it is not UTF-8")
+
+
+def _graph(parser: _Parser) -> None:
+    parser.add_argument("--dim", type=int, metavar="D", help="by default, from the spectrum's gap")
+    parser.add_argument(
+        "--method",
+        default="spectral",
+        metavar="M",
+        help="spectral (the default), refined, drop_leading or uncentered",
+    )
+    parser.add_argument("-o", "--output", metavar="FILE", help="write the factors: .csv or .npy")
+    parser.add_argument("--threshold", type=float, metavar="T", help="an edge is a weight above T")
+    parser.add_argument(
+        "--symmetrize", action="store_true", help="join a pair with an edge in either direction"
+    )
+    parser.add_argument("--format", choices=["edges", "matrix"], help="what a text table holds")
+    parser.add_argument(
+        "--columns", nargs="+", metavar="NAME", help="an edge list's two ends, then any weight"
+    )
 
 
 def _json(parser: _Parser) -> None:

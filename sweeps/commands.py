@@ -8,6 +8,7 @@ import sys
 import time
 import traceback
 from contextlib import redirect_stdout
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ratesweep import analysis, sweeps
@@ -180,6 +181,38 @@ def merge(stores: list[str], output: str) -> int:
         sep="\n",
     )
     return 1 if merged.disagreeing else 0
+
+
+def direction(
+    file: str, columns: list[str] | None, method: str | None, json: bool, **table: Any
+) -> int:
+    from ratesweep.sweeps.data.direction import report
+    from ratesweep.sweeps.data.layout import Options
+
+    print(report(Path(file), columns, method, Options(**table), json))
+    return 0
+
+
+def recover(
+    file: str,
+    format: str | None,
+    columns: list[str] | None,
+    threshold: float | None,
+    symmetrize: bool,
+    dim: int | None,
+    method: str,
+    output: str | None,
+    json: bool,
+    **table: Any,
+) -> int:
+    from ratesweep.sweeps.data.layout import Options
+    from ratesweep.sweeps.data.network import Choices
+    from ratesweep.sweeps.data.recover import report
+
+    reading = format, columns, Options(**table), Choices(threshold, symmetrize)
+    target = None if output is None else Path(output)
+    print(report(Path(file), *reading, dim=dim, method=method, output=target, as_json=json))
+    return 0
 
 
 def _metrics(values: dict[str, float]) -> str:

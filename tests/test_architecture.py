@@ -31,7 +31,7 @@ def importers(*modules):
         (["zarr"], "sweeps/store/"),
         (["ratesweep.sweeps"], "sweeps/"),
         (["ratesweep.analysis"], ("analysis/", "sweeps/")),
-        (["ratesweep.tasks.lingam", "ratesweep.tasks.rgg"], "tasks/"),
+        (["ratesweep.tasks.lingam", "ratesweep.tasks.rgg"], ("tasks/", "sweeps/data/")),
     ],
 )
 def test_imports_run_one_way(modules, allowed):

@@ -3,7 +3,8 @@
 import math
 import operator
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from ratesweep.tasks.errors import InputError, require, unknown
 from ratesweep.tasks.protocol import Floats
+from ratesweep.tasks.rgg.edge_fit import EdgeFit, edge_fit
 from ratesweep.tasks.rgg.estimators import ESTIMATORS, clipped_density
 from ratesweep.tasks.rgg.graph import Adjacency
 from ratesweep.tasks.rgg.inputs import adjacency_of
@@ -20,6 +22,7 @@ from ratesweep.tasks.rgg.theory import LARGEST_D
 # Arbitrary: a clear gap is this share of its upper edge, and this multiple of any other gap.
 _CLEAR_SHARE, _CLEAR_MULTIPLE = 0.2, 1.3
 _SEARCHED = (12, 44, 140, 300)  # eigenvalues, in turn; each fills its block
+_SPARSE_BELOW = 0.01  # arbitrary: the theorem asks only that the density not vanish
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,22 @@ class Recovery:
     """Whether the spectrum settles d. None if d was given."""
     vertices: list[Any] | None
     """For a networkx graph, the vertex in each row."""
+    _graph: Adjacency = field(repr=False, compare=False)
+
+    @property
+    def edges(self) -> int:
+        return self._graph.edges
+
+    @cached_property
+    def edge_fit(self) -> EdgeFit:
+        """How well the factors reproduce the edges."""
+        return edge_fit(self._graph, self.factors)
+
+    @property
+    def too_sparse(self) -> bool:
+        """Far from Theorem 1's constant density: under 1%, or with a mean degree under log n."""
+        n = len(self.factors)
+        return self.density < _SPARSE_BELOW or 2 * self.edges / n < math.log(n)
 
     @property
     def d(self) -> int:
@@ -84,7 +103,7 @@ def recover(
     sizes = np.abs(factors)
     largest = (sizes >= (1 - 1e-4) * sizes.max(axis=0)).argmax(axis=0)  # the first, among near ties
     factors *= np.where(factors[largest, np.arange(d)] < 0, -1, 1)
-    return Recovery(factors, graph.density, clear, vertices)
+    return Recovery(factors, graph.density, clear, vertices, graph)
 
 
 def _dimension(graph: Adjacency) -> tuple[int, bool]:

@@ -1,0 +1,1 @@
+"""People's own files, and the commands `direction` and `recover` that read them."""
