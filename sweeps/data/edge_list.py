@@ -105,7 +105,8 @@ def _share(table: Table, first: int, second: int) -> bool:
 def _vertices(cells: NDArray[Any]) -> tuple[NDArray[Any], list[str]]:
     """Numbered in order of appearance, with -1 for an empty cell."""
     codes, written = pd.factorize(cells)
-    merged, names = pd.factorize(np.array([name.strip() or None for name in written], object))
+    plain = [unicodedata.normalize("NFC", name.strip()) or None for name in written]
+    merged, names = pd.factorize(np.array(plain, object))
     return np.append(merged, -1)[codes], list(names)
 
 
@@ -139,7 +140,8 @@ def _check_header(
     else:
         row = table.sample[0]
         alone = not np.isin(ends[0], ends[1:]).any() and len(ends) > 1
-        doubtful = alone and not table.layout.numerals(row)
+        positions = row.cells == list(map(str, range(len(row.cells))))  # as pandas writes
+        doubtful = alone and (positions or not table.layout.numerals(row))
     if doubtful:
         raise InputError(
             f"Line {row.line} ({', '.join(row.cells[:3])[:60]}) could be the columns' names or an "
@@ -155,6 +157,7 @@ def _note_odd_names(names: list[str], notes: list[str]) -> None:
     seen: dict[str, str] = {}
     for name in names:
         key = unicodedata.normalize("NFKC", name).casefold().lstrip("0").removesuffix(".0")
+        key = key.rstrip(".")
         if (other := seen.setdefault(key, name)) != name:
             notes.append(f"Names that look alike stay apart, such as {other!r} and {name!r}.")
             return

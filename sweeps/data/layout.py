@@ -98,7 +98,7 @@ class Layout:
     def body(self, header: Row | None) -> list[Row]:
         """The sample's rows of data."""
         if header is None:
-            rows = [row for row in self.rows if row.filled > 1 and self._is_data(row)]
+            rows = [row for row in self.rows if self._is_data(row)]
             rows = [row for row in self.rows if rows and row.line >= rows[0].line]
         else:
             rows = [row for row in self.rows if row.line > header.line]
@@ -110,6 +110,8 @@ class Layout:
         return rows
 
     def _is_data(self, row: Row) -> bool:
+        if row.filled < 2:
+            return len(row.cells) == self.width and self.numerals(row) > 0
         if len(row.cells) == self.width or all(map(is_numeral, filter(None, row.cells))):
             return True
         return bool(self.numeric) and self.numerals(row) == len(self.numeric)

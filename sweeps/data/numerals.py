@@ -6,19 +6,18 @@ from collections.abc import Iterable
 from ratesweep.tasks.errors import InputError
 
 MISSING = frozenset(
-    ["", ".", "NA", "N/A", "n/a", "na", "#N/A", "<NA>", "NaN", "NAN", "nan", "-nan"]
-    + ["NULL", "null", "None"]
+    ["", ".", "NA", "N/A", "n/a", "na", "#N/A", "<NA>", "NaN", "NAN", "nan", "NULL", "null", "None"]
 )
 
 _NUMERAL = re.compile(
-    r"[-+−]?((\d{1,3}([.,'’ \xa0\u202f]\d{3})+|\d+)([.,]\d+|\.)?|[.,]\d+)([eE][-+]?\d+)?"
-    r"|[-+]?[iI]nf(inity)?"
+    r"[-+−]?[(<>$€£]?((\d{1,3}([.,'’ \xa0\u202f]\d{3})+|\d+)([.,]\d+|\.)?|[.,]\d+)([eE][-+]?\d+)?"
+    r"( ?[-)%€])?|[-+]?[iI]nf(inity)?"
 )
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,]\d{3})+")
 
 
 def is_numeral(cell: str) -> bool:
-    """In any country's spelling, whether or not it can be read.
+    """In any country's or accountant's spelling, whether or not it can be read.
 
     >>> [is_numeral(cell) for cell in ("-1e3", "1.234,5", "2024-01-31", "NA")]
     [True, True, False, False]

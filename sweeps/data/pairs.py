@@ -42,7 +42,7 @@ def _only_two(table: Table) -> list[int]:
     """A column of numbers counts even if most of its cells are spoilt, so that those get named."""
     numeric = []
     for column in range(len(table.names)):
-        cells = [cell.strip("$€£%<>() ") for cell in table.cells(column) if cell not in MISSING]
+        cells = [cell for cell in table.cells(column) if cell not in MISSING]
         if 10 * sum(map(is_numeral, cells)) > len(cells) or (table.names[column] and not cells):
             numeric.append(column)
     chosen = [column for column in numeric if not table.is_index(column)]

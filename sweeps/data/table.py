@@ -61,7 +61,7 @@ class Table:
     def is_index(self, column: int) -> bool:
         """Whether it labels the rows, by its name or by counting them."""
         cells = [cell for cell in self.cells(column) if cell not in MISSING]
-        if not all(cell.isdigit() for cell in cells if is_numeral(cell)):
+        if not cells or not all(cell.isdigit() for cell in cells if is_numeral(cell)):
             return False
         unnamed = column == 0 and self.header is not None and not self.names[0]
         counts = any(cells == [str(i + first) for i in range(len(cells))] for first in (0, 1))
@@ -196,11 +196,11 @@ class Cells:
             cell = str(cells[line := stray.idxmax()])
             advice = "Correct it, or empty the cell to mark it as missing."
             if is_numeral(cell) and "inf" not in cell.lower():
-                advice = f"Use no thousands separators, and {self.decimal!r} as the decimal mark."
+                advice = f"Write it plainly, as in -1234{self.decimal}5: no thousands separators."
             more = f" ({stray.sum():,} such cells in all)" if stray.sum() > 1 else ""
             raise InputError(
-                f"Line {line}, {self.table.label(column)}: {cell[:40]!r} is not a finite "
-                f"number{more}. {advice}"
+                f"Line {line}, {self.table.label(column)}: {cell[:40]!r} is not read as a "
+                f"finite number{more}. {advice}"
             )
         return values.to_numpy()
 
