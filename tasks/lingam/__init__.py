@@ -4,7 +4,7 @@ Numbered statements are those of "How Many Samples Are Needed to Determine Causa
 Sharp Minimax Bounds for Bivariate LiNGAM".
 """
 
-from ratesweep.tasks.lingam.arrays import Direction, direction, sobolev_score
+from ratesweep.tasks.lingam.arrays import direction, sobolev_score
 from ratesweep.tasks.lingam.experiment import Lingam
 from ratesweep.tasks.lingam.pair import HardPair
 from ratesweep.tasks.lingam.rules import (
@@ -19,6 +19,7 @@ from ratesweep.tasks.lingam.rules import (
 from ratesweep.tasks.lingam.sample import Sample
 from ratesweep.tasks.lingam.sources import SOURCES
 from ratesweep.tasks.lingam.theory import ModelClass
+from ratesweep.tasks.lingam.verdict import Direction
 
 __all__ = [
     "SOURCES",

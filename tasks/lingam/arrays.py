@@ -1,7 +1,6 @@
 """The rules on people's own arrays."""
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,18 +14,12 @@ from ratesweep.tasks.lingam.rules import decide
 from ratesweep.tasks.lingam.sample import Moments, Sample
 from ratesweep.tasks.lingam.score import defect_norm, score_gap
 from ratesweep.tasks.lingam.theory import ModelClass
+from ratesweep.tasks.lingam.verdict import Direction
 
 _GAPS = {"adaptive": learned_gap, "sobolev": score_gap, "pairwise_entropy": entropy_gap}
 _NEEDS = {"median_of_means": (), "covariance": ("beta", "rho"), "minimax": ("beta", "nu", "rho")}
 _FEWEST_ROWS = 10  # arbitrary
 _ROUNDING = 1e-8  # evidence under this, summed over the rows, may be a tie that rounding broke
-
-
-@dataclass(frozen=True)
-class Direction:
-    forward: bool
-    """The best guess: True for x → y. On Gaussian or independent data it is only a guess."""
-    method: str
 
 
 def direction(
@@ -47,8 +40,9 @@ def direction(
     shuffles the rows for `median_of_means`, and breaks ties.
 
     >>> cause, noise = np.random.default_rng(0).uniform(size=(2, 1000))
-    >>> direction(cause, 0.5 * cause + noise).forward
-    True
+    >>> result = direction(cause, 0.5 * cause + noise)
+    >>> result.forward, result.decided
+    (True, True)
     """
     rule, model = _resolve(method, {"beta": beta, "nu": nu, "rho": rho})
     data = Sample(_exact(_column("x", x)), _exact(_column("y", y)))
@@ -65,7 +59,9 @@ def direction(
     else:
         evidence = _GAPS[rule](data, moments)
     tie = abs(evidence) * len(data) < _ROUNDING
-    return Direction(decide(0.0 if tie else evidence, rng) != swapped, method)
+    return Direction(
+        decide(0.0 if tie else evidence, rng) != swapped, method, data, moments, swapped
+    )
 
 
 def sobolev_score(s: ArrayLike, t: ArrayLike) -> float:

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from ratesweep.tasks.lingam.marginals import marginals
-from ratesweep.tasks.lingam.quadrature import lattice
+from ratesweep.tasks.lingam.quadrature import GAUSSIAN
 from ratesweep.tasks.lingam.sample import Moments, Sample
 from ratesweep.tasks.protocol import Floats
 
@@ -70,7 +70,7 @@ def learned_gap(sample: Sample, moments: Moments) -> float:
 
 @cache
 def _gaussian_gram() -> Floats:
-    z, masses = lattice(lambda z: np.exp(-(z**2) / 2))
+    z, masses = GAUSSIAN
     slope = _features(z)[1]
     return masses * slope @ slope.T
 

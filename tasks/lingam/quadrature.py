@@ -31,6 +31,14 @@ def lattice(density: Callable[[Floats], Floats]) -> Atoms:
     return standardised(_LATTICE, density(_LATTICE))
 
 
+def bell(z: Floats) -> Floats:
+    """The Gaussian's characteristic function, and its density up to a constant."""
+    return np.exp(-(z**2) / 2)
+
+
+GAUSSIAN = lattice(bell)
+
+
 def panels(density: Callable[[Floats], Floats], edges: Floats, order: int) -> Atoms:
     """Gauss–Legendre nodes between edges, which must include every jump and kink."""
     nodes, weights = np.polynomial.legendre.leggauss(order)

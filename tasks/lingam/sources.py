@@ -8,28 +8,16 @@ from functools import cached_property
 import numpy as np
 
 from ratesweep.tasks.compiled import jit
-from ratesweep.tasks.lingam.quadrature import Atoms, lattice, panels, standardised
+from ratesweep.tasks.lingam.gaussianity import non_gaussianity
+from ratesweep.tasks.lingam.quadrature import GAUSSIAN, Atoms, bell, lattice, panels, standardised
 from ratesweep.tasks.protocol import Floats
 
 _ROOT2, _ROOT3 = math.sqrt(2), math.sqrt(3)
 
-
-def non_gaussianity(characteristic: Callable[[Floats], np.ndarray]) -> float:
-    """NG of Section 3. The integrand is even, and may have a kink at 0, as Student's has."""
-    nodes, weights = np.polynomial.legendre.leggauss(80)
-    t = 3.5 * (1 + nodes)
-    departure = np.abs(characteristic(t) - np.exp(-(t**2) / 2))
-    return math.sqrt(7 * weights @ (departure**2 * np.exp(-(t**2))) / math.sqrt(math.pi))
-
-
-def _bell(z: Floats) -> Floats:
-    return np.exp(-(z**2) / 2)
-
-
 # Proposition 5.2: the density φ(x)(1 + ε h(x)), with h(x) = sin x − c sin 2x.
 _C = math.exp(1.5) / 2
 SINE_NU_PER_EPSILON = non_gaussianity(
-    lambda t: _bell(t) * (1 + 1j * math.exp(-0.5) * np.sinh(t) * (1 - np.cosh(t)))
+    lambda t: bell(t) * (1 + 1j * math.exp(-0.5) * np.sinh(t) * (1 - np.cosh(t)))
 )
 
 
@@ -47,7 +35,7 @@ class Sine:
         return draws
 
     def atoms(self, nu: float) -> Atoms:
-        return lattice(lambda z: _bell(z) * (1 + nu / SINE_NU_PER_EPSILON * _wave(z)))
+        return lattice(lambda z: bell(z) * (1 + nu / SINE_NU_PER_EPSILON * _wave(z)))
 
     def log_ratio(self, z: Floats, nu: float) -> Floats:
         """The log of the density over the Gaussian's."""
@@ -104,9 +92,9 @@ class Diluted:
         return draws
 
     def atoms(self, nu: float) -> Atoms:
-        weight, (values, masses), gaussian = self.weight(nu), self.pure_atoms, lattice(_bell)
-        masses = np.concatenate([weight * masses, (1 - weight) * gaussian.masses])
-        return Atoms(np.concatenate([values, gaussian.values])[masses > 0], masses[masses > 0])
+        weight, (values, masses) = self.weight(nu), self.pure_atoms
+        masses = np.concatenate([weight * masses, (1 - weight) * GAUSSIAN.masses])
+        return Atoms(np.concatenate([values, GAUSSIAN.values])[masses > 0], masses[masses > 0])
 
     def log_ratio(self, z: Floats, nu: float) -> Floats:
         assert self.log_density

@@ -1,0 +1,143 @@
+"""A best guess at the direction, and how far the data bear it out."""
+
+import math
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from ratesweep.tasks.errors import InputError
+from ratesweep.tasks.lingam.gaussianity import GAUSSIAN_NOISE, squared_non_gaussianity
+from ratesweep.tasks.lingam.independence import independence_log_p
+from ratesweep.tasks.lingam.marginals import marginals
+from ratesweep.tasks.lingam.sample import Moments, Sample
+
+_LEVEL = 0.95
+_MISFIT = 0.005  # the p-value under which a direction does not fit; arbitrary
+
+# What counts as seen: each is passed by chance in about 1 sample of 100.
+_SEEN_DEPENDENCE = 2.58**2  # n·β²
+_SEEN_DEPARTURE = 3 * GAUSSIAN_NOISE  # n·ν²
+_TELLING_ROWS = 50  # arbitrary: fewer rows see too little to blame the law
+
+_ROWS_PER_SIGNAL = 0.12  # n·β²(1 − β²)ν² at which 9 samples in 10 decide; fitted by simulation
+
+
+@dataclass(frozen=True)
+class Direction:
+    """All but `forward` and `method` is computed when first read, from the caller's arrays."""
+
+    forward: bool
+    """The best guess: True for x → y. Unless `decided`, it is only a guess."""
+    method: str
+    _data: Sample = field(repr=False, compare=False)
+    _moments: Moments = field(repr=False, compare=False)
+    _swapped: bool = field(repr=False, compare=False)
+    """Whether `_data` holds the caller's y as its x."""
+
+    @cached_property
+    def confidence(self) -> float:
+        """In `forward`, from 0 to 1: one minus a p-value, not the probability of being right.
+
+        Where both directions hold, as on Gaussian or independent data, or only the opposite one,
+        it reaches c in at most a share 1 − c of samples. The evidence is the same for every method.
+        """
+        guess, opposite = self._log_p
+        # Twice, since either direction may be the guess.
+        log_p = math.log(2) + opposite - guess
+        if not self.model_fits or log_p >= -1:
+            return 0.0
+        # The least Bayes factor that a p-value allows, −e·p·log p. It leaves few verdicts where
+        # the signal is so weak that they would be coins.
+        return 1 + log_p * math.exp(1 + log_p)
+
+    @property
+    def decided(self) -> bool:
+        """Whether `forward` stands with a confidence of 95%."""
+        return self.confidence >= _LEVEL
+
+    @property
+    def model_fits(self) -> bool:
+        """Whether some direction leaves a residual that passes for independent."""
+        return max(self._log_p) >= math.log(_MISFIT)
+
+    @cached_property
+    def beta(self) -> float:
+        """The edge's strength between the standardised columns: the size of their correlation."""
+        return abs(self._unchanged_moments().correlation)
+
+    @cached_property
+    def nu(self) -> float:
+        """The root mean square of the sources' NG, debiased, in the direction that fits better."""
+        z, masses = marginals(self._data, self._unchanged_moments())
+        first, second = self._log_p_as_stored
+        sources = masses[:2] if first >= second else masses[2:]
+        squares = [squared_non_gaussianity(z, source, len(self._data)) for source in sources]
+        return math.sqrt(max(sum(squares) / 2, 0.0))
+
+    @property
+    def reason(self) -> str | None:
+        """Why there is no verdict, in one sentence; None when there is one."""
+        if self.decided:
+            return None
+        if not self.model_fits:
+            return (
+                "Neither direction leaves an independent residual, so the model does not fit: "
+                "look for a curve, uneven noise, outliers or a common cause."
+            )
+        guess, opposite = self._log_p
+        if guess < math.log(_MISFIT) and opposite > math.log(0.05):
+            return f"The guess of {self.method} leaves a dependent residual; its opposite does not."
+        if len(self._data) >= _TELLING_ROWS:
+            if not self._dependence_seen:
+                return "The columns show no dependence that this many rows can tell from chance."
+            if not self._departure_seen:
+                return "The data are too near Gaussian for this many rows to show a direction."
+        return "There are too few rows to tell the two directions apart."
+
+    @property
+    def rows_needed(self) -> int | None:
+        """About how many rows in all would decide 9 times in 10, by the rate of Theorem 3.1.
+
+        None if the model does not fit, or if β or ν may be 0. Otherwise it is at most the rows in
+        hand when they decide, and more when they do not.
+        """
+        n, seen = len(self._data), self._dependence_seen and self._departure_seen
+        if not (seen and self.model_fits):
+            return n if self.decided else None
+        # Proposition 8.1: the wrong regression is a rotation, and its defect goes as sin θ cos θ.
+        rows = _ROWS_PER_SIGNAL / (self.beta**2 * (1 - self.beta**2) * self.nu**2)
+        return min(_rounded(rows), n) if self.decided else _rounded(max(rows, 1.5 * n))
+
+    @property
+    def _dependence_seen(self) -> bool:
+        return len(self._data) * self.beta**2 > _SEEN_DEPENDENCE
+
+    @property
+    def _departure_seen(self) -> bool:
+        return len(self._data) * self.nu**2 > _SEEN_DEPARTURE
+
+    @property
+    def _log_p(self) -> tuple[float, float]:
+        """Of the guess, and of its opposite."""
+        first, second = self._log_p_as_stored
+        return (first, second) if self.forward != self._swapped else (second, first)
+
+    @cached_property
+    def _log_p_as_stored(self) -> tuple[float, float]:
+        self._unchanged_moments()
+        data = self._data
+        return independence_log_p(data), independence_log_p(Sample(data.y, data.x))
+
+    def _unchanged_moments(self) -> Moments:
+        """Summed anew in the stored order, so that the caller's order moves no last digit."""
+        moments, then = self._data.moments(), self._moments.second
+        spreads = np.sqrt(then[::2])
+        if not (abs(moments.second - then) <= 1e-7 * spreads[[0, 0, 1]] * spreads[[0, 1, 1]]).all():
+            raise InputError("x or y has changed since the call to direction. Pass it copies.")
+        return moments
+
+
+def _rounded(rows: float) -> int:
+    """To two significant digits."""
+    return math.ceil(float(f"{rows:.2g}"))
