@@ -77,7 +77,8 @@ def _columns(table: Table, choices: Choices) -> list[int]:
         unclear = len(ends) < 2 or any(_share(table, ends[0], i) for i in rest if i not in numeric)
         if rest and not unclear:
             counts_rows = len(table.sample) > 3 and table.is_index(ends[0])
-            unclear = counts_rows or (ends[0] in numeric) != (ends[1] in numeric)
+            apart = set(table.cells(ends[0])).isdisjoint(table.cells(ends[1]))
+            unclear = counts_rows or (apart and (ends[0] in numeric) != (ends[1] in numeric))
             unclear |= not {*ends, rest[0]} & set(numeric) and not _share(table, *ends)
             unclear |= table.header is None and len(set(rest) & set(numeric)) > 1
         if unclear:
@@ -147,6 +148,8 @@ def _check_header(
             f"Line {row.line} ({', '.join(row.cells[:3])[:60]}) could be the columns' names or an "
             f"edge. {SETTLE_HEADER}"
         )
+    if table.header and not named_ends(table.names):
+        table.notes.append(f"Line {row.line} is taken as the header; --no-header makes it an edge.")
 
 
 def _note_odd_names(names: list[str], notes: list[str]) -> None:

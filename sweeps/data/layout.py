@@ -19,6 +19,8 @@ _SAMPLE_ROWS, _SAMPLE_CHARACTERS = 1000, 2**18
 _FEWEST_SAMPLE_ROWS = 30  # however long they are
 # Before a separator, a mark with no space after it begins a cell, as in "#N/A,3".
 _COMMENT = re.compile(r"\n[ \t]*[#%]+(?:[ \t].*|[^,;\t\n]*)(?=\n)")
+# A line that was typed by hand into a file of tabs.
+_SPACED_NUMBERS = re.compile(r"\n *[-+\d.]+(?: +[-+\d.]+)+ *(?=\n)")
 
 SETTLE_HEADER = "Pass --header LINE for the line that names the columns, or --no-header."
 
@@ -152,6 +154,9 @@ def layout_of(path: Path, content: bytes, options: Options) -> Layout:
     text, comments = _without_comments(_decoded(content, options.encoding), options.header)
     lines = _first_lines(text)
     separator = _separator(lines)
+    if separator == "\t" and " " in text:
+        text = _SPACED_NUMBERS.sub(lambda line: "\n" + "\t".join(line[0].split()), text)
+        lines = _first_lines(text)
     return Layout(text, separator, split(lines, separator), options, comments)
 
 

@@ -73,7 +73,7 @@ def from_matrix(
             raise InputError("A negative --threshold would join all the pairs that it leaves out.")
         entries = sparse.csr_array(matrix).tocoo()
         return from_edges(names, (entries.row, entries.col), entries.data, True, choices, notes)
-    _note_loops(np.count_nonzero(np.nan_to_num(matrix.diagonal())), notes)
+    _note_loops(int(np.count_nonzero(np.nan_to_num(matrix.diagonal()))), notes)
     joined, own = np.empty((n, n), bool), np.arange(n)
     for top in range(0, n, _ROWS):
         block = np.array(matrix[top : top + _ROWS])

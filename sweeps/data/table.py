@@ -40,6 +40,8 @@ class Table:
         if self.header is None:
             return [""] * width
         cells = self.header.cells
+        if not self._row_names and any(any(row.cells[len(cells) : width]) for row in self.sample):
+            raise _ragged(self.header.line, len(cells), width)
         return [""] * self._row_names + cells + [""] * (width - len(cells) - self._row_names)
 
     def label(self, column: int) -> str:
@@ -75,21 +77,23 @@ class Table:
         # A header of our own fixes the width. Its spare column catches a row that is too long.
         heading = layout.separator.join(map(str, range(width + 1)))
         self._check_widths(self.sample, width)
+        # Older versions of pandas keep 17 digits of a number, leading zeros among them.
+        zeros = f"{re.escape(decimal)}0000000"
+        tiny = re.search(rf"{zeros}(?<![1-9]{zeros})(?<!\d0{zeros})0*[1-9]", source)
+        exact = numeric if tiny else ()
         try:
             frame = pd.read_csv(
                 io.BytesIO(f"{heading}\n{source}".encode()),
                 engine="c",
                 sep=r"\s+" if layout.separator == " " else layout.separator,
                 decimal="." if decimal == layout.separator else decimal,
-                dtype={str(column): object for column in text},
+                dtype={str(column): object for column in (*text, *exact)},
                 na_values={str(i): [""] if i in text else list(MISSING) for i in range(width + 1)},
                 keep_default_na=False,
                 skipinitialspace=True,
                 skip_blank_lines=False,
                 low_memory=False,
                 index_col=False,
-                # The quick conversion keeps 17 digits, leading zeros among them.
-                float_precision="round_trip" if f"0{decimal}0000000" in source else "high",
             )
         except pd.errors.ParserError as error:
             if long := re.search(r"in line (\d+), saw (\d+)", str(error)):
@@ -104,7 +108,8 @@ class Table:
     def _row_names(self) -> bool:
         """R writes no name, and no separator, above its row names."""
         short = self.header is not None and len(self.header.cells) == self.layout.width - 1
-        return short and any(self.cells(self.layout.width - 1))
+        distinct = len(set(self.cells(0))) == len(self.sample)
+        return short and distinct and any(self.cells(self.layout.width - 1))
 
     def _find(self, name: str) -> int:
         for fold in (str, str.casefold):
@@ -130,15 +135,16 @@ class Table:
         cells = ({row.cells[i]: 0 for row in rows if i < len(row.cells)} for i in columns)
         return decimal_mark(cells, self.layout.separator)
 
+    @property
+    def _may_be_short(self) -> bool:
+        """Cells may be left off a row's end only where a header shows what the others are."""
+        return self.header is not None and self.layout.separator != " " and not self._row_names
+
     def _check_widths(self, rows: list[Row], width: int) -> None:
-        """Cells may be left off the end only where a header shows what the others are."""
-        loose = self.header is not None and self.layout.separator != " " and not self._row_names
         for row in rows:
-            short = 1 < len(row.cells) < width and not loose
+            short = 1 < len(row.cells) < width and not self._may_be_short
             if short or len(row.cells) > width + 1 or any(row.cells[width:]):
                 raise _ragged(row.line, len(row.cells), width)
-        if self.header and (len(self.header.cells) < width - 1):
-            raise _ragged(self.header.line, len(self.header.cells), width)
 
     def _line_numbers(self, source: str, rows: int) -> pd.Index:
         """From 0."""
@@ -155,17 +161,27 @@ class Table:
 
     def _without_empty_rows(self, frame: pd.DataFrame) -> pd.DataFrame:
         """To pandas an empty row, a short one and one of missing values look the same."""
-        width = frame.shape[1] - 1
-        odd = frame.index[frame[width - 1].isna() | frame[width].notna()]
-        if odd.empty:
+        width, separator = frame.shape[1] - 1, self.layout.separator
+        missing = frame.isna().to_numpy()
+        empty, long = missing.all(axis=1), ~missing[:, width]
+        short = missing[:, width - 1] & (not self._may_be_short)
+        if not (empty | long | short).any():
             return frame
-        lines, rows = self.layout.text.split("\n"), []
-        for line in odd:
-            rows += [
-                Row(line, row.cells) for row in split([lines[line - 1]], self.layout.separator)
-            ]
-        self._check_widths([row for row in rows if lines[row.line - 1].count('"') % 2 == 0], width)
-        return frame.drop(index=odd.difference([row.line for row in rows]))
+        lines = ["", *self.layout.text.split("\n")]
+
+        def is_plainly_full(text: str) -> bool:
+            cells = text.split(None if separator == " " else separator)
+            return len(cells) == width and '"' not in text
+
+        odd = [line for line in frame.index[short] if not is_plainly_full(lines[line])]
+        for line in sorted([*odd, *frame.index[long]]):
+            if lines[line].count('"') % 2 == 0:
+                rows = [Row(line, row.cells) for row in split([lines[line]], separator)]
+                self._check_widths(rows, width)
+            elif pd.notna(frame.loc[line, width]):
+                raise _ragged(line, width + 1, width)
+        blank = [line for line in frame.index[empty] if not lines[line].strip(f' \t"{separator}')]
+        return frame.drop(index=blank)
 
     def _note_skipped(self, first: int) -> None:
         above = [row.line for row in self.layout.rows if row.line < first and row != self.header]
@@ -192,6 +208,8 @@ class Cells:
             if self.decimal == ",":
                 plain = plain.str.replace(".", "?").str.replace(",", ".")
             values = pd.to_numeric(plain.mask(missing), errors="coerce")
+            if values.dtype.kind == "f":  # `to_numeric` tells the numbers, and `float` rounds best
+                values = plain.where(values.notna()).astype(object).astype(float)
         if (stray := ~(missing | np.isfinite(values))).any():
             cell = str(cells[line := stray.idxmax()])
             advice = "Correct it, or empty the cell to mark it as missing."
