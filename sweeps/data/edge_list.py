@@ -61,7 +61,8 @@ def read_edges(
         _check_header(table, (first, second), ends, names)
     _note_odd_names(names, notes)
     weights = cells.numbers(weight[0]) if weight else None
-    kept = cells.complete((ends < 0).any(axis=1) | (weights is not None and np.isnan(weights)))
+    missing = ends.min(axis=1) < 0
+    kept = cells.complete(missing if weights is None else missing | np.isnan(weights))
     weights = None if weights is None else weights[kept]
     return from_edges(names, (ends[kept, 0], ends[kept, 1]), weights, False, choices, notes)
 
@@ -112,7 +113,7 @@ def _vertices(cells: NDArray[Any]) -> tuple[NDArray[Any], list[str]]:
 
 
 def _check_rows(cells: Cells, ends: NDArray[Any], names: list[str]) -> None:
-    layout, lines = cells.table.layout, cells.frame.index
+    layout, lines = cells.table.layout, cells.frame.index.to_numpy()
     if (lone := lines[(ends < 0).any(axis=1)]).size:
         text = layout.text.split("\n")
         for line in lone:

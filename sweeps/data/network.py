@@ -68,7 +68,7 @@ def from_matrix(
         raise InputError(f"An adjacency matrix holds real numbers, not {matrix.dtype}.")
     n = _checked_size(matrix.shape[0])
     names = range(n) if names is None else names
-    if sparse.issparse(matrix):
+    if not isinstance(matrix, np.ndarray):
         if (choices.threshold or 0) < 0:
             raise InputError("A negative --threshold would join all the pairs that it leaves out.")
         entries = sparse.csr_array(matrix).tocoo()
@@ -85,7 +85,7 @@ def from_matrix(
         if choices.symmetrize:
             rows |= mirror
         elif (one_way := rows > mirror).any():
-            i, j = np.unravel_index(one_way.argmax(), one_way.shape)
+            i, j = divmod(int(one_way.argmax()), n)
             raise _asymmetric(names[top + i], names[j], True)
     return Network(names, joined)
 

@@ -70,8 +70,7 @@ def _check_first_row_is_data(table: Table) -> None:
             f"Line {first.line - 1} could name one column with decimal commas, or be the title of "
             "two. If there are two, pass --no-header."
         )
-    rows = [[row.cells[i] for i in numeric] for row in rest if len(row.cells) == len(first.cells)]
-    rows = rows if len(first.cells) == table.layout.width else []
+    rows = [[row.cells[i] for i in numeric] for row in rest if len(row.cells) == table.layout.width]
     names = [cell for cell in first.cells if is_numeral(cell)]
     if not all(map(_WHOLE.fullmatch, names)) or len(set(names)) < max(len(names), 2):
         return

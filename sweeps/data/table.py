@@ -18,7 +18,8 @@ from ratesweep.sweeps.data.numerals import MISSING, decimal_mark, is_numeral
 from ratesweep.tasks.errors import InputError, unknown
 
 _TAIL = 2**14  # characters; in a sorted column the large numbers come last
-_ID = re.compile(r"(.*[ _.-])?id|index|idx|row|obs|no\.?|#|unnamed: \d+|\.\.\.1", re.IGNORECASE)
+_ID = re.compile(r"(?i:(.*[ _.-])?id|#|unnamed: \d+|\.\.\.1)|.*[a-z]I[dD]")
+_ID_IF_DISTINCT = ("index", "idx", "row", "obs", "no", "no.")
 
 
 @dataclass
@@ -65,9 +66,11 @@ class Table:
         cells = [cell for cell in self.cells(column) if cell not in MISSING]
         if not cells or not all(cell.isdigit() for cell in cells if is_numeral(cell)):
             return False
-        unnamed = column == 0 and self.header is not None and not self.names[0]
+        name = self.names[column]
+        if _ID.fullmatch(name) or (name.lower() in _ID_IF_DISTINCT and len({*cells}) == len(cells)):
+            return True
         counts = any(cells == [str(i + first) for i in range(len(cells))] for first in (0, 1))
-        return unnamed or counts or bool(_ID.fullmatch(self.names[column]))
+        return column == 0 and (counts or (self.header is not None and not name))
 
     def read(self, numeric: Collection[int], text: Collection[int] = ()) -> "Cells":
         """Every row that is not empty. The columns `text` are kept as they are written."""
@@ -180,7 +183,11 @@ class Table:
                 self._check_widths(rows, width)
             elif pd.notna(frame.loc[line, width]):
                 raise _ragged(line, width + 1, width)
-        blank = [line for line in frame.index[empty] if not lines[line].strip(f' \t"{separator}')]
+        blank = [
+            line
+            for line in frame.index[np.flatnonzero(empty)]
+            if not lines[line].strip(f' \t"{separator}')
+        ]
         return frame.drop(index=blank)
 
     def _note_skipped(self, first: int) -> None:
