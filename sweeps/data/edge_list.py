@@ -19,6 +19,7 @@ _ENDS = [("source", "target"), ("from", "to"), ("src", "dst"), ("head", "tail"),
 _ENDS += [("i", "j"), ("1", "2"), ("a", "b")]
 _FILLER = re.compile(r"node|vertex|id|^v(?=\d)|[\W_]")
 _SERIES = {"3", "c", "k"}  # beside these, 1 and 2 or i and j label the columns of a matrix
+_FLOAT = re.compile(r"[0-9]+(\.0+|(\.[0-9]+)?[eE]\+[0-9]{1,2})")
 _THIRD = re.compile(r"(node|vertex|id|v)[\W_]?[3c]", re.IGNORECASE)
 
 
@@ -59,6 +60,7 @@ def read_edges(
     _check_rows(cells, ends, names)
     if not settled:
         _check_header(table, (first, second), ends, names)
+    _check_spellings(names)
     _note_odd_names(names, notes)
     weights = cells.numbers(weight[0]) if weight else None
     missing = ends.min(axis=1) < 0
@@ -153,6 +155,16 @@ def _check_header(
         table.notes.append(f"Line {row.line} is taken as the header; --no-header makes it an edge.")
 
 
+def _check_spellings(names: list[str]) -> None:
+    """Programs write a whole number as 2.0 or 1e+05 in one column, and plainly in the other."""
+    known = set(names)
+    for name in filter(_FLOAT.fullmatch, names):
+        if (value := float(name)).is_integer() and f"{value:.0f}" in known:
+            raise InputError(
+                f"{name!r} and '{value:.0f}' could be one vertex or two. Write each in one way."
+            )
+
+
 def _note_odd_names(names: list[str], notes: list[str]) -> None:
     words = [name for name in names if not (name.isdigit() or is_numeral(name))]
     few = 4 * len(words) < len(names)
@@ -160,8 +172,7 @@ def _note_odd_names(names: list[str], notes: list[str]) -> None:
         notes.append(f"Taken as names of vertices: {', '.join(map(repr, odd[:5]))}.")
     seen: dict[str, str] = {}
     for name in names:
-        key = unicodedata.normalize("NFKC", name).casefold().lstrip("0").removesuffix(".0")
-        key = key.rstrip(".")
+        key = unicodedata.normalize("NFKC", name).casefold().lstrip("0").rstrip(".")
         if (other := seen.setdefault(key, name)) != name:
             notes.append(f"Names that look alike stay apart, such as {other!r} and {name!r}.")
             return

@@ -163,6 +163,8 @@ HUGE = saved(
         ("g.csv", LABELLED.to_csv().replace("NA,1", "NA,"), "missing"),
         ("g.csv", LABELLED[:4].to_csv(), "no square matrix"),
         ("g.csv", listed("{},{}") + "#007,7\n", "begin a comment"),
+        ("g.csv", listed("{},{}.0", FROM_1), "'2.0' and '2'"),
+        ("g.csv", "1,1e+05\n100000,2\n2,1\n", "one vertex or two"),
         ("g.csv", listed("{},{}") + "007 7\n", "Line 6"),
         ("g.txt", listed("{} {}") + "Zoë Day 7\n", "Line 6 has 3 cells"),
     ],
