@@ -13,7 +13,7 @@ from ratesweep.tasks.lingam.marginals import marginals
 from ratesweep.tasks.lingam.sample import Moments, Sample
 
 _LEVEL = 0.95
-_MISFIT = 0.005  # the p-value under which a direction does not fit; arbitrary
+_MISFIT = 0.01  # the p-value under which a direction does not fit; arbitrary
 
 # What counts as seen: each is passed by chance in about 1 sample of 100.
 _SEEN_DEPENDENCE = 2.58**2  # n·β²

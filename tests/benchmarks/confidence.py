@@ -37,7 +37,7 @@ def documented_complexities():
 def judged(pairs):
     """Without the pairs that are refused: a few rows of a discrete law can be collinear."""
     for x, y in pairs:
-        if np.ptp(x) and np.ptp(y) and abs(np.corrcoef(x, y)[0, 1]) < 1 - 1e-9:
+        if x.std() and y.std() and abs(np.corrcoef(x, y)[0, 1]) < 1 - 1e-9:
             yield direction(x, y)
 
 
@@ -57,10 +57,10 @@ def linear(cause, noise, slope=0.7):
 
 
 def nulls():
-    sizes = [30, 500, 30_000]
+    sizes = [100, 30_000]
     pairs = {
         f"Gaussian, slope {slope}": lambda n, slope=slope: linear(*rng.normal(size=(2, n)), slope)
-        for slope in (0, 0.5, 3)
+        for slope in (0.5, 3)
     } | {f"Independent, {k}": lambda n, law=law: (law(n), law(n)) for k, law in LAWS.items()}
     header("Undecided, of 500", *(f"n = {n:,}" for n in sizes))
     for name, pair in pairs.items():
@@ -86,7 +86,7 @@ def sources(table):
         sizes = [max(int(multiple * complexities["adaptive"]), 10) for multiple in MULTIPLES]
         counts, estimates = [], []
         for multiple, n in zip(MULTIPLES, sizes, strict=True):
-            trials = 100 if multiple == 10 or n < 3000 else 25
+            trials = 100 if multiple == 10 or n < 1000 else 20
             results = list(planted(trials, n=n, beta=beta, nu=nu, source=source))
             counts.append(tally(results))
             pooled[f"n = {multiple} N*"] += counts[-1]
@@ -106,7 +106,7 @@ def sources(table):
 def verdicts(pooled):
     for beta, weight in [(0.02, 1), (0.05, 1), (0.1, 0.3), (0.5, 0.1)]:
         pooled[f"n = 300, β = {beta}, weight {weight}"] = sum(
-            tally(planted(200, n=300, beta=beta, nu=weight * law.largest_nu, source=source))
+            tally(planted(100, n=300, beta=beta, nu=weight * law.largest_nu, source=source))
             for source, law in SOURCES.items()
         )
     header("All sources", "Samples", "Verdicts", "Wrong", "Said not to fit")
@@ -136,7 +136,7 @@ def real_data():
         "Model: outliers in the noise": lambda a, b, c: spoiled(*linear(a, b)),
         "Model: Cauchy noise": lambda a, b, c: linear(a, np.tan(b * np.pi / 12**0.5)),
     }
-    trials = {300: 100, 3000: 50, 300_000: 10}
+    trials = {300: 100, 3000: 50, 100_000: 30}
     header("No fit / x → y / y → x, in %", *(f"n = {n:,} ({k} samples)" for n, k in trials.items()))
     for name, pair in pairs.items():
         cells = []

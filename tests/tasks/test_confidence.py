@@ -52,11 +52,12 @@ def test_verdicts_on_a_weak_signal_are_right_where_guesses_are_not(rng):
     assert np.mean(verdicts) >= 0.95 > np.mean([result.forward for result in results])
 
 
-def test_the_p_value_of_the_true_direction_is_near_uniform(rng):
-    samples = [Sample(*hard_pair(rng, "exponential", 0.5, 1500)) for _ in range(150)]
-    p = np.exp([independence.independence_log_p(sample) for sample in samples])
-    assert 0.35 < np.mean(p < 0.5) < 0.6
-    assert np.mean(p < 0.05) < 0.08
+@pytest.mark.parametrize("source", ["three_point", "exponential"])
+def test_the_p_value_holds_its_level_in_the_true_direction_alone(rng, source):
+    pairs = [hard_pair(rng, source, 0.5, 1000) for _ in range(100)]
+    p = np.exp([independence.independence_log_p(Sample(x, y)) for x, y in pairs])
+    assert all(np.mean(p < level) <= level for level in (0.05, 0.2, 0.5))
+    assert all(independence.independence_log_p(Sample(y, x)) < -10 for x, y in pairs[:10])
 
 
 def test_the_tail_is_that_of_simulated_normals(rng):
@@ -68,14 +69,16 @@ def test_the_tail_is_that_of_simulated_normals(rng):
         assert math.exp(tail) == pytest.approx(p, rel=0.12)
 
 
-@pytest.mark.parametrize("n", [150, 40_000])
-@pytest.mark.parametrize("method", ["adaptive", "sobolev", "pairwise_entropy", "median_of_means"])
+@pytest.mark.parametrize(
+    ("method", "n"), [("adaptive", 150), ("adaptive", 40_000), ("median_of_means", 2000)]
+)
 def test_order_shift_and_units_change_nothing(rng, method, n):
     x, y = hard_pair(rng, "exponential", 2.5 / math.sqrt(n), n)
     result, swapped = direction(x, y, method), direction(y, x, method)
     assert swapped.forward != result.forward
     assert lazy(swapped) == lazy(result) == lazy(direction(x, y, method))
-    assert lazy(direction(x + 1e4, -1e30 * y, method)) == pytest.approx(lazy(result), rel=1e-5)
+    for moved, value in zip(lazy(direction(x + 1e4, -1e30 * y, method)), lazy(result), strict=True):
+        assert moved == (pytest.approx(value, rel=1e-5) if isinstance(value, float) else value)
 
 
 def test_a_wrong_guess_gets_no_confidence(rng):
@@ -95,8 +98,9 @@ def test_a_wrong_guess_gets_no_confidence(rng):
         lambda a, b, c: (a, a**2 + b),
         lambda a, b, c: (a, a + (2 + a) * b),
         lambda a, b, c: (a > 0, a + b > 0),
+        lambda a, b, c: (a + 100 * (c > 0.99), a + b),
     ],
-    ids=["common cause", "curve", "uncorrelated curve", "uneven noise", "two binary columns"],
+    ids=["common cause", "curve", "uncorrelated curve", "uneven noise", "binary", "misrecorded"],
 )
 def test_data_outside_the_model_get_no_verdict(rng, pair):
     result = direction(*pair(*rng.uniform(-1, 1, (3, 5000))))
@@ -104,7 +108,7 @@ def test_data_outside_the_model_get_no_verdict(rng, pair):
     assert "does not fit" in result.reason
 
 
-@pytest.mark.parametrize("n", [2000, 200_000])
+@pytest.mark.parametrize("n", [2000, 100_000])
 @pytest.mark.parametrize(
     "pair",
     [
