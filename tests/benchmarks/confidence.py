@@ -57,7 +57,7 @@ def linear(cause, noise, slope=0.7):
 
 
 def nulls():
-    sizes = [100, 30_000]
+    sizes = [100, 3000]
     pairs = {
         f"Gaussian, slope {slope}": lambda n, slope=slope: linear(*rng.normal(size=(2, n)), slope)
         for slope in (0.5, 3)
@@ -136,7 +136,7 @@ def real_data():
         "Model: outliers in the noise": lambda a, b, c: spoiled(*linear(a, b)),
         "Model: Cauchy noise": lambda a, b, c: linear(a, np.tan(b * np.pi / 12**0.5)),
     }
-    trials = {300: 100, 3000: 50, 100_000: 30}
+    trials = {300: 100, 3000: 50, 100_000: 20}
     header("No fit / x → y / y → x, in %", *(f"n = {n:,} ({k} samples)" for n, k in trials.items()))
     for name, pair in pairs.items():
         cells = []
@@ -167,8 +167,8 @@ def worst_cases(table):
 
 table = documented_complexities()
 worst_cases(table)
-nulls()
 verdicts(sources(table))
 real_data()
 cost()
+nulls()
 print(f"\n{time.process_time():.0f} s of CPU")
