@@ -49,7 +49,7 @@ def _regression(points: Sample, moments: Moments) -> Floats:
     """The standardised regressor and residual."""
     centred = np.array([points.x, points.y], float)
     centred -= np.array(moments.centre)[:, None]
-    return moments.regressions()[0] @ centred
+    return np.asarray(moments.regressions()[0] @ centred)
 
 
 def _within_tail(z: Floats) -> NDArray[np.bool_]:
