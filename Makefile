@@ -19,7 +19,7 @@ reproduce: build/demo/installed
 	build/demo/bin/python docs/findings.py results
 
 test: build/test/installed
-	build/test/bin/python -m pytest --numprocesses 2 --dist loadfile
+	OPENBLAS_NUM_THREADS=1 build/test/bin/python -m pytest --numprocesses 2 --dist loadfile
 
 # mypy does not follow the mapping in pyproject.toml, so it gets the four folders as links.
 lint: build/lint/installed

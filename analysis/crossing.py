@@ -26,7 +26,7 @@ _BEND_SPREAD = 0.75  # of the prior on λ; arbitrary, and checked by the coverag
 _ROUGHNESS = 0.02  # likewise
 _ZOOMS = 3
 _SCORING_STEPS = 5
-_CLEAR, _CERTAIN = 2.0, 4.0  # standard errors between a mean and the level
+_LIKELY, _CLEAR, _CERTAIN = 1.0, 2.0, 4.0  # standard errors between a mean and the level
 _BATCH = 256  # curves
 
 
@@ -94,13 +94,14 @@ def _cross(points: Points, binary: bool, level: float) -> Crossings[Floats]:
     above = _from_the_end(gap * early) / np.sqrt(_from_the_end(noise * early))
     below = -np.cumsum(gap * late, axis=1) / np.sqrt(np.cumsum(noise * late, axis=1))
     alone = gap / np.sqrt(noise)
-    least = np.where(early & (np.fmax(above, alone) > _CLEAR), n, 0).max(axis=1)
-    most = np.where(late & (np.fmax(below, -alone) > _CLEAR), n, math.inf).min(axis=1)
+    above, below = np.fmax(above, alone) * early, np.fmax(below, -alone) * late
+    least = np.where(above > _CLEAR, n, 0).max(axis=1)
+    most = np.where(below > _CLEAR, n, math.inf).min(axis=1)
 
     bracket = (place == -1) | (place == 0)
     middle, width = np.sqrt(before * after), np.log(after / before)
     root, root_variance, step = np.full((3, len(n)), math.nan)
-    if len(own := np.flatnonzero((least > 0) & (most < math.inf))):
+    if len(own := np.flatnonzero((above > _LIKELY).any(axis=1) & (below > _LIKELY).any(axis=1))):
         centred = points._replace(n=n / middle[:, None]).take(own)
         root[own], root_variance[own], step[own] = _read(centred, place[own], binary, level)
     certain = ((abs(alone) > _CERTAIN) & bracket).sum(axis=1) == 2

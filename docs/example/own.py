@@ -29,6 +29,6 @@ class Density:
         return {"decay": self.n ** (-4 / 5), "sharp": True}
 
 
-def kernel(data, rng, scale=1.0):
+def kernel(data, rng, scale=0.3):
     bandwidth = scale * len(data) ** (-1 / 5)
     return np.exp(-((data / bandwidth) ** 2) / 2).mean() / (bandwidth * np.sqrt(2 * np.pi))

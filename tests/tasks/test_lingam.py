@@ -112,7 +112,7 @@ def test_ties_and_tiny_samples_go_to_a_fair_coin():
 
 def test_theory_follows_the_signal_that_a_rule_uses():
     overlap, apart = Lingam(n=9, beta=0.2, nu=0.01, rho=0.96), Lingam(n=9, beta=0.2, nu=0.01, rho=1)
-    assert overlap.theory(lingam.covariance) is None
+    assert "sample_complexity" not in overlap.theory(lingam.covariance)
     assert overlap.theory(lingam.minimax)["sample_complexity"] == pytest.approx(0.002**-2)
     assert apart.theory(lingam.minimax)["sample_complexity"] == pytest.approx(0.2**-4)
     assert apart.theory(lingam.sobolev)["sample_complexity"] == pytest.approx(0.002**-2)
