@@ -130,7 +130,7 @@ def _parameter(experiment: type, field: dataclasses.Field[Any]) -> Parameter:
         hint = " Write `metrics = (...)` with no annotation." if field.name == "metrics" else ""
         raise InputError(f"{name} must be an int, float, bool or str, not {field.type}.{hint}")
     factory = field.default_factory
-    default = field.default if factory is dataclasses.MISSING else factory()
-    if default is dataclasses.MISSING:
+    default = factory() if callable(factory) else field.default
+    if isinstance(default, type(dataclasses.MISSING)):  # a pickled class has a copy of it
         return Parameter(kind, None, choices)
     return Parameter(kind, values.coerce(f"The default of {name}", default, kind), choices)

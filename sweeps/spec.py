@@ -3,7 +3,6 @@
 import inspect
 import math
 import os
-import pickle
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -35,7 +34,7 @@ _SETTINGS = (*_REQUIRED, "grid", "trials", "target", "store", "shard", "timeout"
 
 @dataclass(frozen=True)
 class Sweep:
-    """Plain data. The user's code has been run, pickled and let go."""
+    """Checked and frozen. The user's modules are no longer imported."""
 
     identity: Identity
     grid: grid.Grid
@@ -45,8 +44,9 @@ class Sweep:
     """An absolute path or a URL."""
     timeout: float | None
     cluster: options.ClusterOptions
-    study: bytes
-    """A pickled `Study`."""
+    study: Study
+    shipped: bytes
+    """The study, pickled. Unpickling it here would overwrite the user's own classes with copies."""
     folders: list[Path]
     """Where the user's modules are."""
     searched: list[Path]
@@ -60,11 +60,11 @@ class Sweep:
 
     @contextmanager
     def opened(self) -> Iterator[Study]:
-        """The study as it was launched, with the modules that it imports late within reach."""
+        """The study, with the modules that it imports late within reach."""
         with Importer(self.folders) as importer, borrowing_global():
             for folder in self.folders:
                 importer.use(folder)
-            yield pickle.loads(self.study)
+            yield self.study
 
 
 def load(source: str | os.PathLike[str] | Mapping[str, Any], overrides: Sequence[str]) -> Sweep:
@@ -114,7 +114,8 @@ def freeze(given: config.Config, only: str | None = None) -> Sweep:
         store=shard.store(store) if shard else store,
         timeout=values.positive("timeout", settings["timeout"]) if "timeout" in settings else None,
         cluster=options.cluster(settings["cluster"]),
-        study=shipped,
+        study=study,
+        shipped=shipped,
         folders=importer.used,
         searched=folders,
         config=provenance.plain(settings | {"store": store}),

@@ -1,4 +1,5 @@
 #!/usr/bin/env bash
+# Each machine needs `pip install ".[jobs]"`.
 # On the head:       by_hand.sh            then copy ~/.ray/auth_token to the other machines
 # On each other one: by_hand.sh HEAD       Ctrl-C takes the machine out again
 # Then, on the head: ratesweep run study.yaml cluster.address=auto

@@ -1,4 +1,4 @@
-# Needs the KubeRay operator, and an image in which `pip install ".[s3]"` was run in a clone.
+# Needs the KubeRay operator, and an image in which `pip install ".[jobs,s3]"` was run in a clone.
 #   kubectl create secret generic ray-token --from-literal=RAY_AUTH_MODE=token \
 #     --from-literal=RAY_AUTH_TOKEN="$RAY_AUTH_TOKEN"
 #   kubectl create secret generic s3-keys --from-literal=AWS_ACCESS_KEY_ID=... \

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+from ray._private.utils import get_dashboard_dependency_error
 from ray.job_submission import JobSubmissionClient
 
 from ratesweep.sweeps import provenance, sources
@@ -33,6 +34,8 @@ class Server:
             raise InputError(
                 "Give the Jobs server as --address http://HEAD:8265, or in RAY_API_SERVER_ADDRESS."
             )
+        if get_dashboard_dependency_error():
+            raise InputError("Jobs need the `jobs` extra: pip install '.[jobs]' in a clone.")
         self._address = address
         # Ray would let these override the address that it is given.
         for name in ("RAY_ADDRESS", "RAY_API_SERVER_ADDRESS"):

@@ -29,7 +29,7 @@ class Pool:
         self._options = sweep.cluster
         path = [*(str(Path(entry).absolute()) for entry in sys.path), *map(str, sweep.folders)]
         launch = Launch(
-            study=sweep.study,
+            study=sweep.shipped,
             timeout=sweep.timeout,
             sources={} if local else sources.of_user(sweep.folders),
             home=str(Path.home()),

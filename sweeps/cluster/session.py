@@ -34,6 +34,10 @@ WORKER_ENVIRONMENT = ONE_THREAD | {
 _EMBEDDED_ENVIRONMENT = WORKER_ENVIRONMENT | {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system: no route probe, and loopback only
     "RAY_USAGE_STATS_ENABLED": "0",
+    # There is no dashboard and no other node to report to, and the reports take cores from trials.
+    "RAY_enable_metrics_collection": "0",
+    "RAY_task_events_report_interval_ms": "0",
+    "RAY_raylet_report_resources_period_milliseconds": "1000",
     "RAY_task_oom_retries": "0",  # otherwise unlimited, whatever max_retries says
 }
 _PATIENCE = 8.0  # seconds for an address to answer

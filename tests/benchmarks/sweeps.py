@@ -19,7 +19,7 @@ from ratesweep.sweeps import cluster
 
 from timing import header, row
 
-WORKERS, SECONDS = 2, 20
+WORKERS, SECONDS = 2, 12
 RNG = np.random.default_rng()  # the peers are spared a stream for each trial
 
 
@@ -95,22 +95,28 @@ def limit(pool, n, trials):
     list(pool.map(bare, [n] * WORKERS, [trials // WORKERS] * WORKERS))
 
 
+def running(function, pool, n, trials):
+    """Less its start-up, which is what it takes on one cheap trial for each core."""
+    start = min(seconds(function, pool, 10, WORKERS) for _ in range(2))
+    return seconds(function, pool, n, trials) - start
+
+
 def compare(pool, n):
-    """The bare rate is taken before and after ours. Slow peers get fewer trials."""
+    """Ours and the bare processes take turns, against drift. Slow peers get fewer trials."""
     trials = WORKERS * int(SECONDS * 200 / seconds(bare, n, 200))
-    times = [seconds(function, pool, n, trials) for function in (limit, ours, limit)]
-    each = (times[0] + times[2]) / 2 / trials
-    shares = [each * trials / times[1]]
-    for peer, most in ((crop, trials), (harvest, 30_000), (task_each, 10_000), (tuner, 150)):
+    times = [running(function, pool, n, trials) for function in (limit, ours) * 2 + (limit,)]
+    each = np.mean(times[::2]) / trials
+    shares = [each * trials / np.mean(times[1::2])]
+    for peer, most in ((crop, trials), (harvest, 20_000), (task_each, 5000), (tuner, 60)):
         count = min(trials, most)
-        shares.append(each * count / seconds(peer, pool, n, count))
+        shares.append(each * count / running(peer, pool, n, count))
     row(f"{WORKERS * each * 1e3:.2g} ms", *(f"{share:.1%}" for share in shares))
 
 
 def uneven(pool):
-    sizes, trials = [8_000, 80_000, 800_000, 8_000_000], 300
+    sizes, trials = [8_000, 80_000, 800_000, 8_000_000], 200
     ideal = sum(seconds(limit, pool, n, trials) for n in sizes)
-    wall = seconds(ours, pool, sizes, trials)
+    wall = running(ours, pool, sizes, trials)
     print(f"\nCosts 1,000-fold apart: {wall:.1f} s, against {ideal:.1f} s: {wall / ideal:.2f}.")
 
 
@@ -123,6 +129,7 @@ if __name__ == "__main__":
         with cluster.embedded(WORKERS):
             ours(pool, 10, 100)
             print(f"Ray starts and runs a first sweep in {time.perf_counter() - began:.1f} s.")
+            print(f"A further sweep starts in {seconds(ours, pool, 10, WORKERS):.2f} s.")
             header("Trial", "ratesweep", "xyzpy Crop", "xyzpy Harvester", "A Ray task each", "Tune")
             for n in (8_000, 850_000):
                 compare(pool, n)

@@ -196,3 +196,11 @@ def test_a_file_with_both_is_refused(study):
     edit("study.yaml", "trials: 50", "target: {level: 0.1}")
     with pytest.raises(InputError, match=r"both target and grid\.n"):
         spec.load("study.yaml", [])
+
+
+def test_a_search_leaves_the_callers_classes_alone(ray, study):
+    scope = {"__name__": "__main__"}
+    exec(LAW, scope)
+    method, sweep = scope["Law"].sample, {"experiment": scope["Law"], "estimators": [scope["coin"]]}
+    sweeps.run(sweep | {"target": {"level": 0.05, "max_n": 100}})
+    assert scope["Law"].sample is method
