@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-_IMMUTABLE = (type(None), bool, int, float, complex, str, bytes, np.number, np.bool_, FunctionType)
+_IMMUTABLE = (float, int, type(None), complex, str, bytes, np.number, np.bool_, FunctionType)
 
 
 def is_immutable(value: Any) -> bool:
@@ -16,10 +16,10 @@ def is_immutable(value: Any) -> bool:
 
 def isolated(value: Any) -> Any:
     """A deep copy, except that arrays which the experiment has marked read-only are shared."""
+    if isinstance(value, _IMMUTABLE):
+        return value
     if type(value) is np.ndarray and not value.dtype.hasobject:
         return value.copy("K") if value.flags.writeable else value.view()
-    if is_immutable(value):
-        return value
     if type(value) in (tuple, list):
         return type(value)(map(isolated, value))
     if type(value) is dict:

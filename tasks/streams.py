@@ -21,7 +21,6 @@ _Wide: TypeAlias = tuple[NDArray[Any], NDArray[Any]]
 
 _MULTIPLIER = 0x2360ED051FC65DA44385DF649FCCF645
 _AHEAD = 256  # trials
-_NO_SPARE = bytes(8)
 _set_global = np.random.mtrand.set_bit_generator
 
 
@@ -73,21 +72,20 @@ class Streams:
 
     def at(self, trial: int) -> np.random.Generator:
         """The global generator draws from it too, so that code which ignores `rng` repeats."""
-        if trial not in self._states:
-            self._states = _states(self._key, self._trials[self._trials.index(trial) :][:_AHEAD])
-        self._seed.trial, self._seed.spawned = trial, 0
+        state = self._states.get(trial) or self._prepare(trial)
+        self._seed.trial = trial
         if self._memory:
-            self._memory[0][:], self._memory[1][:] = self._states[trial], _NO_SPARE
+            self._memory[:] = state
         else:
-            step, state = divmod(int.from_bytes(self._states[trial], "little"), 2**128)
-            self._bits.state = {
-                "bit_generator": "PCG64",
-                "state": {"state": state, "inc": step},
-                "has_uint32": 0,
-                "uinteger": 0,
-            }
+            step, start = divmod(int.from_bytes(state[16:], "little"), 2**128)
+            own: Any = {"state": {"state": start, "inc": step}, "has_uint32": 0, "uinteger": 0}
+            self._bits.state = own | {"bit_generator": "PCG64"}
         _set_global(self._bits)
         return self._rng
+
+    def _prepare(self, trial: int) -> bytes:
+        self._states = _states(self._key, self._trials[self._trials.index(trial) :][:_AHEAD])
+        return self._states[trial]
 
 
 def _states(key: bytes, trials: range) -> dict[int, bytes]:
@@ -96,7 +94,7 @@ def _states(key: bytes, trials: range) -> dict[int, bytes]:
     a, b, c, d = np.frombuffer(digests, np.uint64).reshape(-1, 4).T
     step = d << 1 | 1, c << 1 | d >> 63
     state = _sum(_product(_sum((b, a), step)), step)
-    states = np.stack([*state, *step], axis=1).astype("<u8").view("V32")
+    states = np.stack([0 * a, 0 * a, *state, *step], axis=1).astype("<u8").view("V48")
     return dict(zip(trials, states.ravel().tolist(), strict=True))
 
 
@@ -114,18 +112,14 @@ def _product(value: _Wide) -> _Wide:
     return low * by_low, carry + low * by_high + high * by_low
 
 
-def _state_memory(bits: np.random.PCG64) -> tuple[memoryview, memoryview] | None:
-    """Its state and its spare half word, if they lie as in NumPy's pcg64.h. Writing is quicker."""
+def _state_memory(bits: np.random.PCG64) -> memoryview | None:
+    """Its spare half word, padding and state, if they lie so in NumPy's struct."""
     address, known = bits.ctypes.state_address, bits.state["state"]
-    pointer = ctypes.c_size_t.from_address(address).value
-    if not 0 < pointer - id(bits) <= type(bits).__basicsize__ - 32:
+    if ctypes.c_size_t.from_address(address).value != address + 24 or (address + 24) % 16:
         return None
-    state, spare = (
-        memoryview((ctypes.c_ubyte * size).from_address(start)).cast("B")
-        for start, size in ((pointer, 32), (address + ctypes.sizeof(ctypes.c_size_t), 8))
-    )
-    same = state == (known["inc"] << 128 | known["state"]).to_bytes(32, "little")
-    return (state, spare) if same and spare == _NO_SPARE else None
+    memory = memoryview((ctypes.c_ubyte * 48).from_address(address + 8)).cast("B")
+    expected = (known["inc"] << 256 | known["state"] << 128).to_bytes(48, "little")
+    return memory if memory == expected else None
 
 
 @contextmanager
@@ -152,7 +146,7 @@ class _HashedSeed(ISpawnableSeedSequence):
 
     def __init__(self, key: bytes, trial: int = 0, path: bytes = b"") -> None:
         self._key, self.trial, self._path = key, trial, path
-        self.spawned = 0
+        self._spawned: dict[int, int] = {}  # for the latest trial
 
     def generate_state(self, n_words: int, dtype: DTypeLike = np.uint32) -> NDArray[Any]:
         word = np.dtype(dtype)
@@ -160,6 +154,7 @@ class _HashedSeed(ISpawnableSeedSequence):
         return np.frombuffer(shake_128(key).digest(n_words * word.itemsize), word)
 
     def spawn(self, n_children: int) -> list[Self]:
-        first, self.spawned = self.spawned, self.spawned + n_children
-        paths = (b"%b/%d" % (self._path, k) for k in range(first, self.spawned))
+        first = self._spawned.get(self.trial, 0)
+        self._spawned = {self.trial: first + n_children}
+        paths = (b"%b/%d" % (self._path, k) for k in range(first, first + n_children))
         return [type(self)(self._key, self.trial, path) for path in paths]

@@ -141,7 +141,8 @@ class _Log:
         try:
             for metric in self.metrics:
                 score = scores[metric]
-                if isinstance(score, np.complexfloating):  # float() would drop the imaginary part
+                # float() would drop an imaginary part.
+                if not isinstance(score, float) and isinstance(score, np.complexfloating):
                     raise TypeError
                 if not math.isfinite(score := float(score)):
                     raise ValueError(f"a metric is not finite: {metric}={score}")

@@ -1,4 +1,4 @@
-"""`plan`'s CPU time against the run's own. Stores that are already in results/ are not run again."""
+"""`plan`'s CPU time against the run's own. A store that is in results/ is not run again."""
 
 import json
 import subprocess

@@ -44,6 +44,7 @@ def bare(n, trials):
     for _ in range(trials):
         data, truth = experiment.sample(RNG)
         score = experiment.score(mean(data, RNG), truth)
+        del data  # as a worker does: two large draws at once would be slower
     return score["squared_error"]
 
 
