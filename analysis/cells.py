@@ -38,7 +38,9 @@ class Cells:
             results = results.sortby("trial")
         self._results = results
         self._dims = [str(dim) for dim in results["requested"].dims]
+        completed = _read(results.variables["completed"]) if "completed" in results else 0
         requested = np.nan_to_num(_read(results.variables["requested"]))
+        layout.check_counts(requested, completed)
         self._positions = np.argwhere(requested)
         """(row, dimension)"""
         self.requested = results.indexes["trial"].searchsorted(requested[requested != 0])

@@ -1,11 +1,11 @@
 """N*: the n at which a metric's mean falls to a level, for each estimator and setting."""
 
 import math
+from functools import reduce
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from numpy.typing import NDArray
 
 from ratesweep.analysis import layout, targets
 from ratesweep.analysis.crossing import Points, crossings
@@ -31,11 +31,9 @@ def sample_complexity(
     those three are NaN and `bound` says what is known. `stopped` is why a search ended, and
     `attrs["notes"]` names the cells that were left out.
     """
-    cells = statistics(results, metric, drop_failures)
+    cells = statistics(results, metric, drop_failures, level)
     level = (cells.level or DEFAULT_LEVEL) if level is None else level
-    table = complexities(cells, level).drop(columns=["log_se", *layout.THEORY.values()])
-    table.attrs["notes"] = cells.notes
-    return table
+    return complexities(cells, level).drop(columns=["log_se", *layout.THEORY.values()])
 
 
 def complexities(cells: Statistics, level: float) -> pd.DataFrame:
@@ -52,14 +50,16 @@ def complexities(cells: Statistics, level: float) -> pd.DataFrame:
     usable = table["usable"].to_numpy()
     own, starts = np.unique((np.cumsum(first) - 1)[usable], return_index=True)
     n, mean, se, done = table.loc[usable, ["n", "mean", "se", "done"]].to_numpy(float).T
-    binary = np.logical_and.reduceat(table["binary"].to_numpy()[usable], starts)
+    binary = table[usable].groupby("estimator")["binary"].transform("all").to_numpy(bool)[starts]
     found = crossings(Points(n, mean, se**2 * done, done), starts, binary, level)
     estimate, log_se, least, most = np.full((4, len(settings)), math.nan)
     estimate[own], log_se[own], least[own], most[own] = *found[:2], found.least, found.most
 
-    stops = _stops(settings[list(searched)].to_numpy(int))
+    stops = reduce(
+        targets.standing, settings[list(searched)].to_numpy(int).T, np.zeros(len(settings), int)
+    )
     estimate[stops > max(targets.FOUND)] = math.nan
-    return settings[[*setting, *layout.THEORY.values(), "metric"]].assign(
+    result = settings[[*setting, *layout.THEORY.values(), "metric"]].assign(
         level=level,
         sample_complexity=estimate,
         low=estimate * np.exp(-Z95 * log_se),
@@ -70,15 +70,19 @@ def complexities(cells: Statistics, level: float) -> pd.DataFrame:
         fewest_samples=fewest_samples(settings[layout.THEORY["hellinger"]].to_numpy(), level),
         log_se=log_se,
     )
-
-
-def _stops(codes: NDArray[np.int64]) -> NDArray[np.int64]:
-    """Of several targets at one level: one that found N*, or else the latest."""
-    best = np.zeros(len(codes), int)
-    for later in codes.T:
-        stands = np.isin(best, targets.FOUND) | (later == Stop.NOT_SEARCHED)
-        best = np.where(stands, best, later)
-    return best
+    result.attrs["notes"] = notes = list(cells.notes)
+    for rows, wording in (
+        (own[found.rises == 1], "N* needs a mean that falls, but it rises through the level"),
+        (np.flatnonzero(stops == Stop.UNFINISHED), "The search has not finished"),
+    ):
+        if len(rows):
+            first_one = settings.iloc[rows[0]][
+                ["estimator", *(k for k in cells.varying if k != "n")]
+            ]
+            notes.append(
+                f"{wording} in {len(rows):,} case(s), as at {layout.spell(first_one.to_dict())}."
+            )
+    return result
 
 
 def _bound(estimate: float, least: float, most: float) -> str:

@@ -27,6 +27,7 @@ _ROUGHNESS = 0.02  # likewise
 _ZOOMS = 3
 _SCORING_STEPS = 5
 _LIKELY, _CLEAR, _CERTAIN = 1.0, 2.0, 4.0  # standard errors between a mean and the level
+_RAREST = 0.002  # the share of trials that may be all of a mean, where none has been seen
 _BATCH = 256  # curves
 
 
@@ -56,6 +57,8 @@ class Crossings(NamedTuple, Generic[_Each]):
     """The first n that is clearly not, or infinity."""
     step: _Each
     """1 where the curve drops between two points, so that more trials at those tell nothing."""
+    rises: _Each
+    """1 where the mean is certainly below the level at one n, and above it at a larger one."""
 
 
 def crossings(
@@ -77,7 +80,7 @@ def crossings(
 
 
 def _cross(points: Points, binary: bool, level: float) -> Crossings[Floats]:
-    n, mean, variance, done = points
+    n, mean, _, done = points
     # Where the isotonic regression of the means passes the level.
     excess = np.cumsum(done * (mean - level), axis=1)
     first_below = np.where(excess.max(axis=1) > 0, excess.argmax(axis=1) + 1, 0)[:, None]
@@ -85,10 +88,7 @@ def _cross(points: Points, binary: bool, level: float) -> Crossings[Floats]:
     early, late = place < 0, (place >= 0) & (done > 0)
     before, after = np.where(early, n, 0).max(axis=1), np.where(late, n, math.inf).min(axis=1)
 
-    # What the variance would be at the level. A skewed metric's falls with its mean.
-    spread = (
-        level * (1 - level) if binary else variance * np.fmax(level / mean, 1).clip(0, 1e6) ** 2
-    )
+    spread = level * (1 - level) if binary else _variance_at(level, points)
     gap, noise = done * (mean - level), done * spread + 1e-300 * (done > 0)
     # The curve falls, so a point is above the level if it and the next few together are.
     above = _from_the_end(gap * early) / np.sqrt(_from_the_end(noise * early))
@@ -110,7 +110,21 @@ def _cross(points: Points, binary: bool, level: float) -> Crossings[Floats]:
     root_variance = np.where(step, root_variance + width**2 / 12, root_variance)
     log_se = np.where(step & certain, width / 2 / Z95, np.sqrt(root_variance))
     estimate = np.where(np.isnan(log_se), math.nan, middle * np.exp(np.where(step, 0, root)))
-    return Crossings(estimate, log_se, before, after, least, most, 1.0 * (step & certain))
+    rises = ((np.cumsum(alone < -_CERTAIN, axis=1) > 0) & (alone > _CERTAIN)).any(axis=1)
+    return Crossings(
+        estimate, log_se, before, after, least, most, 1.0 * (step & certain), 1.0 * rises
+    )
+
+
+def _variance_at(level: float, points: Points) -> Floats:
+    """What each point's would be if its mean were the level. A skewed metric's falls with it."""
+    _, mean, variance, done = points
+    # Nothing but zeros proves little, if the values are rare and as large as those seen before.
+    seen = np.maximum.accumulate(np.where(mean > 0, np.arange(mean.shape[1]), 0), axis=1)
+    size = np.take_along_axis(variance / mean + mean, seen, axis=1)
+    unseen = level * np.where(size > 0, size, level / _RAREST)
+    scaled = variance * np.fmax(level / mean, 1).clip(0, 1e6) ** 2
+    return np.where((mean == 0) & (variance == 0) & (done > 0), unseen, scaled)
 
 
 def _from_the_end(values: Floats) -> Floats:

@@ -33,7 +33,7 @@ def fit(
     `parameters` are fitted jointly; by default each is fitted on its own. `attrs["notes"]` says
     what could not be fitted, and why.
     """
-    cells = statistics(results, metric, drop_failures)
+    cells = statistics(results, metric, drop_failures, level)
     level = chosen_level(cells, level, mean)
     return exponents(cells, None if level is None else complexities(cells, level), parameters)
 
@@ -55,7 +55,7 @@ def exponents(
     cells: Statistics, found: pd.DataFrame | None, parameters: Iterable[str] = ()
 ) -> pd.DataFrame:
     """Of N*, if `found` holds the `complexities`, and otherwise of the mean."""
-    notes, varying = list(cells.notes), cells.varying
+    notes, varying = list(cells.notes if found is None else found.attrs["notes"]), cells.varying
     if found is None:
         quantity, points = cells.metric, _means(cells.usable, notes)
     else:
@@ -91,6 +91,9 @@ def _numeric(table: pd.DataFrame, names: list[str]) -> list[str]:
 
 
 def _means(cells: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
+    # A search leaves rungs with a few trials. One that has barely seen an event has no logarithm.
+    thin = cells["done"] < cells.groupby("estimator")["done"].transform("max") / 20
+    cells = cells[~(thin & (cells["mean"] <= 2 * cells["se"]) & (cells["mean"] >= 0))]
     mean, se, done = (cells[name].to_numpy(float) for name in ("mean", "se", "done"))
     for label in cells.loc[mean <= 0, "estimator"].unique():
         notes.append(f"{label}: left out the curves on which a mean is 0 or below.")
@@ -116,6 +119,7 @@ def _means(cells: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
 
 
 def _complexities(table: pd.DataFrame, varying: list[str], notes: list[str]) -> pd.DataFrame:
+    table = pd.DataFrame(table)  # without its notes, which pandas would copy at every step
     missing = table["sample_complexity"].isna()
     for label, part in table[missing].groupby("estimator"):
         first = part.iloc[0]

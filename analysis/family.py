@@ -188,7 +188,12 @@ class Family:
             "high": law.exponent + half,
             "theory": theory,
             "verdict": verdicts.verdict(
-                law, predicted, sharp=_sharp(points), better=better, grows=grows
+                law,
+                predicted,
+                sharp=_sharp(points),
+                better=better,
+                grows=grows,
+                floor=self._has_floor,
             ),
             "model": models.describe(law) + f", jointly with {beside}" * bool(beside),
             "where": self._where(points, "" if beside else parameter),

@@ -35,6 +35,12 @@ def column(parameter: str) -> str:
     return f"grid.{parameter}" if parameter in _OWN_COLUMNS else parameter
 
 
+def check_counts(requested: Any, completed: Any) -> None:
+    """Read `completed` first: a live writer raises `requested` before it."""
+    if ((completed > 0) & (requested == 0)).any():
+        raise InputError(f"The store is damaged: it has lost a chunk of 'requested'. {REMEDY}")
+
+
 def is_reserved(name: str) -> bool:
     return name in _RESERVED or bool(re.fullmatch(r"target_\d+", name))
 

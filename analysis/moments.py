@@ -42,16 +42,21 @@ class Moments:
         return self._squares / np.where(self.count > 1, self.count - 1, np.nan)
 
     def columns(self) -> dict[str, Floats]:
-        """The interval is Wilson's where every value is 0 or 1, and otherwise Student's."""
+        """The interval is Wilson's if every value in every row is 0 or 1, and otherwise Student's.
+
+        Student's says nothing of a row of zeros, as the other values may be rare and large.
+        """
         mean, count = self.mean, np.where(self.count > 0, self.count, np.nan)
         se = np.sqrt(self.variance / count)
         distinct, which = np.unique(self.count, return_inverse=True)
         half = stdtrit(distinct - 1, 0.975)[which] * se
+        half[(mean == 0) & (se == 0)] = np.nan
+        binary = self.binary.all()
         return {
             "mean": mean,
             "se": se,
-            "low": np.where(self.binary, _wilson_low(mean.clip(0, 1), count), mean - half),
-            "high": np.where(self.binary, 1 - _wilson_low(1 - mean.clip(0, 1), count), mean + half),
+            "low": _wilson_low(mean.clip(0, 1), count) if binary else mean - half,
+            "high": 1 - _wilson_low(1 - mean.clip(0, 1), count) if binary else mean + half,
         }
 
 

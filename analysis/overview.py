@@ -10,17 +10,20 @@ from ratesweep.analysis import layout, tables
 from ratesweep.analysis.complexity import complexities
 from ratesweep.analysis.exponents import chosen_level, exponents
 from ratesweep.analysis.summary import Statistics, statistics, summarize
+from ratesweep.analysis.targets import Target
 
 _MOST_ROWS = 48
 _MOST_SIDE_BY_SIDE = 6
 
 
-def of_run(results: xr.Dataset) -> str:
+def of_run(results: xr.Dataset, target: Target | None) -> str:
     """The means of a search's rungs are left to `query`."""
+    if target:
+        return of_fit(results, target.level, target.metric, (), False, target.drop_failures)
     cells, keys = statistics(results), layout.key_columns(results)
     means = [
         _means(cells.table if metric == cells.metric else summarize(results, metric), keys, metric)
-        for metric in (() if cells.targets else layout.metrics(results))
+        for metric in layout.metrics(results)
     ]
     return "\n\n".join([*means, _of_fit(cells, chosen_level(cells), ())])
 
@@ -33,7 +36,7 @@ def of_fit(
     mean: bool,
     drop_failures: bool,
 ) -> str:
-    cells = statistics(results, metric, drop_failures)
+    cells = statistics(results, metric, drop_failures, level)
     return _of_fit(cells, chosen_level(cells, level, mean), parameters)
 
 

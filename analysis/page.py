@@ -58,7 +58,7 @@ def report(
     if figure_format not in ("pdf", "png"):
         raise unknown("figure format", figure_format, ["pdf", "png"])
     page, folder = _destinations(path, figures)
-    cells = statistics(results, metric, drop_failures)
+    cells = statistics(results, metric, drop_failures, level)
     view = View(cells, chosen_level(cells, level, mean))
     facts = contents.of(results, view)
     files: dict[Path, bytes] = {}

@@ -51,7 +51,7 @@ def _ratio(top: Moments, bottom: Moments, difference: Moments) -> Floats:
     covariance = (top.variance + bottom.variance - difference.variance) / 2
     # Newcombe's continuity correction: a few shared errors prove no close correlation.
     corrected = np.minimum(covariance, (covariance - 0.5 / (top.count - 1)).clip(0))
-    covariance = np.where(top.binary & bottom.binary, corrected, covariance)
+    covariance = corrected if top.binary.all() and bottom.binary.all() else covariance
     correlation = np.nan_to_num(covariance / np.sqrt(top.variance * bottom.variance), posinf=0)
     sign = np.where(top.mean * bottom.mean < 0, -1, 1)
     correlation = sign * correlation.clip(-1, 1)
@@ -67,7 +67,7 @@ def _ratio(top: Moments, bottom: Moments, difference: Moments) -> Floats:
     low = np.where(first == 0, 0, first / root)
     _, root, last = terms(a_up, b_down)
     high = np.where(last <= 0, math.inf, root / last)
-    low = np.where((b < b_down) | ((b == 0) & ~bottom.binary), -math.inf, low)
+    low = np.where((b < b_down) | ((b == 0) & ~bottom.binary.all()), -math.inf, low)
     return np.array([sign * a / b, np.where(sign > 0, low, -high), np.where(sign > 0, high, -low)])
 
 

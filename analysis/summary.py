@@ -21,7 +21,7 @@ def summarize(
     """A row for each estimator, cell and metric.
 
     `mean` is over the trials that are done, and `se` is its Monte Carlo standard error. `low` and
-    `high` bound a 95% interval: Wilson's where every value is 0 or 1, and otherwise Student's.
+    `high` bound a 95% interval: Wilson's for a metric that is 0 or 1, and otherwise Student's.
     `done`, `failed` and `pending` count trials. `attrs["notes"]` says what failed, and why.
 
     With a `baseline` estimator, `paired_ratio` is each mean over the baseline's, on the `paired`
@@ -93,7 +93,10 @@ class Statistics:
 
 
 def statistics(
-    results: xr.Dataset, metric: str | None = None, drop_failures: bool = False
+    results: xr.Dataset,
+    metric: str | None = None,
+    drop_failures: bool = False,
+    level: float | None = None,
 ) -> Statistics:
     """Failures select on the outcome, so a cell that has any is not usable unless asked."""
     metrics = layout.metrics(results, metric)
@@ -102,7 +105,8 @@ def statistics(
         for name, target in targets.stored(results.attrs).items()
         if target.metric in metrics and name in results and results[name].to_numpy().any()
     }
-    latest = [*searched.values()][-1] if searched else None
+    at_level = [target for target in searched.values() if level in (None, target.level)]
+    latest = (at_level or [*searched.values()] or [None])[-1]
     metric = latest.metric if latest else metrics[0]
     searched = {name: target for name, target in searched.items() if target.metric == metric}
     theory = list(layout.THEORY.values())

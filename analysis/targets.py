@@ -5,6 +5,9 @@ import json
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 
 class Target(NamedTuple):
     metric: str
@@ -37,8 +40,8 @@ REASONS = {
     Stop.UNFINISHED: "the search has not finished",
     Stop.PRECISE: "as precise as asked",
     Stop.STEP: "the mean drops between two rungs",
-    Stop.MAX_N: "n reached target.max_n",
-    Stop.MIN_N: "n reached target.min_n",
+    Stop.MAX_N: "n reached its limit, target.max_n",
+    Stop.MIN_N: "the mean is already below the level at the least n",
     Stop.MEMORY: "a larger n does not fit in memory",
     Stop.REFUSED: "the experiment refuses the next n",
     Stop.MAX_TRIALS: "the trials reached target.max_trials",
@@ -58,3 +61,8 @@ def stored(attributes: Mapping[Any, Any]) -> dict[str, Target]:
     """By variable, in order of first use."""
     listed = json.loads(attributes.get("targets", "[]"))
     return {variable(index): Target(**fields) for index, fields in enumerate(listed)}
+
+
+def standing(earlier: NDArray[Any], later: NDArray[Any]) -> NDArray[Any]:
+    """Of two searches' codes for one N*: the one that found it, or else the later."""
+    return np.where(np.isin(earlier, FOUND) | (later == Stop.NOT_SEARCHED), earlier, later)

@@ -212,7 +212,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 128 + signal.SIGPIPE
     except OSError as error:
-        return _fail(f"error: {error}", 1)
+        again = " Leave out --redo then, or it drops the new results too."
+        return _fail(f"error: {error}{again * (_without_redo(rest) != rest)}", 1)
     except KeyboardInterrupt as error:
         return _interrupted([name, *rest], getattr(error, "number", signal.SIGINT))
     return code

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from ratesweep import analysis, sweeps
 from ratesweep.analysis import layout, tables
+from ratesweep.analysis.targets import Target
 from ratesweep.tasks.errors import InputError
 
 if TYPE_CHECKING:
@@ -31,7 +32,8 @@ def run(sweep: str, overrides: list[str], redo: list[str], keep: bool, retry_fai
         failed = driver.execute(frozen, redo=redo, keep=keep, retry_failed=retry_failed)
     from ratesweep.analysis import overview
 
-    print(overview.of_run(sweeps.open(frozen.store)))
+    target = frozen.work if isinstance(frozen.work, Target) else None
+    print(overview.of_run(sweeps.open(frozen.store), target))
     return 1 if failed else 0
 
 
@@ -127,7 +129,11 @@ def query(
         raise InputError("--baseline compares means, so it cannot go with --trials.")
     results = _selected(store, where)
     # First, so that damage stops us before any row.
-    summary = analysis.summarize(results, metric, baseline=baseline)
+    summary = (
+        analysis.summarize(results, metric)
+        if not baseline
+        else _paired(store, where, metric, baseline)
+    )
     if summary.empty:
         raise InputError(f"No trials were requested at {' '.join(where)}.")
     pieces = trial_tables(results, metric) if trials else iter([summary])
@@ -229,6 +235,16 @@ def recover(
     target = None if output is None else Path(output)
     print(report(Path(file), *reading, dim=dim, method=method, output=target, as_json=json))
     return 0
+
+
+def _paired(store: str, where: list[str], metric: str | None, baseline: str) -> "pd.DataFrame":
+    """The baseline is read even if it is not among the estimators selected."""
+    labels = _selected(store, where)["estimator"].values.tolist()
+    results = analysis.select(
+        sweeps.open(store), _pairs(where) | {"estimator": [*labels, baseline]}
+    )
+    summary = analysis.summarize(results, metric, baseline=baseline)
+    return summary[summary["estimator"].isin(labels)]
 
 
 def _metrics(values: dict[str, float]) -> str:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ratesweep.analysis.layout import spell
-from ratesweep.sweeps import allocation, plan, provenance, rounds, search
+from ratesweep.sweeps import allocation, plan, provenance, rounds, rungs, search
 from ratesweep.sweeps.progress import Progress, say
 from ratesweep.sweeps.schedule import ATTEMPTS, Schedule
 from ratesweep.sweeps.signals import deferred_signals
@@ -49,9 +49,14 @@ def execute(
         )
         if isinstance(work, plan.Request):
             _check_memory(work, memory, bool(sweep.cluster.address))
+        else:
+            with sweep.opened() as study:
+                rungs.check_settings(study, sweep.grid, work, memory)
         writer = stack.enter_context(writing(folder, sweep.identity, axes, trials, redo, keep))
         if lost := list(dict.fromkeys(writer.cube.damage)):
             say(f"Damage in {', '.join(lost[:5])}{' …' * (len(lost) > 5)}: those trials run again.")
+        for label, count in writer.dropped.items():
+            say(f"Dropped the {count:,} stored results of {label}.")
         run.begin(writer)
         if isinstance(work, plan.Request):
             writer.request(work)

@@ -1,6 +1,5 @@
 """What is asked, minus what is stored. Starting, resuming and extending are all this."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import pairwise
@@ -15,6 +14,7 @@ from ratesweep.tasks.protocol import Floats
 from ratesweep.tasks.trials import Span
 
 NOT_ASKED = 255
+_MOST_GAPS = 64  # edges of gaps that one period may have
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,8 @@ def size(span: Span) -> int:
 
 
 def subtract(stored: Iterable[Stored], retry_failed: bool = False) -> Plan:
-    by_cell: dict[int, list[Span]] = defaultdict(list)
+    spans: list[Span] = []
+    growing: dict[tuple[object, ...], int] = {}  # where in `spans` each next trial would belong
     done = failed = 0
     for cells, firsts, step, status in stored:
         done += int(np.count_nonzero(status == DONE))
@@ -73,24 +74,29 @@ def subtract(stored: Iterable[Stored], retry_failed: bool = False) -> Plan:
         untouched = missing.all(axis=(1, 2))
         for row in np.flatnonzero(missing.any(axis=(1, 2))):
             cell, first = int(cells[row]), int(firsts[row])
-            runs = [(everyone, 0, status.shape[2])] if untouched[row] else _runs(missing[row])
-            for estimators, start, stop in runs:
-                trials = range(first + start * step, first + stop * step, step)
-                _append(by_cell[cell], Span(cell, estimators, trials))
-    return Plan([span for spans in by_cell.values() for span in spans], done, failed)
+            runs = [(everyone, range(status.shape[2]))] if untouched[row] else _runs(missing[row])
+            for estimators, own in runs:
+                start, stride = first + own.start * step, own.step * step
+                stop = start + len(own) * stride
+                if (at := growing.pop((cell, estimators, start, stride), len(spans))) < len(spans):
+                    start = spans[at].trials.start
+                spans[at : at + 1] = [Span(cell, estimators, range(start, stop, stride))]
+                growing[cell, estimators, stop, stride] = at
+    return Plan(spans, done, failed)
 
 
-def _runs(missing: NDArray[np.bool_]) -> Iterable[tuple[tuple[int, ...], int, int]]:
-    """Stretches of trials that lack the same estimators."""
+def _runs(missing: NDArray[np.bool_]) -> Iterable[tuple[tuple[int, ...], range]]:
+    """Evenly spaced trials that lack the same estimators."""
     changes = np.flatnonzero((missing[:, 1:] != missing[:, :-1]).any(axis=0)) + 1
-    for start, stop in pairwise([0, *changes.tolist(), missing.shape[1]]):
-        if estimators := tuple(np.flatnonzero(missing[:, start]).tolist()):
-            yield estimators, start, stop
-
-
-def _append(spans: list[Span], span: Span) -> None:
-    last, new = spans[-1] if spans else None, span.trials
-    if last and last.estimators == span.estimators and last.trials.stop == new.start:
-        spans[-1] = last._replace(trials=range(last.trials.start, new.stop, new.step))
-    else:
-        spans.append(span)
+    length, some = missing.shape[1], missing.any(axis=0)
+    runs = [range(start, stop) for start, stop in pairwise([0, *changes.tolist(), length])]
+    # Where shards are missing, the gaps repeat. A span for each would grow with the trials.
+    for period in (changes[1:_MOST_GAPS] - changes[0]).tolist() if len(changes) > 4 else ():
+        if 2 * period <= length and (missing[:, period:] == missing[:, :-period]).all():
+            runs = [
+                range(start, length, period) for start in np.flatnonzero(some[:period]).tolist()
+            ]
+            break
+    for run in runs:
+        if some[run.start]:
+            yield tuple(np.flatnonzero(missing[:, run.start]).tolist()), run

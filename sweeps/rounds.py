@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ratesweep.analysis.targets import Stop, Target
+from ratesweep.analysis.targets import FOUND, Stop, Target
 from ratesweep.sweeps import search, survey
 from ratesweep.sweeps.grid import Grid
 from ratesweep.sweeps.plan import Request
@@ -55,7 +55,8 @@ def pursue(
         if again or codes[places[one[:2]]] in (Stop.NOT_SEARCHED, Stop.UNFINISHED, Stop.MEMORY)
     ]
     for one in searches:
-        codes[places[one[:2]]] = max(codes[places[one[:2]]], Stop.UNFINISHED)
+        if codes[places[one[:2]]] not in FOUND:
+            codes[places[one[:2]]] = Stop.UNFINISHED
     while searches:
         writer.cube.save({name: codes.reshape(writer.cube.array(name).shape).copy()})
         request, estimators, cells = _round(sweep, searches)

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from ratesweep.analysis.targets import Stop, Target
+from ratesweep.sweeps.grid import Grid
 from ratesweep.sweeps.search import FIRST_RUNGS
 from ratesweep.sweeps.survey import Survey, survey
 from ratesweep.tasks.errors import InputError
@@ -92,3 +93,9 @@ class Rungs:
             if not tracing:
                 tracemalloc.stop()
         return bool(peaks[2] - peaks[1] > 4096)
+
+
+def check_settings(study: Study, settings: Grid, target: Target, memory: float) -> None:
+    for setting in settings:
+        for estimator in range(len(study.estimators)):
+            Rungs(study, estimator, setting, target, memory).check()

@@ -7,6 +7,7 @@ So it repeats itself after a kill, and a tighter one retraces a looser one befor
 import bisect
 import math
 from collections.abc import Sequence
+from itertools import chain, dropwhile, islice
 from typing import Protocol
 
 import numpy as np
@@ -24,6 +25,8 @@ FIRST_RUNGS = sorted(LADDER, key=lambda n: (n < 16, abs(n - 16)))
 # Chosen by simulation, for few trials at a coverage of 95%.
 _FEWEST = 8  # trials at a rung
 _FEWEST_NEAR = 32  # trials around the crossing, before their spread is believed
+_TRIALS_A_SPREAD = 300  # likewise, for each unit of the squared coefficient of variation
+_BLANK = 1000  # trials before nothing but zeros is believed: other values may be rare and large
 _LOOSEST = 0.15  # precision; with fewer trials than that takes, the slope is too rough
 _SIDE, _SIDE_SHARE = 3, 0.13  # rungs out, and share of trials, for each point that gives the slope
 _FAILING_UP_TO = 2**16  # an estimator may need more samples than the first rungs give it
@@ -73,7 +76,11 @@ class Search:
         elif any(found.before / 2 <= n <= found.after * 2 for n in self._failed) and found.before:
             self._skirt_failures(found)
         elif found.before == 0:
-            self._go(-1, 4, 0 if found.most == found.after else int(found.after))
+            blank = not any(mean for mean, _, _ in self.seen.values())
+            sure = found.most == found.after and not (
+                blank and self.asked[int(found.after)] < _BLANK
+            )
+            self._go(-1, 4, 0 if sure else int(found.after))
         elif self._is_precise(found):
             self.stop = Stop.PRECISE
         elif found.step and not self._between(found.before, found.after):
@@ -93,8 +100,11 @@ class Search:
     def _go(self, sign: int, rungs: int, unsure: int, reason: Stop | None = None) -> None:
         """Go past the rungs so far. At a limit, first make sure of the last one."""
         edge = LADDER.index(max(self.asked) if sign > 0 else min(self.asked))
-        ahead = LADDER[edge + 1 : edge + 1 + rungs] if sign > 0 else LADDER[:edge][::-1][:rungs]
-        if n := next((n for n in ahead[::-1] if not self._limits.bar(n)), None):
+        ahead = LADDER[edge + 1 :] if sign > 0 else LADDER[:edge][::-1]
+        # The furthest of the next few that can run, or else the first past what is refused.
+        beyond = dropwhile(lambda n: self._limits.bar(n) == Stop.REFUSED, ahead)
+        choices = chain(ahead[:rungs][::-1], islice(beyond, 1))
+        if n := next((n for n in choices if not self._limits.bar(n)), None):
             self._ask({n: _FEWEST})
         elif unsure:
             self._ask({unsure: self.asked[unsure]})
@@ -122,7 +132,13 @@ class Search:
 
     def _is_precise(self, found: Crossings[float]) -> bool:
         goal = math.log1p(min(self._target.precision, _LOOSEST)) / Z95
-        return bool(found.log_se <= goal and self._near(found.n) >= _FEWEST_NEAR)
+        if not found.log_se <= goal:
+            return False
+        # A skewed metric shows its spread only slowly, and a few trials can miss its tail.
+        around = [own for n, own in self.seen.items() if 0.1 < n / found.n < 10 and own[0] > 0]
+        spread = max((variance / mean**2 for mean, variance, _ in around), default=0.0)
+        skewed = 0 if self.binary else _TRIALS_A_SPREAD * min(spread, 25)
+        return self._near(found.n) >= max(_FEWEST_NEAR, skewed)
 
     def _refine(self, found: Crossings[float]) -> None:
         before, after = int(found.before), int(found.after)

@@ -17,7 +17,7 @@ from ratesweep.analysis.targets import Target
 from ratesweep.sweeps import config, estimators, grid, options, provenance, survey, values
 from ratesweep.sweeps.fingerprint import fingerprint
 from ratesweep.sweeps.plan import Request
-from ratesweep.sweeps.rungs import Rungs
+from ratesweep.sweeps.rungs import check_settings
 from ratesweep.sweeps.shards import Shard
 from ratesweep.sweeps.shipping import pickled
 from ratesweep.sweeps.store.folder import address
@@ -102,9 +102,9 @@ def freeze(given: config.Config, only: str | None = None) -> Sweep:
         study = Study(experiment, defaults, tuple(chosen), seed)
         parts = {experiment.__name__: experiment} | {one.label: one for one in chosen}
         shipped = pickled(study, parts)
-        work = (
-            _checked(study, cells, target) if target else _request(study, cells, settings["trials"])
-        )
+        if target:
+            check_settings(study, cells, target, math.inf)
+        work = target or _request(study, cells, settings["trials"])
     store = settings.get("store", f"results/{given.name or experiment.__name__}.zarr")
     store = address(store, given.store_folder)
     return Sweep(
@@ -142,13 +142,6 @@ def _request(study: Study, cells: grid.Grid, trials: Any) -> Request:
     count = values.whole("trials", trials, 1, options.MOST_TRIALS)
     surveys = (survey.survey(study, cell, range(len(labels))) for cell in cells)
     return survey.request(labels, cells, np.full((len(labels), len(cells)), count), surveys)
-
-
-def _checked(study: Study, settings: grid.Grid, target: Target) -> Target:
-    for setting in settings:
-        for estimator in range(len(study.estimators)):
-            Rungs(study, estimator, setting, target, math.inf).check()
-    return target
 
 
 def _experiment(given: Any, importer: Importer) -> Any:

@@ -2,6 +2,7 @@
 
 import atexit
 import faulthandler
+import importlib
 import os
 import pickle
 import shutil
@@ -19,6 +20,7 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from ratesweep.sweeps.sources import unpack
+from ratesweep.sweeps.usercode import is_users_module
 from ratesweep.tasks.protocol import Value
 from ratesweep.tasks.trials import Guard, Outcomes, Span, Study, Timeout, run_block
 
@@ -27,6 +29,8 @@ ONE_THREAD = {
     for library in ("OMP_NUM", "OPENBLAS_NUM", "MKL_NUM", "NUMBA_NUM", "VECLIB_MAXIMUM")
 }
 """Trials fill the cores, and a sum's last bit can depend on the number of threads."""
+
+_added: list[str] = []  # to `sys.path`, for the latest launch
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,12 +98,24 @@ def _study(launch: Launch) -> Study:
         os.environ["HOME"] = launch.home
     if Path(launch.directory).is_dir():
         os.chdir(launch.directory)
+    # Ray may keep a worker from sweep to sweep, and the user's modules may have changed since.
+    sys.path[:] = [folder for folder in sys.path if folder not in _added]
+    for name, module in list(sys.modules.items()):
+        file = getattr(module, "__dict__", {}).get("__file__") or ""
+        own = name.partition(".")[0] == "ratesweep"
+        if (
+            not own
+            and file.startswith(tuple(f"{folder}/" for folder in _added))
+            and is_users_module(name)
+        ):
+            del sys.modules[name]
+    _added[:] = [folder for folder in launch.path if folder not in sys.path]
     if launch.sources:
-        folder = tempfile.mkdtemp(prefix="sweep")
-        atexit.register(shutil.rmtree, folder, ignore_errors=True)
-        unpack(launch.sources, Path(folder))
-        sys.path.append(folder)
-    sys.path += [folder for folder in launch.path if folder not in sys.path]
+        _added.insert(0, tempfile.mkdtemp(prefix="sweep"))
+        atexit.register(shutil.rmtree, _added[0], ignore_errors=True)
+        unpack(launch.sources, Path(_added[0]))
+    sys.path += _added
+    importlib.invalidate_caches()
     study: Study = pickle.loads(launch.study)
     return study
 

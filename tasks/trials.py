@@ -16,7 +16,7 @@ from ratesweep.tasks.protocol import Estimator, Experiment, Floats, Value
 from ratesweep.tasks.streams import Streams, cell_key, estimator_key
 
 Guard: TypeAlias = Callable[[Callable[..., Any]], Callable[..., Any]]
-"""Wraps the draw, and each estimator's call."""
+"""Wraps the draw, each estimator's call, and its scoring."""
 
 
 class Timeout(BaseException):
@@ -192,8 +192,10 @@ def _run_span(
         (estimator.label, estimator.bind(experiment, key, span.trials)) for estimator in chosen
     ]
     sample: Callable[..., Any] = experiment.sample
+    score: Callable[..., Any] = experiment.score
     if guard:
-        sample, calls = guard(sample), [(label, guard(call)) for label, call in calls]
+        sample, score = guard(sample), guard(score)
+        calls = [(label, guard(call)) for label, call in calls]
     at, last = Streams(key, span.trials).at, calls[-1][1]
     for count, trial in enumerate(span.trials, start=1):
         try:
@@ -208,7 +210,7 @@ def _run_span(
                     began = perf_counter()
                     estimate = call(own, trial)
                     seconds = perf_counter() - began
-                    log.done(experiment.score(estimate, isolated(truth)), seconds)
+                    log.done(score(estimate, isolated(truth)), seconds)
                 except _FAILURES as error:
                     log.failed(error, label, cell, trial)
             data = truth = own = estimate = None  # or two draws would be in memory at once

@@ -10,6 +10,8 @@ from pathlib import Path
 
 import nbclient
 import nbformat
+import numpy as np
+import pandas as pd
 import pytest
 
 from ratesweep import analysis, sweeps
@@ -51,6 +53,20 @@ def test_the_estimators_pages_run(page):
     found = blocks(f"docs/{page}.md", "python")
     assert "assert" in found[0]
     exec("\n".join(found), {})
+
+
+def test_the_page_on_files(tmp_path, monkeypatch, command):
+    monkeypatch.chdir(tmp_path)
+    cause, noise, *points = np.random.default_rng(0).uniform(-1, 1, size=(6, 300))
+    table = pd.DataFrame({"income": cause, "spending": cause + noise})
+    table.to_csv("trial.csv", index=False)
+    table.assign(age=noise).to_csv("survey.csv")
+    np.save("correlations.npy", products := np.transpose(points) @ np.array(points))
+    pd.DataFrame(np.argwhere(products > 0.3), columns=["from", "to"]).to_csv(
+        "friends.csv", index=False
+    )
+    assert run_commands("docs/data.md", command) == 4
+    assert pd.read_csv("factors.csv").shape[1] == 5
 
 
 def test_the_worked_example(ray, tmp_path, monkeypatch, command):

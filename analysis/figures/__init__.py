@@ -52,7 +52,7 @@ def sample_complexity(
 
     The default is the numeric parameter with the most values, or else `estimator`.
     """
-    cells = statistics(results, metric, drop_failures)
+    cells = statistics(results, metric, drop_failures, level)
     view = View(cells, (cells.level or DEFAULT_LEVEL) if level is None else level)
     scaling.against(ax, view, view.column(parameter) if parameter else scaling.axes_of(view)[0])
     return ax
@@ -95,5 +95,5 @@ def phase_diagram(
 def _view(
     results: xr.Dataset, level: float | None, metric: str | None, drop_failures: bool
 ) -> View:
-    cells = statistics(results, metric, drop_failures)
+    cells = statistics(results, metric, drop_failures, level)
     return View(cells, chosen_level(cells, level))

@@ -39,6 +39,8 @@ class Pool:
         self._launch = ray.put(launch)
         self._work: Any = ray.remote(max_retries=0)(work)
         self._running: dict[Any, Block] = {}
+        self.largest_node = self._options.node_memory or 0.0
+        """The most memory of any worker node so far, seen or declared; 0 if there was none."""
         self._look()
         self._closed = threading.Event()
         # In a thread, as a call to a head that is gone does not return.
@@ -48,8 +50,7 @@ class Pool:
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]  # type: ignore[no-untyped-call]
         self.cores = int(sum(node.get("CPU", 0) for node in nodes))
         sizes = [node.get("memory", 0) for node in nodes if node.get("CPU")]
-        self.largest_node = float(max([*sizes, self._options.node_memory or 0]))
-        """The most memory that Ray would grant a task, or 0 if no worker is up or declared."""
+        self.largest_node = max([*sizes, self.largest_node])
         self._heard = time.monotonic()
 
     def _watch(self) -> None:

@@ -33,8 +33,11 @@ class Chunked:
         self, folder: Folder, name: str, document: Document, torn: Callable[[str], None] = refuse
     ) -> None:
         """`torn` is told of a chunk that fails its checksum. If it returns, the chunk is empty."""
-        if [codec["name"] for codec in document["codecs"]][1:] != ["zstd"]:
-            raise InputError(f"{folder}/{name} has been rewritten with codecs other than zstd.")
+        if [codec["name"] for codec in document["codecs"]][1:] != ["zstd"] or not document["shape"]:
+            raise InputError(
+                f"{folder}/{name} has been rewritten, with other codecs or as a scalar. Open the "
+                "store with xarray.open_zarr."
+            )
         self._folder, self._torn = folder, torn
         self._metadata = ArrayV3Metadata.from_dict(document)
         self.name = name

@@ -151,7 +151,12 @@ class Cube:
                 f"The store is damaged: {self.folder}/{key} is lost, and an axis cannot be rebuilt."
             )
 
-        values = list(Chunked(self.folder, name, self.catalog.arrays[name], lost).whole().tolist())
+        array = Chunked(self.folder, name, document := self.catalog.arrays[name], lost)
+        values = list(array.whole().tolist())
+        if values[-1:] == [array.fill] and shapes.WHOLE in document["attributes"]:
+            last = ((len(values) - 1) // array.chunks[0],)
+            if next(array.read([last])) is None:
+                lost(array.key(last))
         if len(set(values)) < len(values):  # a missing chunk reads as one value, repeated
             lost(name)
         return values

@@ -28,11 +28,14 @@ class Identity:
     defaults: dict[str, Value] = field(default_factory=dict)
     """The random streams depend on these."""
     shard: str | None = None
+    has_defaults: bool = True
+    """False for a store whose `code` covers the defaults instead."""
 
     @classmethod
     def from_attributes(cls, attributes: Mapping[str, Any]) -> Self:
         plain = {name: attributes[name] for name in ("experiment", "seed", "metrics")}
-        return cls(**plain, **json.loads(attributes["definitions"]))
+        nested = json.loads(attributes["definitions"])
+        return cls(**plain, **nested, has_defaults="defaults" in nested)
 
     @property
     def kinds(self) -> dict[str, str]:
@@ -41,7 +44,7 @@ class Identity:
 
     def attributes(self) -> dict[str, Any]:
         """What is nested is JSON text, so that `Dataset.to_netcdf` takes it."""
-        nested = ("parameters", "code", "estimators", "defaults", "shard")
+        nested = ["parameters", "code", "estimators", "shard", *["defaults"] * self.has_defaults]
         return {
             "experiment": self.experiment,
             "seed": self.seed,
@@ -68,7 +71,8 @@ def reconcile(
             f"{asked.experiment} has a new field {required.pop()!r}. Give it a default, under "
             f"which the stored results then stand, or else: {_ANOTHER}"
         )
-    wider = replace(stored, parameters=stored.parameters | added)
+    defaults = stored.defaults | {name: asked.defaults[name] for name in added}
+    wider = replace(stored, parameters=stored.parameters | added, defaults=defaults)
     if difference := _difference(wider, asked, ("shard",)):
         name, before, after = difference
         raise InputError(f"The store has {name} {before}, and this sweep has {after}. {_ANOTHER}")
@@ -90,7 +94,9 @@ def reconcile(
             raise InputError(_changed(label, old, new))
         stale.append(label)
     estimators = stored.estimators | asked.estimators
-    return replace(wider, code=asked.code, estimators=estimators, defaults=asked.defaults), stale
+    return replace(
+        asked, parameters=wider.parameters, metrics=stored.metrics, estimators=estimators
+    ), stale
 
 
 def united(identities: Mapping[str, Identity]) -> Identity:
@@ -123,13 +129,10 @@ def _difference(old: Identity, new: Identity, also: Sequence[str] = ()) -> tuple
         before, after = getattr(old, name), getattr(new, name)
         if (set(before) != set(after)) if name == "metrics" else (before != after):
             return name, before, after
-    for name, value in old.defaults.items():
-        if value != new.defaults.get(name):
-            return (
-                f"the default of {name} (on which the draws depend)",
-                value,
-                new.defaults.get(name),
-            )
+    for name in old.parameters if old.has_defaults and new.has_defaults else ():
+        before, after = old.defaults.get(name), new.defaults.get(name)
+        if before != after:
+            return f"the default of {name} (on which the draws depend)", before, after
     return None
 
 

@@ -60,6 +60,8 @@ def merge(stores: Sequence[Any], output: Any) -> Merged:
 
 
 def _absorb(writer: Writer, source: Cube, merged: Merged) -> None:
+    completed = source.cells("completed")
+    layout.check_counts(source.cells("requested"), completed)
     requested = source.cells("requested").reshape(source.shape[0], -1 if source.trials else 0)
     cells = np.flatnonzero(requested.any(axis=0))
     if not len(cells):
@@ -75,7 +77,7 @@ def _absorb(writer: Writer, source: Cube, merged: Merged) -> None:
         if name in source.variables
     }
     request = Request(list(map(str, labels)), grid, requested[:, cells], np.zeros(0), theory)
-    writer.request(request, searching=True)
+    writer.request(request, merging=True)
     moved = np.full(requested.shape, -1)
     moved[:, cells] = writer.placement.rows
     failures = writer.standing(json.loads(source.catalog.attributes["failures"]))
@@ -123,11 +125,17 @@ def _absorb_targets(writer: Writer, source: Cube) -> None:
         cube, dims = writer.cube, writer.cube.array(own).dims
         theirs = source.cells(name).transpose([source.array(name).dims.index(dim) for dim in dims])
         where = np.ix_(*(cube.positions(dim, source.axes[dim]) for dim in dims))
+        # A limit no longer holds where other stores have brought more trials.
+        here, there = (_trials_by_setting(one, dims) for one in (cube, source))
+        theirs = theirs * ((here[where] <= there) | np.isin(theirs, targets.FOUND))
         codes = cube.cells(own).copy()
-        codes[where] = np.where(
-            codes[where] > targets.Stop.UNFINISHED, codes[where], np.maximum(theirs, codes[where])
-        )
+        codes[where] = targets.standing(codes[where], theirs)
         cube.save({own: codes})
+
+
+def _trials_by_setting(cube: Cube, dims: list[str]) -> NDArray[np.int64]:
+    order = [list(cube.axes).index(dim) for dim in (*dims, "n")]
+    return np.asarray(cube.cells("requested").transpose(order).sum(axis=-1))
 
 
 def _missing_shards(runs: list[dict[str, Any]]) -> list[str]:

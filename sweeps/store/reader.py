@@ -23,10 +23,12 @@ def open_results(store: str | os.PathLike[str], *, squeeze: bool = True) -> xr.D
     # The stored trial numbers are 0, 1, 2, …, and a range holds them in no memory.
     coordinates["trial"] = pd.RangeIndex(cube.trials)
     variables = {}
-    for array in map(cube.array, cube.variables):
+    # A live writer stores `status` after the values, so loading takes it first. Nothing is cached:
+    # old values beside a new `status` would look like damage.
+    order = sorted(cube.variables, key=lambda name: (name != "status", name != "completed"))
+    for array in map(cube.array, order):
         lazy: Any = indexing.LazilyIndexedArray(_Lazy(array))
-        lazy = indexing.CopyOnWriteArray(lazy)
-        variables[array.name] = xr.Variable(array.dims, indexing.MemoryCachedArray(lazy))  # type: ignore[no-untyped-call]
+        variables[array.name] = xr.Variable(array.dims, indexing.CopyOnWriteArray(lazy))
     results = xr.Dataset(variables, coordinates, cube.catalog.attributes)
     # Sorting scatters the chunks, so the analysis is told which values share one.
     results.encoding["chunk_of"] = {

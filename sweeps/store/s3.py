@@ -23,6 +23,12 @@ LEASE_SECONDS = 30.0
 
 _RENEWALS = 15  # in that time
 _AT_ONCE = 32  # requests
+_NEVER = (-math.inf, -math.inf)
+
+
+def _clocks() -> tuple[float, float]:
+    """The first stands still while the machine sleeps, and the second can be set back."""
+    return time.monotonic(), time.time()
 
 
 class S3Folder:
@@ -37,7 +43,7 @@ class S3Folder:
             config_kwargs={**limits, "max_pool_connections": _AT_ONCE + 1},
         )
         self._s3.retries = 2
-        self._safe_until = -math.inf
+        self._signed = _NEVER
 
     def __str__(self) -> str:
         return self._url
@@ -57,7 +63,10 @@ class S3Folder:
 
     def write(self, files: Mapping[str, bytes | None]) -> None:
         def put(key: str, content: bytes | None) -> None:
-            if time.monotonic() > self._safe_until:
+            if (
+                max(now - then for now, then in zip(_clocks(), self._signed, strict=True))
+                > LEASE_SECONDS / 2
+            ):
                 raise ConnectionError(
                     f"The lease on {self} could not be renewed, so this run has stopped. What the "
                     "store holds is safe, and the same command resumes."
@@ -107,7 +116,7 @@ class S3Folder:
             renewer.join()
             with suppress(ConnectionError):
                 self.write({LOCK: None})
-            self._safe_until = -math.inf
+            self._signed = _NEVER
 
     def has_writer(self) -> bool:
         return self._lease()[1] < LEASE_SECONDS / 2
@@ -135,10 +144,10 @@ class S3Folder:
 
     def _sign(self, tag: str | None) -> str | None:
         """Replace the lease that has this ETag. None if another writer has done so first."""
-        began = time.monotonic()
+        began = _clocks()
         with self._reaching():
             tag = self._put_if(LOCK, json.dumps(uuid.uuid4().hex).encode(), tag)
-        self._safe_until = began + LEASE_SECONDS / 2 if tag else -math.inf
+        self._signed = began if tag else _NEVER
         return tag
 
     def _put_if(self, key: str, content: bytes, tag: str | None) -> str | None:

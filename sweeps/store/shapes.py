@@ -13,6 +13,9 @@ from ratesweep.sweeps.store.catalog import Document, array_document
 from ratesweep.sweeps.store.chunks import Chunk, grouped
 from ratesweep.sweeps.store.identity import Identity
 
+WHOLE = "every_chunk_stored"
+"""On an axis. Zarr itself leaves out a chunk of zeros, and a lost one would read as that."""
+
 _CHUNK = 2**16  # slots, when the grid fills them
 _ROOMY_CHUNK = 2**15  # slots, up to which a small grid's chunks leave room to grow
 _AXIS_CHUNK, _TRIAL_CHUNK = 4096, 2**18
@@ -41,7 +44,7 @@ def chunk_shape(identity: Identity, lengths: Mapping[str, int], trials: int) -> 
 
 def axis_document(name: str, kind: str) -> Document:
     chunk = _TRIAL_CHUNK if name == "trial" else _AXIS_CHUNK
-    return array_document([name], [0], [chunk], _DTYPES[kind], None)
+    return array_document([name], [0], [chunk], _DTYPES[kind], None) | {"attributes": {WHOLE: 1}}
 
 
 def variable_document(

@@ -79,7 +79,12 @@ class Writer:
         check_cube([len({*cube.axes.get(name, ()), *axes[name]}) for name in identity.kinds])
         # Nothing has been written so far, so a refusal leaves the store as it was.
         self.cube = cube
-        for label in set(stale) & set(cube.axes["estimator"]):
+        self.dropped: dict[str, int] = {}
+        """Results, by estimator."""
+        for label in sorted(set(stale) & set(cube.axes["estimator"])):
+            self.dropped[label] = int(
+                cube.cells("completed")[cube.axes["estimator"].index(label)].sum()
+            )
             repair.forget(cube, label)
             self._set_failures([old for old in self.failures() if old["estimator"] != label])
         repair.repair(cube)
@@ -90,7 +95,7 @@ class Writer:
         self.cube.annotate(identity.attributes())
         self.redefined = identity != before
 
-    def request(self, request: Request, searching: bool = False) -> None:
+    def request(self, request: Request, *, searching: bool = False, merging: bool = False) -> None:
         """Record what is asked, and the theory for it, before any result: readers skip the rest."""
         axes: dict[str, Sequence[Value]] = {"estimator": request.labels, **request.grid.axes}
         check_cube([len({*own, *axes[name]}) for name, own in self.cube.axes.items()])
@@ -106,15 +111,17 @@ class Writer:
             self.placement = Placement(self.cube, request)
             if not searching:  # a grid may pass the limit that stopped a search
                 repair.lift_limits(self.cube, np.asarray((requested > old).any(axis=self._n_axis)))
-        self.cube.save({"requested": requested, **self._theory(request)})
+        self.cube.save({"requested": requested, **self._theory(request, merging)})
 
-    def _theory(self, request: Request) -> dict[str, NDArray[Any]]:
+    def _theory(self, request: Request, merging: bool) -> dict[str, NDArray[Any]]:
         asked, arrays = request.trials > 0, {}
         rows = self.placement.rows[asked]
         for name in set(THEORY.values()) & set(self.cube.variables):
             values = self.cube.cells(name).copy()
             new = request.theory[name][asked] if name in request.theory else np.nan
             old = values.ravel()[rows]
+            if merging:  # a store may have been killed before it saved its theory
+                new = np.where(np.isnan(new), old, new)
             # If the theory has been edited, the old one must not live on in the other cells.
             edited = ~np.isnan(old) & ~np.isclose(old, new, rtol=1e-9, atol=0)
             if len(estimators := np.unique(rows[edited] // values[0].size)):

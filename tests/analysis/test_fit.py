@@ -293,3 +293,36 @@ def test_failures_are_dropped_only_on_request():
     table = analysis.fit(results, drop_failures=True)
     assert only(table).exponent == pytest.approx(-1, abs=0.02)
     assert "Dropped the failed trials of 5 cell(s)" in table.attrs["notes"][1]
+
+
+@pytest.mark.parametrize(
+    ("law", "sharp", "model"),
+    [(lambda n: 1 / n + 0.01, True, "floor"), (lambda n: np.log(n) ** 2 / n, False, "log")],
+)
+def test_a_term_that_the_theory_lacks_does_not_save_it(law, sharp, model):
+    axes = {"n": 10 * 2 ** np.arange(9)}
+    row = only(
+        analysis.fit(
+            planted.dataset(noisy(law, 0.02), axes, 50, lambda n: {"decay": 1 / n, "sharp": sharp})
+        )
+    )
+    assert (model in row.model, row.verdict) == (True, "inconsistent")
+
+
+def test_zeros_of_a_rare_and_large_metric_prove_nothing():
+    rng = np.random.default_rng(0)
+
+    def draw(n, shape):
+        return (rng.random(shape) < 0.02) * 50 * 0.05 * 100 / n
+
+    axes = {"n": [10, 30, 100, 300, 1000], "repeat": np.arange(100)}
+    results = planted.dataset(lambda shape, n, repeat: draw(n, shape), axes, 50)
+    assert not analysis.sample_complexity(results)["bound"].isin(["<= 10", "<= 30"]).any()
+    assert analysis.summarize(results).query("mean == 0")["high"].isna().all()
+
+
+def test_a_mean_that_rises_through_the_level_is_named():
+    results = planted.dataset(
+        noisy(lambda n: np.where(n == 500, 0.01, 100 / n)), {"n": DOUBLING}, 50
+    )
+    assert "rises through the level" in analysis.sample_complexity(results).attrs["notes"][0]

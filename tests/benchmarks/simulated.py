@@ -25,11 +25,11 @@ class Law:
     b: float = 1.0
     metrics = ("loss",)
 
-    def sample(self, rng): ...
-    def score(self, estimate, truth): ...
+    def sample(self, rng): return rng.random(), None
+    def score(self, estimate, truth): return {"loss": estimate}
     def theory(self, estimator): return {"sample_complexity": self.a * self.b, "sharp": True}
 
-def rule(data): ...
+def rule(data): return data
 """
 
 

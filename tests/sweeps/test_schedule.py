@@ -51,3 +51,11 @@ def test_blocks_are_sized_from_measured_times_with_the_dearest_first():
     assert schedule.seconds_left() == pytest.approx(9999 * sum(costs))
     assert schedule.take(9.0).spans == [Span(1, (0,), range(1, 11))]
     assert schedule.take(0.2).spans == [Span(1, (0,), range(11, 13))]
+
+
+def test_missing_shards_take_a_span_each_however_many_trials():
+    status = np.tile(np.isin(np.arange(10_000) % 10, [2, 7], invert=True), (1, 2, 1)).astype("u1")
+    parts = (plan.Stored([0], [k], 1, status[:, :, k : k + 128]) for k in range(0, 9984, 128))
+    spans = plan.subtract(parts).spans
+    assert [trial for span in spans for trial in span.trials] == list(range(2, 9984, 5))
+    assert len(spans) == 1

@@ -123,7 +123,7 @@ def test_a_level_that_is_not_reached_is_a_bound_and_enters_no_fit(law, command):
     rules = "estimators=[law.coin,law.fragile,law.needy]"
     code, out, _ = command("run", "law.yaml", rules, "target.max_n=1e5", "target.precision=0.15")
     table = analysis.sample_complexity(sweeps.open(STORE)).set_index(["estimator", "scale"])
-    assert (code, "> 92682 (n reached target.max_n)" in out) == (1, True)
+    assert (code, "> 92682 (n reached its limit, target.max_n)" in out) == (1, True)
     assert table["sample_complexity"].dropna().to_dict() == {
         ("needy", 1e3): pytest.approx(1e3, rel=0.25)
     }
@@ -146,10 +146,12 @@ def test_limits_on_trials_memory_and_a_growing_draw(law, monkeypatch):
     assert (low < 1e3 < high, reason) == (True, "the trials reached target.max_trials")
     monkeypatch.setattr("ratesweep.sweeps.rungs.DEFAULT_MAX_N", 4096)
     edit("law.py", "rng.random(), None", "rng.random(self.n)[0], None")
-    assert stopped("estimators=[law.coin]") == ("> 4096", "n reached target.max_n")
+    assert stopped("estimators=[law.coin]") == ("> 4096", "n reached its limit, target.max_n")
     monkeypatch.setattr(driver.allocation, "memory", lambda: 300)
     edit("law.py", "    def theory", "    def memory_bytes(self): return self.n\n\n    def theory")
     assert stopped() == ("> 256", "a larger n does not fit in memory")
+    with pytest.raises(InputError, match="fits in memory"):
+        stopped("target.min_n=400")
 
 
 def test_a_step_and_a_floor_end_a_search_early():
@@ -204,3 +206,13 @@ def test_a_search_leaves_the_callers_classes_alone(ray, study):
     method, sweep = scope["Law"].sample, {"experiment": scope["Law"], "estimators": [scope["coin"]]}
     sweeps.run(sweep | {"target": {"level": 0.05, "max_n": 100}})
     assert scope["Law"].sample is method
+
+
+def test_merged_searches_keep_what_either_found(law):
+    one = ["grid.scale=1e3", "target.max_n=500"]
+    law(*one, "store=limited")
+    law("grid.scale=1e3", "grid.n=700,1000,1400", "trials=2000", "store=grid")
+    for order in (["limited", "grid"], ["grid", "limited"], ["limited"]):
+        sweeps.merge(order, output := "_".join([*order, "merged"]))
+        found = analysis.sample_complexity(sweeps.open(output))["sample_complexity"].item()
+        assert found == pytest.approx(1e3 if "grid" in order else np.nan, rel=0.15, nan_ok=True)

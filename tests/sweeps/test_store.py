@@ -171,6 +171,11 @@ def test_a_lost_chunk_of_the_bookkeeping_is_named_and_rebuilt(name, command):
     whole = run()
     (chunk,) = Path(STORE, name).glob("c.*")
     chunk.unlink()
+    assert (
+        command("query", STORE)[0]
+        == command("merge", STORE, "-o", "out")[0]
+        == 2 * (name == "requested")
+    )
     assert f"Damage in {name}/{chunk.name}" in command("run", "study.yaml", "grid.n=10")[2]
     assert (sweeps.open(STORE)["requested"] == 50).all()
     assert_same_numbers(run(), whole)
@@ -221,3 +226,26 @@ def test_a_released_store_opens_whole_and_extends(frozen):
     sweep = {"experiment": "frozen.Frozen", "estimators": ["frozen.echo"], "store": "copy"}
     longer = sweeps.run(sweep | {"grid": {"n": 10, "scale": 2}, "trials": 8}, keep=True)
     assert longer["draw"].sel(estimator="echo", n=10, scale=2).values.tolist() == draws
+
+
+def test_a_default_for_a_field_that_had_none_would_change_the_draws():
+    edit("study.py", "sigma: float = 1.0", "sigma: float")
+    run("trials=2")
+    edit("study.py", "sigma: float", "sigma: float = 1.0")
+    with pytest.raises(InputError, match="default of sigma"):
+        run(keep=True)
+
+
+def test_a_lost_axis_relabels_nothing():
+    run("grid.sigma=2", "trials=2")
+    Path(STORE, "sigma/c.0").unlink()
+    with pytest.raises(InputError, match="axis cannot be rebuilt"):
+        sweeps.open(STORE)
+    assert run("grid.sigma=0", "trials=2", "store=zero")["sigma"] == 0
+
+
+def test_a_module_that_is_imported_late_is_read_anew_for_each_sweep():
+    edit("study.py", "return data.mean() + SHIFT", "import late; return late.VALUE")
+    for value in (1, 22):
+        Path("late.py").write_text(f"VALUE = {value}")
+        assert (run("estimators=[mean]", f"store={value}.zarr")["error"] == value).all()
