@@ -146,6 +146,10 @@ def _check_header(
         alone = not np.isin(ends[0], ends[1:]).any() and len(ends) > 1
         positions = row.cells == list(map(str, range(len(row.cells))))  # as pandas writes
         doubtful = alone and (positions or not table.layout.numerals(row))
+        if positions and table.layout.separator == ",":
+            table.notes.append(
+                f"Line {row.line} is taken as an edge; --header {row.line} skips it."
+            )
     if doubtful:
         raise InputError(
             f"Line {row.line} ({', '.join(row.cells[:3])[:60]}) could be the columns' names or an "

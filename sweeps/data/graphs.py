@@ -14,6 +14,8 @@ from ratesweep.sweeps.data.text_matrix import read_matrix, row_count
 from ratesweep.tasks.errors import InputError
 
 _MOST_XML_BYTES = 2**28  # networkx takes about 20 times a file's size in memory
+_BOOLEAN = re.compile(rb"\b(?:True|TRUE|False|FALSE)\b")
+_BOOLEAN_ROW = re.compile(rb"(?:%b[,;\t ]){3}%b" % (_BOOLEAN.pattern, _BOOLEAN.pattern))
 _OTHER_FORMATS = (".gml", ".gexf", ".net", ".dot", ".gv", ".json", ".adjlist", ".pkl", ".gpickle")
 
 
@@ -45,6 +47,8 @@ def read_graph(
         _only_for_tables(form, columns, options)
         matrix = read_market(content.removeprefix(b"\xef\xbb\xbf"))
         return from_matrix(matrix, range(1, matrix.shape[0] + 1), choices, notes)
+    if _BOOLEAN_ROW.search(content, 0, 2**20):  # a matrix, as pandas and R write one of booleans
+        content = _BOOLEAN.sub(lambda word: b"1" if len(word[0]) == 4 else b"0", content)
     layout = layout_of(path, content, options)
     if not columns and re.match(r"\s*\S+ \S+ \{.*\}\n", layout.text):
         return read_dictionary_edges(layout.text, choices, notes)

@@ -149,7 +149,18 @@ def split(lines: Iterable[str], separator: str) -> list[Row]:
 
 
 def layout_of(path: Path, content: bytes, options: Options) -> Layout:
-    if files.kind(path) in (".xls", ".xlsx", ".ods", ".parquet", ".dta", ".sav", ".rds", ".mat"):
+    if files.kind(path) in (
+        ".xls",
+        ".xlsx",
+        ".ods",
+        ".parquet",
+        ".dta",
+        ".sav",
+        ".rds",
+        ".mat",
+        ".npy",
+        ".npz",
+    ):
         raise InputError(f"{files.kind(path)} files are not read. Save the table as CSV.")
     text, comments = _without_comments(_decoded(content, options.encoding), options.header)
     lines = _first_lines(text)

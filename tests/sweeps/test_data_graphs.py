@@ -220,3 +220,10 @@ def test_the_fit_to_the_edges_is_the_dense_formulas(density, monkeypatch):
     assert result.too_sparse == (density == 0.02)
     monkeypatch.setattr("ratesweep.tasks.rgg.edge_fit._PAIRS", 30_000)
     assert rgg.recover(graph, 3).edge_fit == pytest.approx((*expected, True), abs=0.03)
+
+
+@pytest.mark.parametrize("index", [False, True])
+def test_a_matrix_of_booleans_as_pandas_writes_it(read, index):
+    ring = np.roll(np.eye(6, dtype=bool), 1, axis=1)
+    text = pd.DataFrame(ring | ring.T).to_csv(index=index)
+    assert read("g.csv", text) == (list("012345"), (ring | ring.T).tolist())
