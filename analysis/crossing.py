@@ -112,7 +112,14 @@ def _cross(points: Points, binary: bool, level: float) -> Crossings[Floats]:
     estimate = np.where(np.isnan(log_se), math.nan, middle * np.exp(np.where(step, 0, root)))
     rises = ((np.cumsum(alone < -_CERTAIN, axis=1) > 0) & (alone > _CERTAIN)).any(axis=1)
     return Crossings(
-        estimate, log_se, before, after, least, most, 1.0 * (step & certain), 1.0 * rises
+        estimate,
+        log_se,
+        before,
+        after,
+        least,
+        most,
+        1.0 * (step & certain),
+        np.asarray(rises, float),
     )
 
 

@@ -106,7 +106,7 @@ def statistics(
         if target.metric in metrics and name in results and results[name].to_numpy().any()
     }
     at_level = [target for target in searched.values() if level in (None, target.level)]
-    latest = (at_level or [*searched.values()] or [None])[-1]
+    latest = (at_level or [*searched.values()])[-1] if searched else None
     metric = latest.metric if latest else metrics[0]
     searched = {name: target for name, target in searched.items() if target.metric == metric}
     theory = list(layout.THEORY.values())

@@ -88,7 +88,7 @@ def subtract(stored: Iterable[Stored], retry_failed: bool = False) -> Plan:
 def _runs(missing: NDArray[np.bool_]) -> Iterable[tuple[tuple[int, ...], range]]:
     """Evenly spaced trials that lack the same estimators."""
     changes = np.flatnonzero((missing[:, 1:] != missing[:, :-1]).any(axis=0)) + 1
-    length, some = missing.shape[1], missing.any(axis=0)
+    length, some = missing.shape[1], np.asarray(missing.any(axis=0))
     runs = [range(start, stop) for start, stop in pairwise([0, *changes.tolist(), length])]
     # Where shards are missing, the gaps repeat. A span for each would grow with the trials.
     for period in (changes[1:_MOST_GAPS] - changes[0]).tolist() if len(changes) > 4 else ():
