@@ -25,7 +25,7 @@ from ratesweep.tasks.trials import Outcomes, Span, Study, run_block
 
 _MOST_CELLS = 64  # that are timed
 _SECONDS = 20.0  # for the whole pilot
-_SECONDS_A_CELL = 0.05
+_SECONDS_A_CELL, _FURTHER_SECONDS = 0.01, 4.0
 _BYTES_A_TIMING = 3.0
 
 
@@ -80,23 +80,38 @@ def _piloted(counted: Forecast, study: Study, request: plan.Request, todo: plan.
     chosen = np.random.default_rng(0).permutation(len(keys))[:_MOST_CELLS]
     seconds, peaks = np.full((2, len(keys)), math.nan)
     samples: list[Outcomes] = []
+    spent, counts = np.zeros((2, len(keys)))
+
+    def run(at: int, budget: float) -> Outcomes:
+        cell = int(cells[at])
+        span = Span(cell, keys[at][1], range(int(counts[at]), 1_000_000))
+        outcomes = run_block(study, [span], {cell: request.grid.cell(cell)}, budget)
+        counts[at] += len(outcomes.spans[0].trials)
+        return outcomes
+
+    def measure(at: int, budget: float) -> None:
+        samples.append(run(at, budget))
+        spent[at] += samples[-1].span_seconds[0]
+        seconds[at] = spent[at] / (counts[at] - 1)
+
     deadline = math.inf
     for at in chosen[np.argsort(features[chosen, 1], kind="stable")]:  # by n
         known = np.count_nonzero(~np.isnan(seconds))
         if known > 1 and time.monotonic() + 2 * _filled(seconds, features, at)[0] > deadline:
             continue
-        cell = {int(cells[at]): request.grid.cell(cells[at])}
-        span = Span(int(cells[at]), keys[at][1], range(10_000))
         # The first trial compiles and fills caches, so it gives the memory and not the time.
-        if not request.memory[span.cell]:
+        if not request.memory[cells[at]]:
             tracemalloc.start()
-        run_block(study, [span], cell, 0.0)
-        peaks[at] = request.memory[span.cell] or max(tracemalloc.get_traced_memory()[1], 1)
+        run(at, 0.0)
+        peaks[at] = request.memory[cells[at]] or max(tracemalloc.get_traced_memory()[1], 1)
         tracemalloc.stop()
         deadline = min(deadline, time.monotonic() + _SECONDS)
-        rest = span._replace(trials=span.trials[1:])
-        samples.append(run_block(study, [rest], cell, _SECONDS_A_CELL * max(1, 16 / len(chosen))))
-        seconds[at] = samples[-1].span_seconds[0] / len(samples[-1].spans[0].trials)
+        measure(at, _SECONDS_A_CELL)
+    # Trials vary, so the cells that weigh most are timed further.
+    weight = np.nan_to_num(trials * seconds)
+    more = min(_FURTHER_SECONDS, weight.sum() / 3, deadline - time.monotonic()) / weight.sum()
+    for at in np.flatnonzero(more * weight > seconds):
+        measure(at, more * weight[at])
     hours = trials * _filled(seconds, features, slice(None)) / 3600
     peak = request.memory[cells].max() or _filled(peaks, features, slice(None)).max()
     scores = np.concatenate([one.metrics for one in samples])

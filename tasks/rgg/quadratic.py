@@ -4,6 +4,7 @@
 (equation 47), and double centring makes it small (Proposition 11).
 """
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import ClassVar
@@ -41,7 +42,11 @@ class QuadraticTerm(Points):
     def theory(self, estimator: Estimator) -> Rate | None:
         if estimator is uncentered:
             return Rate(floor=theory.effective_dimension(self.variances) ** -0.5, sharp=True)
-        decay, floor = theory.centred_quadratic_bound(self.variances, self.n)
+        # Of the bound's vanishing terms, the one that leads as d grows. The rest fall faster,
+        # so the slope of their sum, whose constants are unknown, would reject a true bound.
+        rank = theory.stable_rank(self.variances)
+        decay = theory.tau(self.variances, 1) * math.sqrt(math.log(self.n) / (self.n * rank))
+        floor = theory.centred_quadratic_bound(self.variances, self.n)[1]
         return Rate(decay=decay, floor=floor, sharp=False) if estimator is centered else None
 
     def memory_bytes(self) -> int:

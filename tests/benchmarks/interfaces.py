@@ -56,7 +56,6 @@ def timings(size):
     sweep, store = ["law.yaml", *overrides], "binary"
     commands = {
         "--help": [],
-        "plan": [*sweep, "store=absent"],
         "run": [*sweep, f"store={store}"],
         **{name: [store] for name in ("status", "query", "fit", "report")},
         "replay": [store, "n=1000", "a=1", "b=1", "trial=3"],

@@ -108,7 +108,7 @@ def compare(pool, n):
     times = [running(function, pool, n, trials) for function in (limit, ours) * 2 + (limit,)]
     each = np.mean(times[::2]) / trials
     shares = [each * trials / np.mean(times[1::2])]
-    for peer, most in ((crop, trials), (harvest, 20_000), (task_each, 5000), (tuner, 60)):
+    for peer, most in ((crop, trials), (harvest, 20_000), (task_each, 5000), (tuner, 400)):
         count = min(trials, most)
         shares.append(each * count / running(peer, pool, n, count))
     row(f"{WORKERS * each * 1e3:.2g} ms", *(f"{share:.1%}" for share in shares))

@@ -206,8 +206,8 @@ def test_double_centring_gains_more_as_d_grows():
             np.mean([norm(points, rng) for points in draws]) / experiment.n
             for norm in (quadratic.centered, quadratic.uncentered)
         )
-        bound = experiment.theory(quadratic.centered)
+        bound = theory.centred_quadratic_bound(experiment.variances, experiment.n)
         assert plain >= experiment.theory(quadratic.uncentered)["floor"]  # equation 47, with c = 1
-        assert centred <= 3 * (bound["decay"] + bound["floor"])  # Proposition 11, with C = 3
+        assert centred <= 3 * sum(bound)  # Proposition 11, with C = 3
         ratios.append(plain / centred)
     assert (np.diff(ratios) > 0.1).all()
