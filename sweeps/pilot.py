@@ -110,7 +110,7 @@ def _piloted(counted: Forecast, study: Study, request: plan.Request, todo: plan.
     # Trials vary, so the cells that weigh most are timed further.
     weight = np.nan_to_num(trials * seconds)
     more = min(_FURTHER_SECONDS, weight.sum() / 3, deadline - time.monotonic()) / weight.sum()
-    for at in np.flatnonzero(more * weight > seconds):
+    for at in np.flatnonzero(more * weight > seconds).tolist():
         measure(at, more * weight[at])
     hours = trials * _filled(seconds, features, slice(None)) / 3600
     peak = request.memory[cells].max() or _filled(peaks, features, slice(None)).max()
