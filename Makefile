@@ -32,7 +32,7 @@ lint: build/lint/installed
 
 # Peers are installed here and nowhere else. Two pin old libraries, and get environments of their own.
 bench: build/bench/installed build/lingam/peer build/graspologic/peer
-	build/bench/bin/python -m pip install --quiet scikit-learn xyzpy h5netcdf h5py 'ray[tune]'
+	build/bench/bin/python -m pip install --quiet scikit-learn xyzpy h5netcdf h5py 'ray[default,tune]'
 	LINGAM_PYTHON=build/lingam/bin/python GRASPOLOGIC_PYTHON=build/graspologic/bin/python \
 		build/bench/bin/python tests/benchmarks/run.py $(ONLY)
 

@@ -76,10 +76,17 @@ class Editor(Cube):
         if longer == self.axes and trials <= self.trials and not new:
             return
         lengths = {name: len(values) for name, values in longer.items()}
-        for name in new:
-            self.catalog.arrays[name] = shapes.variable_document(name, self.identity, lengths, 1)
-        self._resize(longer, max(trials, self.trials))
-        self.catalog.commit(self.folder)
+        committed = copy.deepcopy(self.catalog.arrays)
+        try:
+            for name in new:
+                self.catalog.arrays[name] = shapes.variable_document(
+                    name, self.identity, lengths, 1
+                )
+            self._resize(longer, max(trials, self.trials))
+            self.catalog.commit(self.folder)
+        except BaseException:  # the run's last note must not commit half a change
+            self.catalog.arrays = committed
+            raise
 
     def _resize(self, axes: dict[str, list[Value]], trials: int) -> None:
         """Write the coordinates, beyond what is committed, and set every shape."""

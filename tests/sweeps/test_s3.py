@@ -36,7 +36,7 @@ def test_every_command(ray, s3, command):
     status = json.loads(command("status", store, "--json")[1])
     assert (status["done"], status["running"]) == (600, False)
     assert "as stored" in command("replay", store, "n=10", "sigma=2", "trial=3")[1]
-    assert [command(name, store)[0] for name in ("query", "fit")] == [0, 0]
+    assert [command(name, store)[0] for name in ("query", "fit", "report")] == [0, 0, 0]
     assert "no store at" in command("status", f"{s3}/other")[2]
     assert "no bucket" in command("run", "study.yaml", "store=s3://absent/store")[2]
     assert "holds something else" in command("run", "study.yaml", f"store={s3}/é a=b")[2]
