@@ -32,8 +32,12 @@ def sample_complexity(
     `attrs["notes"]` names the cells that were left out.
     """
     cells = statistics(results, metric, drop_failures, level)
-    level = (cells.level or DEFAULT_LEVEL) if level is None else level
-    return complexities(cells, level).drop(columns=["log_se", *layout.THEORY.values()])
+    table = complexities(cells, level_or_default(cells, level))
+    return table.drop(columns=["log_se", *layout.THEORY.values()])
+
+
+def level_or_default(cells: Statistics, level: float | None) -> float:
+    return (cells.level or DEFAULT_LEVEL) if level is None else level
 
 
 def complexities(cells: Statistics, level: float) -> pd.DataFrame:

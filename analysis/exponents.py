@@ -42,8 +42,10 @@ def chosen_level(cells: Statistics, level: float | None = None, mean: bool = Fal
     """The level of N*, or None if the mean is to be fitted."""
     if mean and level is not None:
         raise InputError("Ask for the exponents of the mean, or of N* at a level, but not both.")
-    if mean or level is not None or cells.level is not None or not cells.binary:
-        return None if mean else cells.level if level is None else level
+    if mean or level is not None:
+        return level
+    if cells.level is not None or not cells.binary:
+        return cells.level
     of_n, of_mean = (
         cells.table[layout.THEORY[term]].notna().any() for term in ("sample_complexity", "decay")
     )

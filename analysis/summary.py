@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -78,7 +79,7 @@ class Statistics:
     def usable(self) -> pd.DataFrame:
         return self.table[self.table["usable"]]
 
-    @property
+    @cached_property
     def binary(self) -> bool:
         return bool(self.table["usable"].any() and self.usable["binary"].all())
 
@@ -87,7 +88,7 @@ class Statistics:
         """The latest target's."""
         return [*self.targets.values()][-1].level if self.targets else None
 
-    @property
+    @cached_property
     def varying(self) -> list[str]:
         return [name for name in self.parameters if self.table[name].nunique() > 1]
 

@@ -127,13 +127,16 @@ def query(
 
     if trials and baseline:
         raise InputError("--baseline compares means, so it cannot go with --trials.")
-    results = _selected(store, where)
+    whole, wanted = sweeps.open(store), _pairs(where)
+    results = analysis.select(whole, wanted)
     # First, so that damage stops us before any row.
-    summary = (
-        analysis.summarize(results, metric)
-        if not baseline
-        else _paired(store, where, metric, baseline)
-    )
+    if baseline:  # it is read even if it is not among the estimators selected
+        labels = results["estimator"].values.tolist()
+        both = analysis.select(whole, wanted | {"estimator": [*labels, baseline]})
+        summary = analysis.summarize(both, metric, baseline=baseline)
+        summary = summary[summary["estimator"].isin(labels)]
+    else:
+        summary = analysis.summarize(results, metric)
     if summary.empty:
         raise InputError(f"No trials were requested at {' '.join(where)}.")
     pieces = trial_tables(results, metric) if trials else iter([summary])
@@ -235,16 +238,6 @@ def recover(
     target = None if output is None else Path(output)
     print(report(Path(file), *reading, dim=dim, method=method, output=target, as_json=json))
     return 0
-
-
-def _paired(store: str, where: list[str], metric: str | None, baseline: str) -> "pd.DataFrame":
-    """The baseline is read even if it is not among the estimators selected."""
-    labels = _selected(store, where)["estimator"].values.tolist()
-    results = analysis.select(
-        sweeps.open(store), _pairs(where) | {"estimator": [*labels, baseline]}
-    )
-    summary = analysis.summarize(results, metric, baseline=baseline)
-    return summary[summary["estimator"].isin(labels)]
 
 
 def _metrics(values: dict[str, float]) -> str:

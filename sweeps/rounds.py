@@ -1,6 +1,5 @@
 """Run a target's searches side by side. Each round is a request like any other."""
 
-import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -84,7 +83,7 @@ def _round(sweep: Sweep, searches: list[_Open]) -> tuple[Request, list[int], lis
     positions[:, 0] = places  # n is the first axis
     trials = np.zeros((len(sweep.labels), len(numbers)), np.int64)
     trials[estimators, cells] = [one.search.asked[n] for one, n in asks]
-    surveys = [survey.Survey(-math.inf, {})] * len(numbers)
+    surveys = [survey.Survey(0.0, {})] * len(numbers)
     for (one, n), cell in zip(asks, cells, strict=True):
         memory, rates = one.rungs.survey(n)
         surveys[cell] = survey.Survey(memory, surveys[cell].rates | rates)

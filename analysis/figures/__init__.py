@@ -10,7 +10,7 @@ from typing import Literal
 import xarray as xr
 from matplotlib.axes import Axes
 
-from ratesweep.analysis.complexity import DEFAULT_LEVEL
+from ratesweep.analysis.complexity import level_or_default
 from ratesweep.analysis.exponents import chosen_level
 from ratesweep.analysis.figures import curves, phases, scaling
 from ratesweep.analysis.figures.view import View
@@ -53,7 +53,7 @@ def sample_complexity(
     The default is the numeric parameter with the most values, or else `estimator`.
     """
     cells = statistics(results, metric, drop_failures, level)
-    view = View(cells, (cells.level or DEFAULT_LEVEL) if level is None else level)
+    view = View(cells, level_or_default(cells, level))
     scaling.against(ax, view, view.column(parameter) if parameter else scaling.axes_of(view)[0])
     return ax
 

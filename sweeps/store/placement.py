@@ -9,7 +9,6 @@ from ratesweep.analysis.layout import DONE
 from ratesweep.analysis.moments import Moments
 from ratesweep.sweeps.plan import NOT_ASKED, Request, Stored
 from ratesweep.sweeps.shards import Shard
-from ratesweep.sweeps.store import shapes
 from ratesweep.sweeps.store.chunks import grouped
 from ratesweep.sweeps.store.cube import Cube, Entries
 from ratesweep.tasks.protocol import Value
@@ -95,7 +94,7 @@ class Placement:
         return Entries(
             rows[np.repeat(np.cumsum(width) - width, sizes) + slot],
             np.repeat(first, sizes) + trial * np.repeat(step, sizes),
-            {name: values[name] for name in shapes.per_trial(self._cube.identity)},
+            values,
         )
 
     def _together(self, rows: NDArray[np.intp]) -> list[NDArray[np.intp]]:

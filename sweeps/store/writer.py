@@ -107,8 +107,9 @@ class Writer:
         if more.any():
             if not self._tidied:
                 self.cube.tidy()
-            self.cube, self._tidied = self.cube.rechunked(requested), True
-            self.placement = Placement(self.cube, request)
+                self._tidied = True
+            if (cube := self.cube.rechunked(requested)) is not self.cube:
+                self.cube, self.placement = cube, Placement(cube, request)
             if not searching:  # a grid may pass the limit that stopped a search
                 repair.lift_limits(self.cube, np.asarray((requested > old).any(axis=self._n_axis)))
         self.cube.save({"requested": requested, **self._theory(request, merging)})
