@@ -95,7 +95,10 @@ def _numeric(table: pd.DataFrame, names: list[str]) -> list[str]:
 def _means(cells: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
     # A search leaves rungs with a few trials. One that has barely seen an event has no logarithm.
     thin = cells["done"] < cells.groupby("estimator")["done"].transform("max") / 20
-    cells = cells[~(thin & (cells["mean"] <= 2 * cells["se"]) & (cells["mean"] >= 0))]
+    thin &= (cells["mean"] <= 2 * cells["se"]) & (cells["mean"] >= 0)
+    for label, count in cells.loc[thin, "estimator"].value_counts(sort=False).items():
+        notes.append(f"{label}: left out {count:,} cell(s) with too few trials to tell from 0.")
+    cells = cells[~thin]
     mean, se, done = (cells[name].to_numpy(float) for name in ("mean", "se", "done"))
     for label in cells.loc[mean <= 0, "estimator"].unique():
         notes.append(f"{label}: left out the curves on which a mean is 0 or below.")

@@ -15,6 +15,7 @@ import jinja2
 import matplotlib
 import xarray as xr
 from matplotlib.figure import Figure
+from matplotlib.transforms import Bbox
 
 from ratesweep.analysis import contents
 from ratesweep.analysis.exponents import chosen_level
@@ -67,10 +68,11 @@ def report(
         for section in gallery.sections(view):
             images = []
             for number, (title, figure) in enumerate(section.panels, 1):
+                box = _extent(figure)
                 name = _file_name(section.name, number, title, figure_format) if folder else ""
                 if folder:
-                    files[folder / name] = _encoded(figure, figure_format)
-                images.append({"title": title, "file": name, "data": _embedded(figure)})
+                    files[folder / name] = _encoded(figure, box, figure_format)
+                images.append({"title": title, "file": name, "data": _embedded(figure, box)})
             sections.append({**vars(section), "panels": images})
     text = _template().render(**facts, sections=sections)
     files = {page: text.encode(errors="backslashreplace"), **files}
@@ -127,17 +129,29 @@ def _file_name(kind: str, number: int, title: str, extension: str) -> str:
     return f"{kind}-{number}{f'-{words}' * bool(words)}.{extension}"
 
 
-def _encoded(figure: Figure, kind: str) -> bytes:
+def _extent(figure: Figure) -> Bbox:
+    """As `bbox_inches="tight"`, which would draw the figure once more for each format."""
+    with _any_glyph():
+        return figure.get_tightbbox().padded(0.1)
+
+
+def _encoded(figure: Figure, box: Bbox, kind: str) -> bytes:
     buffer, dpi = io.BytesIO(), 150 if kind == "svg" else 300
-    figure.savefig(buffer, format=kind, dpi=dpi, bbox_inches="tight", metadata=_METADATA[kind])
+    figure.savefig(buffer, format=kind, dpi=dpi, bbox_inches=box, metadata=_METADATA[kind])
     return buffer.getvalue()
 
 
-def _embedded(figure: Figure) -> str:
+def _embedded(figure: Figure, box: Bbox) -> str:
+    with _any_glyph():
+        return base64.b64encode(_encoded(figure, box, "svg")).decode()
+
+
+@contextmanager
+def _any_glyph() -> Iterator[None]:
+    """The browser draws an SVG's text, and has fonts that matplotlib lacks."""
     with warnings.catch_warnings():
-        # The browser draws an SVG's text, and has fonts that matplotlib lacks.
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        return base64.b64encode(_encoded(figure, "svg")).decode()
+        yield
 
 
 def _template() -> jinja2.Template:

@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ratesweep.analysis.layout import spell
-from ratesweep.sweeps import allocation, plan, provenance, rounds, rungs, search
+from ratesweep.sweeps import allocation, plan, provenance, rounds, search
 from ratesweep.sweeps.progress import Progress, say
 from ratesweep.sweeps.schedule import ATTEMPTS, Schedule
 from ratesweep.sweeps.signals import deferred_signals
 from ratesweep.sweeps.spec import Sweep
+from ratesweep.sweeps.store import shapes
 from ratesweep.sweeps.store.folder import folder_at
 from ratesweep.sweeps.store.writer import Writer, writing
 from ratesweep.tasks.errors import InputError, unknown
@@ -24,7 +25,6 @@ if TYPE_CHECKING:
 
 _TICK = 0.25  # seconds between looks at the clock
 _GRACE = 1.25  # seconds for running blocks to come in after a signal
-_SEARCH_RUN = 256  # trials in a chunk, for a search's store
 
 
 def execute(
@@ -38,7 +38,7 @@ def execute(
     if isinstance(work := sweep.work, plan.Request):
         trials = int(work.trials.max())
     else:
-        axes["n"], trials = search.LADDER[:64], _SEARCH_RUN
+        axes["n"], trials = search.LADDER[: shapes.SEARCH_RUNGS], shapes.SEARCH_TRIALS
     flags = {"redo": list(redo), "keep": keep, "retry_failed": retry_failed}
     # The store is closed before Ray, whose end may be slow.
     with ExitStack() as outer, ExitStack() as stack:
@@ -51,7 +51,7 @@ def execute(
             _check_memory(work, memory, bool(sweep.cluster.address))
         else:
             with sweep.opened() as study:
-                rungs.check_settings(study, sweep.grid, work, memory)
+                searches = rounds.begun(sweep, work, study, memory)
         writer = stack.enter_context(writing(folder, sweep.identity, axes, trials, redo, keep))
         if lost := list(dict.fromkeys(writer.cube.damage)):
             say(f"Damage in {', '.join(lost[:5])}{' …' * (len(lost) > 5)}: those trials run again.")
@@ -62,8 +62,8 @@ def execute(
             writer.request(work)
             return run.fulfil(work)
         say(f"{sweep.store}: searching for the n at which {work.metric} falls to {work.level:g}")
-        with sweep.opened() as study:
-            rounds.pursue(sweep, work, study, memory, writer, run.fulfil, retry_failed)
+        with sweep.opened():
+            rounds.pursue(sweep, work, searches, writer, run.fulfil, retry_failed)
         return writer.failed(sweep.labels)
 
 

@@ -9,7 +9,7 @@ from ratesweep.analysis.targets import FOUND, Stop, Target
 from ratesweep.sweeps import search, survey
 from ratesweep.sweeps.grid import Grid
 from ratesweep.sweeps.plan import Request
-from ratesweep.sweeps.rungs import Rungs
+from ratesweep.sweeps.rungs import Rungs, checked_rungs
 from ratesweep.sweeps.spec import Sweep
 from ratesweep.sweeps.store.writer import Writer
 from ratesweep.tasks.trials import Study
@@ -22,31 +22,27 @@ class _Open(NamedTuple):
     search: search.Search
 
 
+def begun(sweep: Sweep, target: Target, study: Study, memory: float) -> list[_Open]:
+    """A search for each estimator and setting. One that cannot start is refused."""
+    return [
+        _Open(estimator, setting, rungs, search.Search(target, rungs))
+        for setting, estimator, rungs in checked_rungs(study, sweep.grid, target, memory)
+    ]
+
+
 def pursue(
     sweep: Sweep,
     target: Target,
-    study: Study,
-    memory: float,
+    searches: list[_Open],
     writer: Writer,
     fulfil: Callable[[Request, str], object],
     again: bool,
 ) -> None:
     """`fulfil` runs what is missing of the writer's request. `again` retraces finished searches."""
-    searches = []
-    for setting in range(len(sweep.grid)):
-        for estimator in range(len(sweep.labels)):
-            rungs = Rungs(study, estimator, sweep.grid.cell(setting), target, memory)
-            searches.append(_Open(estimator, setting, rungs, search.Search(target, rungs)))
     writer.request(_round(sweep, searches)[0], searching=True)
     name = writer.target(target)
-    own = dict(zip(sweep.grid.axes, sweep.grid.cells.T, strict=True))
-    cube = writer.cube
-    positions = [cube.positions("estimator", sweep.labels)[:, None]] + [
-        cube.positions(dim, sweep.grid.axes[dim])[own[dim]] for dim in cube.array(name).dims[1:]
-    ]
-    places = np.ravel_multi_index(positions, cube.array(name).shape)
-    places = np.broadcast_to(places, (len(sweep.labels), len(sweep.grid)))
-    codes = cube.cells(name).copy().reshape(-1)
+    places = writer.cube.places(name, sweep.labels, sweep.grid)
+    codes = writer.cube.cells(name).copy().reshape(-1)
     # Memory depends on the machine, so that limit is tried again.
     searches = [
         one

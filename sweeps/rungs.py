@@ -95,7 +95,15 @@ class Rungs:
         return bool(peaks[2] - peaks[1] > 4096)
 
 
-def check_settings(study: Study, settings: Grid, target: Target, memory: float) -> None:
-    for setting in settings:
-        for estimator in range(len(study.estimators)):
-            Rungs(study, estimator, setting, target, memory).check()
+def checked_rungs(
+    study: Study, settings: Grid, target: Target, memory: float
+) -> list[tuple[int, int, Rungs]]:
+    """For each setting and estimator, with their numbers."""
+    found = [
+        (number, estimator, Rungs(study, estimator, setting, target, memory))
+        for number, setting in enumerate(settings)
+        for estimator in range(len(study.estimators))
+    ]
+    for *_, rungs in found:
+        rungs.check()
+    return found

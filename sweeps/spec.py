@@ -17,7 +17,7 @@ from ratesweep.analysis.targets import Target
 from ratesweep.sweeps import config, estimators, grid, options, provenance, survey, values
 from ratesweep.sweeps.fingerprint import fingerprint
 from ratesweep.sweeps.plan import Request
-from ratesweep.sweeps.rungs import check_settings
+from ratesweep.sweeps.rungs import checked_rungs
 from ratesweep.sweeps.shards import Shard
 from ratesweep.sweeps.shipping import pickled
 from ratesweep.sweeps.store.folder import address
@@ -103,7 +103,7 @@ def freeze(given: config.Config, only: str | None = None) -> Sweep:
         parts = {experiment.__name__: experiment} | {one.label: one for one in chosen}
         shipped = pickled(study, parts)
         if target:
-            check_settings(study, cells, target, math.inf)
+            checked_rungs(study, cells, target, math.inf)
         work = target or _request(study, cells, settings["trials"])
     store = settings.get("store", f"results/{given.name or experiment.__name__}.zarr")
     store = address(store, given.store_folder)

@@ -54,7 +54,9 @@ class Section:
             except InputError as error:
                 self.remarks.append(f"Not drawn for {title}. " * bool(values) + str(error))
                 continue
-            ax.set_title(style.plain(title, 48), loc="left", size="medium", **style.LITERAL)
+            # Finding the height is slow, and only a linear axis has an offset there to avoid.
+            y = 1 if ax.get_yscale() == "log" else None
+            ax.set_title(style.plain(title, 48), loc="left", y=y, size="medium", **style.LITERAL)
             self.panels.append(Panel(title, figure))
 
 

@@ -132,6 +132,8 @@ def label_axes(ax: Axes, x: str, y: str) -> None:
 def tidy_ticks(axis: Axis) -> None:
     """Over a decade or two, matplotlib's log ticks are too few, or their labels collide."""
     low, high = axis.get_view_interval()
+    if axis.get_scale() == "log" and high / low > 1e3:  # a blur, and a third of a figure's time
+        axis.set_minor_locator(ticker.NullLocator())
     if axis.get_scale() != "log" or high / low > 150:
         return
     if high / low < 7:

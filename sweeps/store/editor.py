@@ -109,20 +109,23 @@ class Editor(Cube):
             self._held[name][tuple(map(slice, old.shape))] = old
         self.tiling = shapes.Tiling(self.shape, self.array("status").chunks)
 
-    def rechunked(self, requested: NDArray[np.int64]) -> "Editor":
+    def rechunked(self, requested: NDArray[np.int64], searching: bool) -> "Editor":
         """This store, or the same in other chunks if `requested` would take far too many files."""
-        lengths = {name: len(values) for name, values in self.axes.items()}
         first = self.catalog.arrays["status"]["chunk_key_encoding"]["name"] == "default"
         if not first or (now := self.tiling.runs(requested).sum()) < _RECHUNK_FROM:
             return self
-        trials = int(np.median(requested[requested > 0]))
+        lengths, trials = self.lengths, int(np.median(requested[requested > 0]))
+        if searching:  # its early rounds say nothing of the later ones
+            lengths["n"], trials = shapes.SEARCH_RUNGS, shapes.SEARCH_TRIALS
         better = shapes.Tiling(self.shape, shapes.chunk_shape(self.identity, lengths, trials))
         if 3 * better.runs(requested).sum() > now:
             return self
-        return self.copied(self.identity, trials, "v2")
+        return self.copied(self.identity, lengths, trials, "v2")
 
-    def copied(self, identity: Identity, trials: int, keys: str) -> "Editor":
-        """The store under a new layout, in which a new parameter has its default alone.
+    def copied(
+        self, identity: Identity, lengths: Mapping[str, int], trials: int, keys: str
+    ) -> "Editor":
+        """The store in chunks for these lengths and trials. A new parameter has its default alone.
 
         The chunks get names that no earlier layout had: by another encoding of the keys, or by one
         more index. So nothing is overwritten, and a reader with the old metadata is not misled.
@@ -131,7 +134,6 @@ class Editor(Cube):
         axes = {
             name: self.axes.get(name, [identity.defaults.get(name, 0)]) for name in identity.kinds
         }
-        lengths = {name: len(values) for name, values in axes.items()}
         catalog = copy.deepcopy(self.catalog)
         twin = Editor(self.folder, catalog)
         twin.identity, twin.damage = identity, self.damage

@@ -24,17 +24,11 @@ class Placement:
         """`defaults` is where the cube lies along any axis that it lacks."""
         self._cube, self._request = cube, request
         grid = request.grid
-        own = dict(zip(grid.axes, grid.cells.T, strict=True))
-        positions = {"estimator": cube.positions("estimator", request.labels)[:, None]} | {
-            name: cube.positions(name, grid.axes[name])[own[name]] for name in list(cube.axes)[1:]
-        }
-        rows, known = np.zeros((), np.intp), np.ones((), bool)
-        for position, size in zip(positions.values(), cube.shape, strict=True):
-            rows, known = rows * size + position, known & (position >= 0)
-        for name in grid.axes.keys() - cube.axes.keys():
-            known = known & (np.array(grid.axes[name]) == (defaults or {})[name])[own[name]]
-        self.rows = np.where(known, rows, -1)
+        self.rows = cube.places("requested", request.labels, grid)
         """(estimator, cell)"""
+        for (name, values), own in zip(grid.axes.items(), grid.cells.T, strict=True):
+            if name not in cube.axes:
+                self.rows[:, (np.array(values) != (defaults or {})[name])[own]] = -1
 
     def stored(self) -> Iterator[Stored]:
         """The status of every trial that is asked for."""

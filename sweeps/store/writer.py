@@ -89,7 +89,7 @@ class Writer:
             self._set_failures([old for old in self.failures() if old["estimator"] != label])
         repair.repair(cube)
         if identity.parameters != before.parameters:
-            self.cube = cube.copied(identity, max(cube.trials, 1), "default")
+            self.cube = cube.copied(identity, cube.lengths, max(cube.trials, 1), "default")
             self._tidied = True  # readers may still be on the old chunks
         self.cube.identity = identity
         self.cube.annotate(identity.attributes())
@@ -108,7 +108,7 @@ class Writer:
             if not self._tidied:
                 self.cube.tidy()
                 self._tidied = True
-            if (cube := self.cube.rechunked(requested)) is not self.cube:
+            if (cube := self.cube.rechunked(requested, searching)) is not self.cube:
                 self.cube, self.placement = cube, Placement(cube, request)
             if not searching:  # a grid may pass the limit that stopped a search
                 repair.lift_limits(self.cube, np.asarray((requested > old).any(axis=self._n_axis)))
