@@ -28,6 +28,7 @@ _ZOOMS = 3
 _SCORING_STEPS = 5
 _LIKELY, _CLEAR, _CERTAIN = 1.0, 2.0, 4.0  # standard errors between a mean and the level
 _RAREST = 0.002  # the share of trials that may be all of a mean, where none has been seen
+_ROUGHEST = 2.0  # standard error of log N*, beyond which its bounds say more
 _BATCH = 256  # curves
 
 
@@ -103,7 +104,11 @@ def _cross(points: Points, binary: bool, level: float) -> Crossings[Floats]:
     root, root_variance, step = np.full((3, len(n)), math.nan)
     if len(own := np.flatnonzero((above > _LIKELY).any(axis=1) & (below > _LIKELY).any(axis=1))):
         centred = points._replace(n=n / middle[:, None]).take(own)
-        root[own], root_variance[own], step[own] = _read(centred, place[own], binary, level)
+        doubtful = (least[:, None] < n) & (n < most[:, None])
+        root[own], root_variance[own], step[own] = _read(
+            centred, place[own], doubtful[own], binary, level
+        )
+    root_variance[root_variance > _ROUGHEST**2] = math.nan
     certain = ((abs(alone) > _CERTAIN) & bracket).sum(axis=1) == 2
     step = (step == 1) | (certain & ~(abs(root) < width / 2 + Z95 * np.sqrt(root_variance)))
     # A step could be anywhere in its bracket.
@@ -130,7 +135,8 @@ def _variance_at(level: float, points: Points) -> Floats:
     seen = np.maximum.accumulate(np.where(mean > 0, np.arange(mean.shape[1]), 0), axis=1)
     size = np.take_along_axis(variance / mean + mean, seen, axis=1)
     unseen = level * np.where(size > 0, size, level / _RAREST)
-    scaled = variance * np.fmax(level / mean, 1).clip(0, 1e6) ** 2
+    # 1 + 4/df pays for a variance that is estimated.
+    scaled = variance * np.fmax(level / mean, 1).clip(0, 1e6) ** 2 * (1 + 4 / (done - 1).clip(1))
     return np.where((mean == 0) & (variance == 0) & (done > 0), unseen, scaled)
 
 
@@ -145,12 +151,16 @@ def _only(points: Points, keep: Mask) -> Points:
 
 
 def _read(
-    points: Points, place: NDArray[np.intp], binary: bool, level: float
+    points: Points, place: NDArray[np.intp], doubtful: Mask, binary: bool, level: float
 ) -> tuple[Floats, Floats, Mask]:
-    """The log n at the level, its variance, and whether the curve is a step."""
+    """The log n at the level, its variance, and whether the curve is a step.
+
+    Every point that could be on either side of the level takes part. A window around a chance dip
+    in a flat curve would see a steep one.
+    """
     present, bracket = points.done > 0, (place == -1) | (place == 0)
     usable = present & (binary | (points.mean > 0))  # a count that has died out has no logarithm
-    near = (usable & (abs(np.log(points.n)) <= math.log(_WINDOW))) | bracket
+    near = (usable & (doubtful | (abs(np.log(points.n)) <= math.log(_WINDOW)))) | bracket
     # On a coarse grid the bend is read from one more point, on either side in turn. Far points
     # may follow another shape, and then the two readings differ, which widens the error.
     left, right = (usable & ~near & (place == at) for at in (-2, 1))
@@ -218,7 +228,8 @@ def _roots(
     root = lines.centre + (target - lines.height) / lines.slope
     log_root = np.where(bend == 0, root, np.log1p(bend * root) / bend)
     variance = lines.height_variance + (root - lines.centre) ** 2 * lines.slope_variance
-    variance /= (lines.slope * (1 + bend * root)) ** 2
+    # As in Fieller's interval, by the flattest slope that the points allow.
+    variance /= (lines.slope**2 - Z95**2 * lines.slope_variance) * (1 + bend * root) ** 2
     lowest, highest = log_n.min(axis=-1, keepdims=True), log_n.max(axis=-1, keepdims=True)
     inside = (lowest - 0.5 <= log_root) & (log_root <= highest + 0.5)
     valid = inside & (lines.slope < -2 * np.sqrt(lines.slope_variance))

@@ -67,6 +67,27 @@ def on_a_grid(law, noise, repeats, seed=0, theory=True, trials=None):
     return {name: np.mean(own) for name, own in hits.items() if name != "floor" or law == "floor"}
 
 
+SHALLOW = {
+    "n^−1/3": lambda ratio: LEVEL / ratio ** (1 / 3),
+    "floor at 70% of the level": lambda ratio: LEVEL * (0.3 / ratio + 0.7),
+    "floor at 90% of the level": lambda ratio: LEVEL * (0.1 / ratio + 0.9),
+}
+
+
+def on_a_thin_grid(law, noise, trials, repeats, seed=0):
+    """How many curves get a number for N*, and how many of those numbers' intervals cover it."""
+    rng = np.random.default_rng(seed)
+    truths = 1024 * 2 ** rng.uniform(-0.5, 0.5, repeats)
+
+    def draw(shape, n, k):
+        return NOISES[noise](rng, SHALLOW[law](n / truths[k]), shape)
+
+    axes = {"n": [64 * 2**j for j in range(9)], "k": list(range(repeats))}
+    found = analysis.sample_complexity(planted.dataset(draw, axes, trials), LEVEL)
+    located = found["sample_complexity"].notna().to_numpy()
+    return located.mean(), covers(found, truths)[located].mean()
+
+
 class Unlimited:
     def bar(self, n):
         return Stop.MAX_N if n > 1e13 else None

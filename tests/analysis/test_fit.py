@@ -31,6 +31,13 @@ def test_intervals_cover_planted_laws(law, noise):
     assert 0.905 <= searched["N*"] <= 0.992
 
 
+@pytest.mark.parametrize("law", ["n^−1/3", "floor at 70% of the level"])
+@pytest.mark.parametrize(("noise", "trials"), [("binary", 100), ("chi-square", 10)])
+def test_a_chance_dip_in_a_shallow_curve_is_not_taken_for_a_steep_crossing(law, noise, trials):
+    located, covered = calibration.on_a_thin_grid(law, noise, trials, 1000)
+    assert (located > 0.4, covered > 0.91) == (True, True)
+
+
 def test_a_search_for_an_error_of_5_percent_takes_under_5000_trials():
     found = calibration.after_a_search("probit", "binary", 100)
     assert (2800 < found["trials"] <= 5000, 0.915 <= found["N*"] <= 0.985) == (True, True)

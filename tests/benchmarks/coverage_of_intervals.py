@@ -23,3 +23,8 @@ if __name__ == "__main__":
     with ProcessPoolExecutor() as pool:
         for cells in pool.map(shares, range(100, 200), *zip(*cases, strict=True)):
             row(*cells)
+    thin = [("binary", 100), ("binary", 1000), ("chi-square", 10), ("lognormal", 30)]
+    header("Law", *(f"{noise}, {trials:,} trials" for noise, trials in thin))
+    for law in calibration.SHALLOW:
+        found = (calibration.on_a_thin_grid(law, *one, 4 * REPEATS, 200) for one in thin)
+        row(law, *(f"{covered:.0%} of {located:.0%}" for located, covered in found))
