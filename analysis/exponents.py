@@ -16,6 +16,8 @@ from ratesweep.analysis.moments import steadied
 from ratesweep.analysis.summary import Statistics, statistics
 from ratesweep.tasks.errors import InputError, unknown
 
+_UNSEEN = 1e4  # the variance of the log of a share of 0, until a law gives it one
+
 
 def fit(
     results: xr.Dataset,
@@ -59,7 +61,9 @@ def exponents(
     """Of N*, if `found` holds the `complexities`, and otherwise of the mean."""
     notes, varying = list(cells.notes if found is None else found.attrs["notes"]), cells.varying
     if found is None:
-        quantity, points = cells.metric, _means(cells.usable, notes)
+        quantity, usable = cells.metric, cells.usable
+        binary = usable.groupby("estimator")["binary"].transform("all").astype(bool)
+        points = pd.concat([_shares(usable[binary], notes), _means(usable[~binary], notes)])
     else:
         varying = [name for name in varying if name != "n"]
         quantity, points = "sample_complexity", _complexities(found, varying, notes)
@@ -92,6 +96,19 @@ def _numeric(table: pd.DataFrame, names: list[str]) -> list[str]:
     return [name for name in names if table[name].dtype.kind in "if"]
 
 
+def _shares(cells: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
+    """Rough logs of a 0/1 metric's means, from which `shares.likeliest` starts."""
+    done, seen = cells["done"], cells["mean"] > 0
+    for label, count in cells.loc[~seen, "estimator"].value_counts(sort=False).items():
+        notes.append(f"{label}: {count:,} cell(s) are all 0. A curve needs two that are not.")
+    share = cells["mean"].clip(0.5 / done, 1 - 0.5 / done)
+    variance = ((1 - share) / (share * done)).where(seen, _UNSEEN)
+    # Where the weight is the count itself, a weighted log is biased up.
+    log_y = np.log(share) - (variance / 2).clip(upper=0.1)
+    points = _points(cells, log_y, variance, variance, math.inf, "decay")
+    return points.assign(**{" trials": done, " seen": seen})
+
+
 def _means(cells: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
     # A search leaves rungs with a few trials. One that has barely seen an event has no logarithm.
     thin = cells["done"] < cells.groupby("estimator")["done"].transform("max") / 20
@@ -105,22 +122,27 @@ def _means(cells: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
     with np.errstate(divide="ignore", invalid="ignore"):
         relative = np.where(mean > 0, done * (se / mean) ** 2, math.nan)
         typical = pd.Series(relative).groupby(cells["estimator"].to_numpy()).transform("median")
-        # A share's variance follows from the share itself.
-        typical = typical.where(~cells["binary"].to_numpy(), relative)
         smooth, freedom = steadied(relative, done - 1, typical.to_numpy())
-        variance = relative / done + 1e-20  # the constant is for metrics with no noise
-        # A mean's log is biased down, and twice as far up where the weight is the count itself.
-        bias = (variance / 2).clip(max=0.1)
-        return cells.assign(
-            **{
-                " log_y": np.log(mean) + np.where(cells["binary"], -bias, bias),
-                " weight": 1 / (smooth / done + 1e-20),
-                " variance": variance,
-                " freedom": np.where(cells["binary"], math.inf, freedom),
-                " shared": 0.0,
-                " theory": cells[layout.THEORY["decay"]],
-            }
-        )
+        log_y = np.log(mean) + (relative / done / 2).clip(max=0.1)  # a mean's log is biased down
+    return _points(cells, log_y, relative / done, smooth / done, freedom, "decay")
+
+
+def _points(
+    table: pd.DataFrame, log_y: Any, variance: Any, smooth: Any, freedom: Any, term: str
+) -> pd.DataFrame:
+    """With `Family`'s working columns. The constant is for metrics with no noise."""
+    return table.assign(
+        **{
+            " log_y": log_y,
+            " weight": 1 / (smooth + 1e-20),
+            " variance": variance + 1e-20,
+            " freedom": freedom,
+            " shared": 0.0,
+            " theory": table[layout.THEORY[term]],
+            " trials": 0,
+            " seen": True,
+        }
+    )
 
 
 def _complexities(table: pd.DataFrame, varying: list[str], notes: list[str]) -> pd.DataFrame:
@@ -135,14 +157,5 @@ def _complexities(table: pd.DataFrame, varying: list[str], notes: list[str]) -> 
             f" (N* {first['bound']}{where}{reason})."
         )
     points = table[~missing]
-    variance = points["log_se"] ** 2 + 1e-20
-    return points.assign(
-        **{
-            " log_y": np.log(points["sample_complexity"]),
-            " weight": 1 / variance,
-            " variance": variance,
-            " freedom": math.inf,
-            " shared": 0.0,
-            " theory": points[layout.THEORY["sample_complexity"]],
-        }
-    )
+    log_y, variance = np.log(points["sample_complexity"]), points["log_se"] ** 2
+    return _points(points, log_y, variance, variance, math.inf, "sample_complexity")

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ratesweep.analysis import layout, models, verdicts
+from ratesweep.analysis import layout, models, shares, verdicts
 from ratesweep.analysis.layout import spell
 from ratesweep.analysis.powerlaw import Curves, PowerLaw
 
@@ -28,7 +28,11 @@ _FIELDS = [" log_y", " weight", " variance", " freedom", " shared"]
 
 @dataclass(frozen=True)
 class Family:
-    """The points' working columns, `_FIELDS` and " theory", start with a space: no name can."""
+    """The points' working columns start with a space, as no name can.
+
+    They are `_FIELDS`, " theory", " trials" (for a share, and otherwise 0) and " seen" (false for a
+    share of 0, whose " log_y" only holds its place).
+    """
 
     quantity: str
     term: str
@@ -74,7 +78,7 @@ class Family:
                 share, variance, shared = law.terms[term]
                 if len(fits) > 1:  # each curve then has an exponent, and its error, to itself
                     variance, shared = variance + shared**2, 0 * shared
-                log_y = points[" log_y"] + np.log(np.where(share > 0, share, math.nan))
+                log_y = law.curves.log_y + np.log(np.where(share > 0, share, math.nan))
                 freedom = law.curves.total(law.curves.freedom) / 2
                 fields: tuple[Any, ...] = (
                     log_y,
@@ -83,8 +87,9 @@ class Family:
                     freedom,
                     shared,
                 )
-                theory = {" theory": points[layout.THEORY[term]]}
-                parts.append(points.assign(**dict(zip(_FIELDS, fields, strict=True)), **theory))
+                columns = dict(zip(_FIELDS, fields, strict=True))
+                columns |= {" theory": points[layout.THEORY[term]], " trials": 0, " seen": True}
+                parts.append(points.assign(**columns))
         if not parts:
             return
         points = pd.concat(parts)
@@ -108,19 +113,17 @@ class Family:
         points, beside = self._on_curves(parameter)
         if points.empty:
             return
-        curves = Curves(
-            points[" curve"].to_numpy(),
-            np.log(points[parameter].to_numpy(float)),
-            *points[_FIELDS].to_numpy(float).T,
-            np.log(points[beside].to_numpy(float)),
-        )  # type: ignore[call-arg]
+        curves, trials = _as_curves(points, parameter, beside), points[" trials"].to_numpy(float)
         predicted, sharp, floor = points[" theory"].to_numpy(float), _sharp(points), self._has_floor
 
         def law_of(keep: Any) -> PowerLaw | None:
             part = curves.part(keep)
-            return models.choose(
+            law = models.choose(
                 part, predicted[keep], sharp=sharp, floor=floor, may_floor=parameter == "n"
             )
+            if law and trials.any():
+                return shares.likeliest(law, points["mean"].to_numpy()[keep], trials[keep])
+            return law
 
         parts = [(points, pooled := law_of(curves.curve >= 0))]
         if 1 < (count := int(curves.curve.max()) + 1) <= _MOST_CURVES_APART and not (
@@ -133,8 +136,7 @@ class Family:
             if law and not law.scatters_beyond(_MOST_SCATTER):
                 yield part.assign(**{" beside": ", ".join(beside)}), law
                 continue
-            x = part[parameter].to_numpy()
-            slopes = [one["slope"] for one in models.local_slopes(law.curves, x)] if law else []
+            slopes = [one["slope"] for one in _local_slopes(part, parameter, beside)]
             ends = (
                 f" (local slopes from {min(slopes):+.2f} to {max(slopes):+.2f})" if slopes else ""
             )
@@ -164,7 +166,8 @@ class Family:
         points = self.points[((logged > 0) & (logged < math.inf)).all(axis=1)]
         fixed = ["estimator", *(name for name in self.varying if name not in (parameter, *moving))]
         curves = points.groupby(fixed)[" log_y"]
-        long_enough = curves.transform("size") >= (3 if self._has_floor else 2)
+        seen = points[" seen"].groupby(curves.ngroup()).transform("sum")
+        long_enough = seen >= (3 if self._has_floor else 2)
         positive = (points[" log_y"] > -math.inf).groupby(curves.ngroup()).transform("all")
         points = points[long_enough & positive]
         return points.assign(**{" curve": points.groupby(fixed).ngroup()})
@@ -199,7 +202,7 @@ class Family:
             "where": self._where(points, "" if beside else parameter),
             "term": "decay" if law.terms else self.term,
             "lack_of_fit": law.lack_of_fit,
-            "local_slopes": models.local_slopes(law.curves, points[parameter].to_numpy()),
+            "local_slopes": _local_slopes(points, parameter, beside.split(", ") if beside else []),
         }
 
     def _where(self, points: pd.DataFrame, parameter: str) -> str:
@@ -223,6 +226,21 @@ class Family:
                 f"{points['estimator'].iloc[0]}: no exponent of {of} in {parameter} at "
                 f"{self._where(points, parameter)}: {reason}."
             )
+
+
+def _as_curves(points: pd.DataFrame, parameter: str, beside: list[str]) -> Curves:
+    return Curves(
+        points[" curve"].to_numpy(),
+        np.log(points[parameter].to_numpy(float)),
+        *points[_FIELDS].to_numpy(float).T,
+        np.zeros(len(points)),
+        np.log(points[beside].to_numpy(float)),
+    )  # type: ignore[call-arg]
+
+
+def _local_slopes(points: pd.DataFrame, parameter: str, beside: list[str]) -> list[dict[str, Any]]:
+    seen = points[points[" seen"]]
+    return models.local_slopes(_as_curves(seen, parameter, beside), seen[parameter].to_numpy())
 
 
 def _sharp(points: pd.DataFrame) -> bool:

@@ -60,7 +60,7 @@ def _log_power(curves: Curves, predicted: Floats) -> float:
     """γ, if the theory's values are exactly a·x^α·|log x|^γ for a simple fraction γ, or else 0."""
     if not (np.isfinite(predicted) & (predicted > 0)).all():
         return 0.0
-    law = power_with_log(curves._replace(log_y=np.log(predicted), weight=np.ones_like(predicted)))
+    law = power_with_log(curves.through(np.log(predicted))._replace(weight=np.ones_like(predicted)))
     if not law or abs(law.misfit).max() > 1e-9:
         return 0.0
     simple = round(60 * law.log_power) / 60

@@ -29,6 +29,8 @@ class Curves(NamedTuple):
     """Of `variance`."""
     shared: Floats
     """How far each `log_y` moves with one standard deviation of an error that all share."""
+    excess: Floats
+    """What was seen over exp(`log_y`), less 1. It is 0 unless `log_y` comes from an earlier fit."""
     beside: Floats
     """(point, column): further regressors, each with one coefficient for all curves."""
 
@@ -39,6 +41,9 @@ class Curves(NamedTuple):
     @property
     def log_log_x(self) -> Floats:
         return np.log(np.abs(self.log_x))
+
+    def through(self, log_y: Floats) -> "Curves":
+        return self._replace(log_y=log_y, excess=np.zeros_like(log_y))
 
     def with_column(self, column: Floats) -> "Curves":
         return self._replace(beside=np.column_stack([self.beside, column]))
@@ -132,7 +137,7 @@ class PowerLaw:
 
     def exponent_of(self, log_rate: Floats) -> float:
         """What this same fit, with the same weights, makes of a theory's values at its points."""
-        curves = self.curves._replace(log_y=log_rate)
+        curves = self.curves.through(log_rate)
         if self.terms:
             # Give the rate the constant of the fitted term, so that each curve keeps its weight.
             gap = self.curves.log_y + np.log(self.terms["decay"].share) - log_rate
@@ -146,7 +151,7 @@ class PowerLaw:
 def pure_power(curves: Curves, log_power: float = 0.0) -> PowerLaw | None:
     """y = a·x^exponent·|log x|^log_power. None if the other regressors determine x."""
     root, ones = np.sqrt(curves.weight), [np.ones_like(curves.weight)]
-    log_y = curves.log_y - (log_power * curves.log_log_x if log_power else 0)
+    log_y = curves.log_y + curves.excess - (log_power * curves.log_log_x if log_power else 0)
     centred = np.transpose(
         [curves.residual(column, ones) for column in (curves.log_x, log_y, *curves.beside.T)]
     )
@@ -183,13 +188,13 @@ def power_with_floor(curves: Curves, log_power: float = 0.0) -> PowerLaw | None:
     """
     from scipy.optimize import minimize_scalar  # a quarter of a second, which most fits can spare
 
-    weight, ones = curves.weight, np.ones_like(curves.log_x)
-    flat = np.exp(-curves.residual(curves.log_y, [ones]))
+    weight, seen = curves.weight, 1 + curves.excess
+    flat = np.exp(-curves.residual(curves.log_y, [np.ones_like(seen)]))
     factor = flat * (np.abs(curves.log_x) ** log_power)
     log_x = curves.log_x - curves.log_x.mean()
 
     def chi_square(exponent: float) -> float:
-        return float(weight @ curves.residual(ones, [flat, factor * np.exp(exponent * log_x)]) ** 2)
+        return float(weight @ curves.residual(seen, [flat, factor * np.exp(exponent * log_x)]) ** 2)
 
     best = int(np.argmin([chi_square(exponent) for exponent in _DECAYS]))
     if not 0 < best < len(_DECAYS) - 1:
@@ -199,22 +204,22 @@ def power_with_floor(curves: Curves, log_power: float = 0.0) -> PowerLaw | None:
     basis = [flat, factor * np.exp(exponent * log_x)]
     distinct = [curves.residual(basis[0], basis[1:]), curves.residual(basis[1], basis[:1])]
     floor, power = (
-        column * curves.coefficient(ones, own) for column, own in zip(basis, distinct, strict=True)
+        column * curves.coefficient(seen, own) for column, own in zip(basis, distinct, strict=True)
     )
     if (power <= 0).any():
         return None
     slope = power * log_x  # the model's derivative in the exponent
     gradient = curves.residual(slope, basis)
     influence = weight * gradient / float(weight @ gradient**2)
-    freedom = len(ones) - 3 - 2 * int(curves.curve.max())
-    law = PowerLaw(curves, exponent, influence, curves.residual(ones, basis), freedom, log_power)
-    excess = 1.0 if law.fits else law.chi_square / freedom
+    freedom = len(seen) - 3 - 2 * int(curves.curve.max())
+    law = PowerLaw(curves, exponent, influence, curves.residual(seen, basis), freedom, log_power)
+    scatter = 1.0 if law.fits else law.chi_square / freedom
 
     def term(share: Floats, column: Floats, own: Floats, direct: Floats | float) -> Term:
         spread = curves.total((weight * own) ** 2 * curves.variance)
         variance = (column / share) ** 2 * spread / curves.total(weight * own**2) ** 2
         moved = (direct - column * curves.coefficient(slope, own)) / share
-        return Term(share, variance * excess, moved * law.se * math.sqrt(excess))
+        return Term(share, variance * scatter, moved * law.se * math.sqrt(scatter))
 
     terms = {
         "floor": term(floor, flat, distinct[0], 0.0),

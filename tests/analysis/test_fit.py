@@ -38,6 +38,39 @@ def test_a_chance_dip_in_a_shallow_curve_is_not_taken_for_a_steep_crossing(law, 
     assert (located > 0.4, covered > 0.91) == (True, True)
 
 
+def shares(law, trials, axes, seed=0):
+    rng = np.random.default_rng(seed)
+    return planted.dataset(lambda shape, **at: 1.0 * (rng.random(shape) < law(**at)), axes, trials)
+
+
+def test_the_exponent_of_a_share_is_the_binomial_maximum_likelihood_with_its_zeros():
+    n = 10 * 3 ** np.arange(8)
+    results = shares(lambda n: 8 / n, 200, {"n": n.tolist()})
+    events = 200 * analysis.summarize(results)["mean"].to_numpy()
+    assert events.min() == 0
+
+    def misfit(line):
+        chance = np.exp(line[0] + line[1] * np.log(n / 10)).clip(max=1 - 1e-9)
+        return -(events @ np.log(chance) + (200 - events) @ np.log1p(-chance))
+
+    best = optimize.minimize(misfit, [-0.5, -0.5], method="Nelder-Mead", tol=1e-9).x[1]
+    (row,) = analysis.fit(results, mean=True).itertuples()
+    assert row.exponent == pytest.approx(best, abs=1e-3)
+
+
+def test_rare_events_do_not_flatten_an_exponent():
+    axes = {"n": [250 * 2**j for j in range(7)]}
+    fits = [analysis.fit(shares(lambda n: 24 / n, 300, axes, k), mean=True) for k in range(60)]
+    assert np.mean([one["exponent"].item() for one in fits]) == pytest.approx(-1, abs=0.07)
+
+
+@pytest.mark.parametrize("law", [lambda n: np.exp(-n / 400), lambda n: n < 1500])
+def test_zeros_refute_a_power_law_that_the_other_shares_allow(law):
+    fitted = analysis.fit(shares(law, 2000, {"n": [250, 500, 4000, 8000, 16_000]}), mean=True)
+    assert fitted.empty
+    assert any("no power law fits" in note for note in fitted.attrs["notes"])
+
+
 def test_a_search_for_an_error_of_5_percent_takes_under_5000_trials():
     found = calibration.after_a_search("probit", "binary", 100)
     assert (2800 < found["trials"] <= 5000, 0.915 <= found["N*"] <= 0.985) == (True, True)
