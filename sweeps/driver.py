@@ -11,7 +11,7 @@ import numpy as np
 from ratesweep.analysis.layout import spell
 from ratesweep.sweeps import allocation, plan, provenance, rounds, search
 from ratesweep.sweeps.progress import Progress, say
-from ratesweep.sweeps.schedule import ATTEMPTS, Schedule
+from ratesweep.sweeps.schedule import ATTEMPTS, Loss, Schedule
 from ratesweep.sweeps.signals import deferred_signals
 from ratesweep.sweeps.spec import Sweep
 from ratesweep.sweeps.store import shapes
@@ -146,10 +146,12 @@ class _Run:
                 return
             writer.flush_if_due()
             for block, result in cluster.collect(_TICK):
+                if received and (isinstance(result, Loss) or result.failures):
+                    continue  # the signal may be to blame, so these run again on resuming
                 if isinstance(result, Outcomes):
                     schedule.finish(block, result.spans, result.span_seconds)
                     self._cpu_seconds += sum(result.span_seconds)
-                elif not received and (culprit := schedule.lose(block, result.of_node)):
+                elif culprit := schedule.lose(block, result.of_node):
                     result = self._death(request, culprit, result.reason)
                 else:
                     continue

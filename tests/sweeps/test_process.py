@@ -63,6 +63,7 @@ def slow(study):
     Path("slow").touch()
     dawdle = "import os, time; time.sleep(0.3 * os.path.exists('slow')); return data.mean() +"
     edit("study.py", "return data.mean() +", dawdle)
+    edit("study.py", "('slow')); ", "('slow')); assert not os.path.exists('signalled'); ")
 
 
 @pytest.mark.parametrize(("number", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
@@ -88,6 +89,7 @@ def test_a_run_is_private_and_resumes_after_a_signal(ray, slow, study, number, c
         else:  # as SLURM does
             for member in filter(psutil.Process.is_running, family):
                 member.terminate()
+        Path("signalled").touch()  # trials now fail, as one would whose subprocess got the signal
         assert process.wait(60) == code
     finally:
         for member in filter(psutil.Process.is_running, family):
@@ -97,6 +99,7 @@ def test_a_run_is_private_and_resumes_after_a_signal(ray, slow, study, number, c
     counts = analysis.summarize(sweeps.open(STORE))[["done", "failed", "pending"]].sum()
     assert (counts > 0).tolist() == [True, False, True]
     Path("slow").unlink()
+    Path("signalled").unlink()
     assert_same_numbers(sweeps.run("study.yaml"), sweeps.run("study.yaml", ["store=calm.zarr"]))
 
 
