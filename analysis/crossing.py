@@ -24,6 +24,7 @@ _WINDOW = 3.0  # on a fine grid, every n within this factor of the crossing info
 _BENDS = np.linspace(-2.25, 2.25, 13)  # λ, less the value expected
 _BEND_SPREAD = 0.75  # of the prior on λ; arbitrary, and checked by the coverage tests
 _ROUGHNESS = 0.02  # likewise
+_BEND_DOUBT = 0.2  # likewise
 _ZOOMS = 3
 _SCORING_STEPS = 5
 _LIKELY, _CLEAR, _CERTAIN = 1.0, 2.0, 4.0  # standard errors between a mean and the level
@@ -92,10 +93,13 @@ def _cross(points: Points, binary: bool, level: float) -> Crossings[Floats]:
     spread = level * (1 - level) if binary else _variance_at(level, points)
     gap, noise = done * (mean - level), done * spread + 1e-300 * (done > 0)
     # The curve falls, so a point is above the level if it and the next few together are.
-    above = _from_the_end(gap * early) / np.sqrt(_from_the_end(noise * early))
-    below = -np.cumsum(gap * late, axis=1) / np.sqrt(np.cumsum(noise * late, axis=1))
+    # A count of rare events has a long tail, on whose side half an event is taken off.
+    up, down = (binary * max(sign * (0.5 - level), 0) for sign in (1, -1))
+    above = (_from_the_end(gap * early) - up) / np.sqrt(_from_the_end(noise * early))
+    below = -(np.cumsum(gap * late, axis=1) + down) / np.sqrt(np.cumsum(noise * late, axis=1))
     alone = gap / np.sqrt(noise)
-    above, below = np.fmax(above, alone) * early, np.fmax(below, -alone) * late
+    above = np.fmax(above, (gap - up) / np.sqrt(noise)) * early
+    below = np.fmax(below, -(gap + down) / np.sqrt(noise)) * late
     least = np.where(above > _CLEAR, n, 0).max(axis=1)
     most = np.where(below > _CLEAR, n, math.inf).min(axis=1)
 
@@ -230,6 +234,13 @@ def _roots(
     variance = lines.height_variance + (root - lines.centre) ** 2 * lines.slope_variance
     # As in Fieller's interval, by the flattest slope that the points allow.
     variance /= (lines.slope**2 - Z95**2 * lines.slope_variance) * (1 + bend * root) ** 2
+    # A curve that bends unexpectedly need not bend as n^λ does between its points.
+    left = np.where(present & (log_n < log_root), log_root - log_n, math.inf).min(-1, keepdims=True)
+    right = np.where(present & (log_n > log_root), log_n - log_root, math.inf).min(
+        -1, keepdims=True
+    )
+    shift = (bend - 0.5 * binary) * np.nan_to_num(left * right, posinf=0) / 2
+    variance += (_BEND_DOUBT * shift) ** 2
     lowest, highest = log_n.min(axis=-1, keepdims=True), log_n.max(axis=-1, keepdims=True)
     inside = (lowest - 0.5 <= log_root) & (log_root <= highest + 0.5)
     valid = inside & (lines.slope < -2 * np.sqrt(lines.slope_variance))

@@ -63,7 +63,7 @@ def exponents(
     if found is None:
         quantity, usable = cells.metric, cells.usable
         binary = usable.groupby("estimator")["binary"].transform("all").astype(bool)
-        points = pd.concat([_shares(usable[binary], notes), _means(usable[~binary], notes)])
+        points = pd.concat([_shares(usable[binary]), _means(usable[~binary], notes)])
     else:
         varying = [name for name in varying if name != "n"]
         quantity, points = "sample_complexity", _complexities(found, varying, notes)
@@ -96,11 +96,9 @@ def _numeric(table: pd.DataFrame, names: list[str]) -> list[str]:
     return [name for name in names if table[name].dtype.kind in "if"]
 
 
-def _shares(cells: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
+def _shares(cells: pd.DataFrame) -> pd.DataFrame:
     """Rough logs of a 0/1 metric's means, from which `shares.likeliest` starts."""
     done, seen = cells["done"], cells["mean"] > 0
-    for label, count in cells.loc[~seen, "estimator"].value_counts(sort=False).items():
-        notes.append(f"{label}: {count:,} cell(s) are all 0. A curve needs two that are not.")
     share = cells["mean"].clip(0.5 / done, 1 - 0.5 / done)
     variance = ((1 - share) / (share * done)).where(seen, _UNSEEN)
     # Where the weight is the count itself, a weighted log is biased up.

@@ -140,7 +140,9 @@ class Family:
             ends = (
                 f" (local slopes from {min(slopes):+.2f} to {max(slopes):+.2f})" if slopes else ""
             )
-            self._note(part, parameter, f"no power law fits{ends}")
+            too_few = not (law or part[" seen"].all())
+            reason = "too few cells are above 0" if too_few else f"no power law fits{ends}"
+            self._note(part, parameter, reason)
 
     def _on_curves(self, parameter: str) -> tuple[pd.DataFrame, list[str]]:
         """The points, numbered in " curve", and the parameters that are fitted beside this one."""
@@ -166,10 +168,17 @@ class Family:
         points = self.points[((logged > 0) & (logged < math.inf)).all(axis=1)]
         fixed = ["estimator", *(name for name in self.varying if name not in (parameter, *moving))]
         curves = points.groupby(fixed)[" log_y"]
-        seen = points[" seen"].groupby(curves.ngroup()).transform("sum")
-        long_enough = seen >= (3 if self._has_floor else 2)
-        positive = (points[" log_y"] > -math.inf).groupby(curves.ngroup()).transform("all")
-        points = points[long_enough & positive]
+        number = curves.ngroup()
+        long_enough = curves.transform("size") >= (3 if self._has_floor else 2)
+        positive = (points[" log_y"] > -math.inf).groupby(number).transform("all")
+        # Where a single event lies is evidence too: without it the steepest curves would go.
+        telling = points[" seen"].groupby(number).transform("sum") > 2 * self._has_floor
+        if blank := number[long_enough & ~telling].nunique():
+            self.notes.append(
+                f"{points['estimator'].iloc[0]}: left out {blank:,} curve(s) along {parameter} "
+                f"that are {'nearly ' * self._has_floor}all 0."
+            )
+        points = points[long_enough & positive & telling]
         return points.assign(**{" curve": points.groupby(fixed).ngroup()})
 
     def _row(self, points: pd.DataFrame, parameter: str, law: PowerLaw) -> dict[str, Any]:

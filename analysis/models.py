@@ -78,7 +78,7 @@ def differ(pooled: PowerLaw | None, laws: list[PowerLaw | None]) -> bool:
     """Whether an exponent for each curve fits much better than one for all."""
     found = [law for law in laws if law is not None]
     if pooled is None or len(found) < len(laws):
-        return True
+        return not (pooled and pooled.fits)
     within, freedom = sum(law.chi_square for law in found), sum(law.freedom for law in found)
     if pooled.freedom <= freedom:
         return False

@@ -14,6 +14,7 @@ SIGNIFICANT = 0.001
 """The p-value under which a model is given up. It is small because a sweep makes many tests."""
 
 _DECAYS = -np.geomspace(4, 0.02, 40)  # the exponents searched beside a floor
+_LOPSIDED = 1.25  # how much further than its curvature says a likelihood may reach on one side
 
 
 class Curves(NamedTuple):
@@ -196,7 +197,8 @@ def power_with_floor(curves: Curves, log_power: float = 0.0) -> PowerLaw | None:
     def chi_square(exponent: float) -> float:
         return float(weight @ curves.residual(seen, [flat, factor * np.exp(exponent * log_x)]) ** 2)
 
-    best = int(np.argmin([chi_square(exponent) for exponent in _DECAYS]))
+    profile = np.array([chi_square(exponent) for exponent in _DECAYS])
+    best = int(profile.argmin())
     if not 0 < best < len(_DECAYS) - 1:
         return None
     bounds = (_DECAYS[best - 1], _DECAYS[best + 1])
@@ -214,6 +216,12 @@ def power_with_floor(curves: Curves, log_power: float = 0.0) -> PowerLaw | None:
     freedom = len(seen) - 3 - 2 * int(curves.curve.max())
     law = PowerLaw(curves, exponent, influence, curves.residual(seen, basis), freedom, log_power)
     scatter = 1.0 if law.fits else law.chi_square / freedom
+    # Where the fall is faint, distant exponents fit as well, which the curvature does not show.
+    distance = np.sqrt((profile - chi_square(exponent)).clip(0) / scatter)
+    reach = max(
+        abs(_DECAYS - exponent)[distance < z].max(initial=0) / z / _LOPSIDED for z in (1.96, 3.29)
+    )
+    law = replace(law, doubt=math.sqrt(max(reach**2 - law.se**2, 0)))
 
     def term(share: Floats, column: Floats, own: Floats, direct: Floats | float) -> Term:
         spread = curves.total((weight * own) ** 2 * curves.variance)

@@ -64,6 +64,36 @@ def test_rare_events_do_not_flatten_an_exponent():
     assert np.mean([one["exponent"].item() for one in fits]) == pytest.approx(-1, abs=0.07)
 
 
+def test_curves_with_a_single_event_count():
+    axes = {"n": [10, 100, 1000], "d": list(range(1, 21))}
+    fits = [
+        analysis.fit(shares(lambda n, d: 30 / n**2, 200, axes, k), mean=True, parameters="n")
+        for k in range(20)
+    ]
+    assert np.median([one["exponent"].item() for one in fits]) == pytest.approx(-2, abs=0.1)
+
+
+def test_events_at_one_end_alone_give_no_exponent():
+    fitted = analysis.fit(shares(lambda n: 0.3 * (n == 10), 500, {"n": [10, 40]}), mean=True)
+    assert (fitted.empty, "too few cells are above 0" in fitted.attrs["notes"][0]) == (True, True)
+
+
+def test_a_fall_that_is_lost_in_noise_above_a_floor_gets_no_narrow_interval():
+    def rate(n):
+        return {"decay": 0.1 * np.log(n) / n, "floor": 0.1, "sharp": True}
+
+    rng, hits = np.random.default_rng(0), []
+    for _ in range(60):
+        results = planted.dataset(
+            lambda shape, n: 1.0 * (rng.random(shape) < 0.1 + rate(n)["decay"]),
+            {"n": [10, 100, 1000, 10_000]},
+            200,
+            rate,
+        )
+        hits += list(calibration.covers(analysis.fit(results, mean=True), -1))
+    assert (len(hits) > 10, np.mean(hits) > 0.85) == (True, True)
+
+
 @pytest.mark.parametrize("law", [lambda n: np.exp(-n / 400), lambda n: n < 1500])
 def test_zeros_refute_a_power_law_that_the_other_shares_allow(law):
     fitted = analysis.fit(shares(law, 2000, {"n": [250, 500, 4000, 8000, 16_000]}), mean=True)
