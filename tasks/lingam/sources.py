@@ -53,13 +53,18 @@ def _reflect(draws: Floats, uniforms: Floats, epsilon: float) -> None:
 
     The table settles all but about 1 draw in 100; those too close to call evaluate h itself.
     """
+    unsettled = np.empty(len(draws), np.bool_)
     for i in range(len(draws)):
         x, bar = draws[i], 2 * uniforms[i] - 1
         step = int(x * (_TABLE_STEPS / (2 * math.pi))) & (_TABLE_STEPS - 1)
         margin = epsilon * _TABLE[step] - bar
-        if abs(margin) <= epsilon * _TABLE_ERROR:
-            margin = epsilon * (math.sin(x) - _C * math.sin(2 * x)) - bar
-        draws[i] = x * math.copysign(1.0, margin)
+        close = abs(margin) <= epsilon * _TABLE_ERROR
+        draws[i] = x if close else x * math.copysign(1.0, margin)
+        unsettled[i] = close
+    # In the loop above, LLVM would vectorise the sines for AVX-512 by taking those of every draw.
+    for i in np.flatnonzero(unsettled):
+        x, bar = draws[i], 2 * uniforms[i] - 1
+        draws[i] = x * math.copysign(1.0, epsilon * (math.sin(x) - _C * math.sin(2 * x)) - bar)
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,6 @@
-"""N* at an error of 0.05, for each rule and source, by sweeps that close in on it."""
+"""N* at an error of 0.05, for each rule and source, by a search."""
 
 import tempfile
-
-import numpy as np
 
 from ratesweep import analysis, sweeps
 from ratesweep.sweeps import cluster
@@ -10,52 +8,34 @@ from ratesweep.tasks.lingam import SOURCES
 
 from timing import header, row
 
-TRIALS = {  # at each of three values of n
-    "adaptive": 3000,
-    "pairwise_entropy": 3000,
-    "likelihood_ratio": 3000,
-    "sobolev": 700,
-    "median_of_means": 200,
+PRECISION = {
+    "adaptive": 0.06,
+    "pairwise_entropy": 0.06,
+    "likelihood_ratio": 0.06,
+    "sobolev": 0.15,
+    "median_of_means": 0.15,
 }
 DESIGNS = [(0.05, 0.3), (0.2, 1), (0.7, 1)]  # β and the source's weight
 
 
-def sweep(rule, grids, trials):
-    with tempfile.TemporaryDirectory() as store:
-        settings = {"experiment": "lingam", "estimators": [rule], "grid": grids, "trials": trials}
-        table = analysis.sample_complexity(sweeps.run(settings | {"store": store}))
-    return table.set_index(["source", "beta"]).to_dict("index")
-
-
 def locate(rule, settings):
-    """Rounds of rising precision. A setting repeats a round until its grid holds the crossing."""
-    guesses = {key: 0.05 / (key[1] * nu) ** 2 for key, nu in settings.items()}
-    found = {}
-    for step, trials in [(3, 50), (1.8, TRIALS[rule] // 6 + 50), (1.5, TRIALS[rule])]:
-        left = set(settings)
-        for _ in range(8):
-            grids = [
-                {"source": source, "beta": beta, "nu": settings[source, beta]}
-                | {"n": np.rint(guess * step ** np.array([-1.0, 0, 1])).clip(3)}
-                | {"sampler": "counts" if guess > 20_000 else "draws"}
-                for (source, beta), guess in guesses.items()
-                if (source, beta) in left
-            ]
-            for key, result in (sweep(rule, grids, trials) if grids else {}).items():
-                found[key] = result
-                if result["bound"]:
-                    guesses[key] *= {">": step, "<": 1 / step}.get(result["bound"][0], 1.1)
-                else:
-                    guesses[key] = result["sample_complexity"]
-                    left.remove(key)
-    return found
+    grids = [
+        {"source": source, "beta": beta, "nu": nu, "sampler": "counts" if beta < 0.1 else "draws"}
+        for (source, beta), nu in settings.items()
+        if rule != "likelihood_ratio" or SOURCES[source].smooth
+    ]
+    target = {"level": 0.05, "precision": PRECISION[rule]}
+    with tempfile.TemporaryDirectory() as store:
+        sweep = {"experiment": "lingam", "estimators": [rule], "grid": grids, "target": target}
+        table = analysis.sample_complexity(sweeps.run(sweep | {"store": store}))
+    return table.set_index(["source", "beta"]).to_dict("index")
 
 
 def shown(result):
     if not result or result["bound"]:
         return result["bound"] if result else ""
     estimate = result["sample_complexity"]
-    return f"{float(f'{estimate:.3g}'):,.0f} ±{np.log(result['high'] / estimate):.0%}"
+    return f"{float(f'{estimate:.3g}'):,.0f} ±{result['high'] / estimate - 1:.0%}"
 
 
 settings = {
@@ -65,19 +45,9 @@ settings = {
 }
 settings["sine", 0.05] = 0.0197  # ε = 0.1
 with cluster.embedded():
-    table = {
-        rule: locate(
-            rule,
-            {
-                k: nu
-                for k, nu in settings.items()
-                if rule != "likelihood_ratio" or SOURCES[k[0]].smooth
-            },
-        )
-        for rule in TRIALS
-    }
-header("β", "Source", *(f"`{rule}`" for rule in TRIALS), "`adaptive` over `pairwise_entropy`")
+    table = {rule: locate(rule, settings) for rule in PRECISION}
+header("β", "Source", *(f"`{rule}`" for rule in PRECISION), "`adaptive` over `pairwise_entropy`")
 for source, beta in settings:
-    results = [table[rule].get((source, beta)) for rule in TRIALS]
+    results = [table[rule].get((source, beta)) for rule in PRECISION]
     ratio = results[0]["sample_complexity"] / results[1]["sample_complexity"]
     row(beta, f"`{source}`", *map(shown, results), f"{ratio:.2g}")
