@@ -62,9 +62,9 @@ def _reflect(draws: Floats, uniforms: Floats, epsilon: float) -> None:
         draws[i] = x if close else x * math.copysign(1.0, margin)
         unsettled[i] = close
     # In the loop above, LLVM would vectorise the sines for AVX-512 by taking those of every draw.
-    for i in np.flatnonzero(unsettled):
-        x, bar = draws[i], 2 * uniforms[i] - 1
-        draws[i] = x * math.copysign(1.0, epsilon * (math.sin(x) - _C * math.sin(2 * x)) - bar)
+    for k in np.flatnonzero(unsettled):
+        x, bar = draws[k], 2 * uniforms[k] - 1
+        draws[k] = x * math.copysign(1.0, epsilon * (math.sin(x) - _C * math.sin(2 * x)) - bar)
 
 
 @dataclass(frozen=True)
