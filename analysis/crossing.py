@@ -235,9 +235,9 @@ def _roots(
     # As in Fieller's interval, by the flattest slope that the points allow.
     variance /= (lines.slope**2 - Z95**2 * lines.slope_variance) * (1 + bend * root) ** 2
     # A curve that bends unexpectedly need not bend as n^λ does between its points.
-    left = np.where(present & (log_n < log_root), log_root - log_n, math.inf).min(-1, keepdims=True)
-    right = np.where(present & (log_n > log_root), log_n - log_root, math.inf).min(
-        -1, keepdims=True
+    left, right = (
+        np.where(present & (gap > 0), gap, math.inf).min(axis=-1, keepdims=True)
+        for gap in (log_root - log_n, log_n - log_root)
     )
     shift = (bend - 0.5 * binary) * np.nan_to_num(left * right, posinf=0) / 2
     variance += (_BEND_DOUBT * shift) ** 2

@@ -10,12 +10,13 @@ import xarray as xr
 
 from ratesweep.analysis import layout
 from ratesweep.analysis.complexity import DEFAULT_LEVEL, complexities
-from ratesweep.analysis.family import COLUMNS, Family
+from ratesweep.analysis.family import COLUMNS, Family, as_points
 from ratesweep.analysis.layout import column, spell
 from ratesweep.analysis.moments import steadied
 from ratesweep.analysis.summary import Statistics, statistics
 from ratesweep.tasks.errors import InputError, unknown
 
+_NOISELESS = 1e-20  # the variance of a log that has none
 _UNSEEN = 1e4  # the variance of the log of a share of 0, until a law gives it one
 
 
@@ -103,8 +104,7 @@ def _shares(cells: pd.DataFrame) -> pd.DataFrame:
     variance = ((1 - share) / (share * done)).where(seen, _UNSEEN)
     # Where the weight is the count itself, a weighted log is biased up.
     log_y = np.log(share) - (variance / 2).clip(upper=0.1)
-    points = _points(cells, log_y, variance, variance, math.inf, "decay")
-    return points.assign(**{" trials": done, " seen": seen})
+    return as_points(cells, "decay", log_y, variance, trials=done, seen=seen)
 
 
 def _means(cells: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
@@ -122,25 +122,8 @@ def _means(cells: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
         typical = pd.Series(relative).groupby(cells["estimator"].to_numpy()).transform("median")
         smooth, freedom = steadied(relative, done - 1, typical.to_numpy())
         log_y = np.log(mean) + (relative / done / 2).clip(max=0.1)  # a mean's log is biased down
-    return _points(cells, log_y, relative / done, smooth / done, freedom, "decay")
-
-
-def _points(
-    table: pd.DataFrame, log_y: Any, variance: Any, smooth: Any, freedom: Any, term: str
-) -> pd.DataFrame:
-    """With `Family`'s working columns. The constant is for metrics with no noise."""
-    return table.assign(
-        **{
-            " log_y": log_y,
-            " weight": 1 / (smooth + 1e-20),
-            " variance": variance + 1e-20,
-            " freedom": freedom,
-            " shared": 0.0,
-            " theory": table[layout.THEORY[term]],
-            " trials": 0,
-            " seen": True,
-        }
-    )
+    variance, smooth = relative / done + _NOISELESS, smooth / done + _NOISELESS
+    return as_points(cells, "decay", log_y, variance, smooth=smooth, freedom=freedom)
 
 
 def _complexities(table: pd.DataFrame, varying: list[str], notes: list[str]) -> pd.DataFrame:
@@ -155,5 +138,5 @@ def _complexities(table: pd.DataFrame, varying: list[str], notes: list[str]) -> 
             f" (N* {first['bound']}{where}{reason})."
         )
     points = table[~missing]
-    log_y, variance = np.log(points["sample_complexity"]), points["log_se"] ** 2
-    return _points(points, log_y, variance, variance, math.inf, "sample_complexity")
+    log_y, variance = np.log(points["sample_complexity"]), points["log_se"] ** 2 + _NOISELESS
+    return as_points(points, "sample_complexity", log_y, variance)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -26,14 +26,38 @@ _MOST_OVERLAP = 0.99  # R² of one parameter's log on the others', in a joint fi
 _FIELDS = [" log_y", " weight", " variance", " freedom", " shared"]
 
 
+def as_points(
+    table: pd.DataFrame,
+    term: str,
+    log_y: Any,
+    variance: Any,
+    *,
+    smooth: Any = None,
+    freedom: Any = math.inf,
+    shared: Any = 0.0,
+    trials: Any = 0,
+    seen: Any = True,
+) -> pd.DataFrame:
+    """With a `Family`'s working columns, which start with a space, as no name can.
+
+    `term` is the theory's, and `smooth` a steadier variance to weigh by. `trials` is for shares,
+    and `seen` is false for a share of 0, whose `log_y` only holds its place. `Curves` has the rest.
+    """
+    weight = 1 / (variance if smooth is None else smooth)
+    columns = dict(zip(_FIELDS, (log_y, weight, variance, freedom, shared), strict=True))
+    columns |= {" theory": table[layout.THEORY[term]], " trials": trials, " seen": seen}
+    return table.assign(**columns)
+
+
+class _Fit(NamedTuple):
+    points: pd.DataFrame
+    beside: list[str]
+    """The parameters fitted jointly with this one."""
+    law: PowerLaw
+
+
 @dataclass(frozen=True)
 class Family:
-    """The points' working columns start with a space, as no name can.
-
-    They are `_FIELDS`, " theory", " trials" (for a share, and otherwise 0) and " seen" (false for a
-    share of 0, whose " log_y" only holds its place).
-    """
-
     quantity: str
     term: str
     """`floor` or `decay` if the points are one term of a mean."""
@@ -58,38 +82,28 @@ class Family:
             return
         if self._of_mean and "n" in self.numeric and (self._has_floor or "n" in wanted):
             fits = list(self._fits("n"))
-            yield from (self._row(points, "n", law) for points, law in fits if "n" in wanted)
+            yield from (self._row(fit, "n") for fit in fits if "n" in wanted)
             # A sum of two terms is no power of anything else, but each term may be.
-            if self._has_floor or any(law.terms for _, law in fits):
+            if self._has_floor or any(fit.law.terms for fit in fits):
                 for term in ("floor", "decay") if set(wanted) - {"n"} else ():
                     yield from self._term_rows(term, fits)
                 return
         for parameter in wanted:
             if parameter != "n":
-                yield from (self._row(part, parameter, law) for part, law in self._fits(parameter))
+                yield from (self._row(fit, parameter) for fit in self._fits(parameter))
 
-    def _term_rows(
-        self, term: str, fits: list[tuple[pd.DataFrame, PowerLaw]]
-    ) -> Iterator[dict[str, Any]]:
+    def _term_rows(self, term: str, fits: list[_Fit]) -> Iterator[dict[str, Any]]:
         """Each curve's term at one n that they share, as points in the other parameters."""
         parts = []
-        for points, law in fits:
+        for points, _, law in fits:
             if law.terms:
                 share, variance, shared = law.terms[term]
                 if len(fits) > 1:  # each curve then has an exponent, and its error, to itself
                     variance, shared = variance + shared**2, 0 * shared
                 log_y = law.curves.log_y + np.log(np.where(share > 0, share, math.nan))
                 freedom = law.curves.total(law.curves.freedom) / 2
-                fields: tuple[Any, ...] = (
-                    log_y,
-                    1 / (variance + shared**2),
-                    variance,
-                    freedom,
-                    shared,
-                )
-                columns = dict(zip(_FIELDS, fields, strict=True))
-                columns |= {" theory": points[layout.THEORY[term]], " trials": 0, " seen": True}
-                parts.append(points.assign(**columns))
+                errors = {"smooth": variance + shared**2, "freedom": freedom, "shared": shared}
+                parts.append(as_points(points, term, log_y, variance, **errors))
         if not parts:
             return
         points = pd.concat(parts)
@@ -108,7 +122,7 @@ class Family:
         own = replace(self, term=term, varying=varying, numeric=numeric, joint=joint)
         yield from replace(own, points=points[clear]).rows()
 
-    def _fits(self, parameter: str) -> Iterator[tuple[pd.DataFrame, PowerLaw]]:
+    def _fits(self, parameter: str) -> Iterator[_Fit]:
         """One law for all curves along `parameter`, or one each if they clearly differ."""
         points, beside = self._on_curves(parameter)
         if points.empty:
@@ -134,7 +148,7 @@ class Family:
                 parts = [(points[curves.curve == k], law) for k, law in enumerate(laws)]
         for part, law in parts:
             if law and not law.scatters_beyond(_MOST_SCATTER):
-                yield part.assign(**{" beside": ", ".join(beside)}), law
+                yield _Fit(part, beside, law)
                 continue
             slopes = [one["slope"] for one in _local_slopes(part, parameter, beside)]
             ends = (
@@ -181,7 +195,8 @@ class Family:
         points = points[long_enough & positive & telling]
         return points.assign(**{" curve": points.groupby(fixed).ngroup()})
 
-    def _row(self, points: pd.DataFrame, parameter: str, law: PowerLaw) -> dict[str, Any]:
+    def _row(self, fit: _Fit, parameter: str) -> dict[str, Any]:
+        points, beside, law = fit
         predicted = points[" theory"].to_numpy(float)
         theory = verdicts.theory_exponent(law, predicted)
         # A whole number's limit is infinity, where a smaller exponent beats a bound. An N* beats
@@ -190,7 +205,7 @@ class Family:
         better = -int(grows)
         if self.quantity == "sample_complexity" and not grows:
             better = -int(np.sign(np.nan_to_num(theory)))
-        half, beside = law.half_width(0.95), points[" beside"].iloc[0]
+        half = law.half_width(0.95)
         return {
             "estimator": points["estimator"].iloc[0],
             "quantity": self.quantity,
@@ -207,11 +222,11 @@ class Family:
                 grows=grows,
                 floor=self._has_floor,
             ),
-            "model": models.describe(law) + f", jointly with {beside}" * bool(beside),
+            "model": models.describe(law) + f", jointly with {', '.join(beside)}" * bool(beside),
             "where": self._where(points, "" if beside else parameter),
             "term": "decay" if law.terms else self.term,
             "lack_of_fit": law.lack_of_fit,
-            "local_slopes": _local_slopes(points, parameter, beside.split(", ") if beside else []),
+            "local_slopes": _local_slopes(points, parameter, beside),
         }
 
     def _where(self, points: pd.DataFrame, parameter: str) -> str:

@@ -132,9 +132,11 @@ def label_axes(ax: Axes, x: str, y: str) -> None:
 def tidy_ticks(axis: Axis) -> None:
     """Over a decade or two, matplotlib's log ticks are too few, or their labels collide."""
     low, high = axis.get_view_interval()
-    if axis.get_scale() == "log" and high / low > 1e3:  # a blur, and a third of a figure's time
+    if axis.get_scale() != "log":
+        return
+    if high / low > 1e3:  # minor ticks are then a blur, and slow to draw
         axis.set_minor_locator(ticker.NullLocator())
-    if axis.get_scale() != "log" or high / low > 150:
+    if high / low > 150:
         return
     if high / low < 7:
         axis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 5, 10]))
