@@ -106,7 +106,8 @@ def searched(draw, count, limits=None, **settings):
         for k, n in asks:
             known = values.get((k, n), [])
             values[k, n] = np.append(known, draw(k, n, searches[k].asked[n] - len(known)))
-        search.advance([searches[k] for k in going], _moments([values[a] for a in asks]), LEVEL)
+        outcomes = _moments([values[ask] for ask in asks])
+        search.advance([searches[k] for k in going], outcomes, target.level)
     return searches, values
 
 

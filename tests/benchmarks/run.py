@@ -10,6 +10,7 @@ ALL = ["direction", "rules", "graphs", "large_graph", "graph_accuracy", "refined
 ALL += [
     "confidence",
     "coverage_of_intervals",
+    "weak_cases",
     "stores",
     "hundred_kills",
     "sweeps",
