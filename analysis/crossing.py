@@ -2,7 +2,8 @@
 
 Near the crossing, the probit of a probability, or the log of any other mean, is taken to be linear
 in n^λ. An error that falls like Φ(−c√n) has λ = 1/2, a power law has λ = 0, and a floor bends λ
-below 0. The estimate averages over λ by likelihood, so its error covers the unknown shape too.
+below 0. The estimate averages over λ by likelihood, so its error covers the unknown shape too. The
+prior has a long upper tail, since the knee of a phase transition takes a λ of 4 or more.
 
 Many curves are fitted at once. Arrays are (curve, point), and a point with no trials is padding.
 """
@@ -21,8 +22,10 @@ Mask: TypeAlias = NDArray[np.bool_]
 _Each = TypeVar("_Each", float, Floats)
 
 _WINDOW = 3.0  # on a fine grid, every n within this factor of the crossing informs it
-_BENDS = np.linspace(-2.25, 2.25, 13)  # λ, less the value expected
-_BEND_SPREAD = 0.75  # of the prior on λ; arbitrary, and checked by the coverage tests
+_REACH = 3.0  # unless its mean is clearly this many times under the level
+_BENDS = np.linspace(-2.25, 2.25, 13)  # λ less the value expected, before its tail is stretched
+_BEND_SPREAD = 0.75  # of the prior on those; arbitrary, and checked by the coverage tests
+_BEND_TAIL = 0.6  # where the stretch sets in; likewise
 _ROUGHNESS = 0.02  # likewise
 _BEND_DOUBT = 0.2  # likewise
 _ZOOMS = 3
@@ -164,7 +167,11 @@ def _read(
     """
     present, bracket = points.done > 0, (place == -1) | (place == 0)
     usable = present & (binary | (points.mean > 0))  # a count that has died out has no logarithm
-    near = (usable & (doubtful | (abs(np.log(points.n)) <= math.log(_WINDOW)))) | bracket
+    close = abs(np.log(points.n)) <= math.log(_WINDOW)
+    # Precise points far past a knee would set the shape before it.
+    noise = np.sqrt((level / _REACH if binary else points.variance) / points.done)
+    close &= (place < 2) | (points.mean + _CLEAR * noise > level / _REACH)
+    near = (usable & (doubtful | close)) | bracket
     # On a coarse grid the bend is read from one more point, on either side in turn. Far points
     # may follow another shape, and then the two readings differ, which widens the error.
     left, right = (usable & ~near & (place == at) for at in (-2, 1))
@@ -198,7 +205,8 @@ def _locate(points: Points, binary: bool, level: float) -> tuple[Floats, Floats]
     todo, bends = np.arange(len(points.n)), np.tile(_BENDS, (len(points.n), 1))
     for zoom in range(_ZOOMS + 1):
         own = points.take(todo)
-        roots, variances, deviance = _roots(own, bends + 0.5 * binary, binary, level)
+        stretched = np.maximum(bends, _BEND_TAIL * np.sinh(bends / _BEND_TAIL))
+        roots, variances, deviance = _roots(own, stretched + 0.5 * binary, binary, level)
         deviance = np.where(np.isnan(roots), math.inf, deviance)
         # Where no λ fits, the misfit stands in for the noise.
         misfit = deviance.min(axis=1, keepdims=True)
@@ -239,8 +247,9 @@ def _roots(
         np.where(present & (gap > 0), gap, math.inf).min(axis=-1, keepdims=True)
         for gap in (log_root - log_n, log_n - log_root)
     )
-    shift = (bend - 0.5 * binary) * np.nan_to_num(left * right, posinf=0) / 2
-    variance += (_BEND_DOUBT * shift) ** 2
+    surprise = bend - 0.5 * binary
+    shift = surprise * np.nan_to_num(left * right, posinf=0) / 2
+    variance += (_BEND_DOUBT * surprise.clip(1, 4) * shift) ** 2  # a knee least of all
     lowest, highest = log_n.min(axis=-1, keepdims=True), log_n.max(axis=-1, keepdims=True)
     inside = (lowest - 0.5 <= log_root) & (log_root <= highest + 0.5)
     valid = inside & (lines.slope < -2 * np.sqrt(lines.slope_variance))

@@ -119,6 +119,35 @@ def _moments(rows):
     return moments
 
 
+def knee(steepness, share):
+    """A phase transition down from 1/2, as a law in n/N*. The level is `share` of the plateau."""
+    return lambda ratio: 0.5 / (1 + ratio**steepness * (1 / share - 1))
+
+
+def after_a_search_of(law, noise, repeats, seed=0):
+    """The share of intervals that cover N*, for a law in n/N*. A bound counts as a miss."""
+    rng, level = np.random.default_rng(seed), law(1.0)
+    truths = 10 ** rng.uniform(2, 5, repeats)
+    _, values = searched(
+        lambda k, n, trials: NOISES[noise](rng, law(n / truths[k]), trials), repeats, level=level
+    )
+    cells = _cells(values, lambda index: {"estimator": index})
+    return covers(complexities(cells, level), truths).mean()
+
+
+def _cells(values, columns):
+    """What `searched` drew. `columns(index)` gives the estimator, and any parameter or theory."""
+    index, n = np.transpose(list(values))
+    moments = _moments(list(values.values()))
+    table = pd.DataFrame(
+        {"n": n, "metric": "loss", "usable": True, "done": moments.count, "binary": moments.binary}
+        | moments.columns()
+        | dict.fromkeys(layout.THEORY.values(), np.nan)
+        | columns(index)
+    )
+    return Statistics(table, "loss", [name for name in ("n", "d") if name in table], {}, [])
+
+
 def after_a_search(law, noise, repeats, seed=0):
     """The shares covered, of N* and of its exponent in d, and the median trials in a search.
 
@@ -140,16 +169,13 @@ def after_a_search(law, noise, repeats, seed=0):
         return NOISES[noise](rng, min(mean, 0.9) if noise == "binary" else mean, trials)
 
     searches, values = searched(draw, len(d))
-    index, n = np.transpose(list(values))
-    moments = _moments(list(values.values()))
-    table = pd.DataFrame(
-        {"estimator": index // len(D), "n": n, "d": d[index], "metric": "loss", "usable": True}
-        | moments.columns()
-        | {"done": moments.count, "binary": moments.binary}
-        | dict.fromkeys(layout.THEORY.values(), np.nan)
-        | {"theory_sample_complexity": rate[index], "theory_sharp": 1}
+    cells = _cells(
+        values,
+        lambda index: (
+            {"estimator": index // len(D), "d": d[index]}
+            | {"theory_sample_complexity": rate[index], "theory_sharp": 1}
+        ),
     )
-    cells = Statistics(table, "loss", ["n", "d"], {}, [])
     found = complexities(cells, LEVEL)
     fitted = exponents(cells, found)
     return {

@@ -43,6 +43,13 @@ def shares(law, trials, axes, seed=0):
     return planted.dataset(lambda shape, **at: 1.0 * (rng.random(shape) < law(**at)), axes, trials)
 
 
+@pytest.mark.parametrize(
+    ("noise", "share"), [("gaussian", 0.5), ("gaussian", 0.9), ("binary", 0.9)]
+)
+def test_a_search_is_not_misled_by_the_knee_of_a_phase_transition(noise, share):
+    assert calibration.after_a_search_of(calibration.knee(8, share), noise, 300) > 0.8
+
+
 def test_the_exponent_of_a_share_is_the_binomial_maximum_likelihood_with_its_zeros():
     n = 10 * 3 ** np.arange(8)
     results = shares(lambda n: 8 / n, 200, {"n": n.tolist()})

@@ -1,20 +1,19 @@
 """Designs on which the 95% intervals cover less than they should."""
 
+from itertools import product
+
 import numpy as np
 from scipy.special import ndtr, ndtri
 
 from ratesweep import analysis
-from ratesweep.analysis.crossing import Points, crossings
-from ratesweep.analysis.moments import Z95
 
 import calibration
 import planted
 from calibration import LAWS, LEVEL, NOISES
 from timing import header, row
 
-REPEATS = 1000
+REPEATS, SEED = 1000, 300
 DOUBLING, TENFOLD = [64 * 2**j for j in range(9)], [10, 100, 1000, 10_000]
-rng = np.random.default_rng(0)
 
 
 def power(ratio):
@@ -25,64 +24,55 @@ def probit(ratio):
     return ndtr(ndtri(LEVEL) * np.sqrt(ratio))
 
 
-def plateau(ratio):
-    return 0.5 / (1 + ratio**4 / 9)
-
-
 def heavy(rng, mean, shape):
     return mean * rng.lognormal(-2, 2, shape)
 
 
 def on_a_grid(law, truth, sizes, trials, noise=NOISES["binary"]):
     """Of the curves that get a number. The level is the law's value at `truth`."""
-    axes = {"n": sizes, "k": list(range(REPEATS))}
+    rng, axes = np.random.default_rng(SEED), {"n": sizes, "k": list(range(REPEATS))}
     results = planted.dataset(lambda shape, n, k: noise(rng, law(n / truth), shape), axes, trials)
     found = analysis.sample_complexity(results, float(law(1.0))).dropna(subset="low")
     return calibration.covers(found, truth).mean()
 
 
-def after_a_search(law, truth):
-    level = float(law(1.0))
-    searches, _ = calibration.searched(
-        lambda _, n, trials: NOISES["binary"](rng, law(n / truth), trials), REPEATS, level=level
-    )
-    points = [(n, *one.seen[n]) for one in searches for n in sorted(one.seen)]
-    starts = np.cumsum([0, *(len(one.seen) for one in searches[:-1])])
-    found = crossings(Points(*np.array(points, float).T), starts, np.ones(REPEATS, bool), level)
-    return np.mean(abs(np.log(found.n / truth)) <= Z95 * found.log_se)
-
-
-def exponents(law, noise, trials):
-    """Of the exponents that are given: in n, and the floor's in d."""
-    axes, hits = {"n": [250 * 2**j for j in range(9)], "d": [8, 16, 32]}, {"n": [], "floor": []}
-    for _ in range(REPEATS // 4):
+def exponents(law, noise, trials, rows):
+    """Of the exponents that are given, among the `rows` of a fit."""
+    rng, hits = np.random.default_rng(SEED), []
+    for _ in range(REPEATS):
         results = planted.dataset(
             lambda shape, n, d: NOISES[noise](rng, sum(LAWS[law](n, d)), shape),
-            axes,
+            {"n": [250 * 2**j for j in range(9)], "d": [8, 16, 32]},
             trials,
             lambda n, d: dict(zip(("decay", "floor"), LAWS[law](n, d), strict=True), sharp=True),
         )
-        fitted = analysis.fit(results, mean=True)
-        for name, rows in (("n", "parameter == 'n'"), ("floor", "term == 'floor'")):
-            hits[name] += list(calibration.covers(fitted.query(rows), -1))
-    return hits
+        hits += list(calibration.covers(analysis.fit(results, mean=True).query(rows), -1))
+    return np.mean(hits)
+
+
+def span(shares):
+    return f"{min(shares):.0%} to {max(shares):.0%}"
 
 
 header("Of", "Design", "Intervals that cover")
-row(
-    "N*", "A power at the grid's edge, 50 trials", f"{on_a_grid(power, 1200, DOUBLING[:6], 50):.0%}"
-)
+row("N*", "At the grid's edge, 50 trials", f"{on_a_grid(power, 1200, DOUBLING[:6], 50):.0%}")
 shares = [on_a_grid(law, n, TENFOLD, 1000) for law in (power, probit) for n in (150, 300, 600)]
-row("N*", "Tenfold steps, 1,000 trials, by law and N*", f"{min(shares):.0%} to {max(shares):.0%}")
-design = "The level at 90% of a plateau that ends steeply"
-row("N*", f"{design}, 1,000 trials", f"{on_a_grid(plateau, 173, DOUBLING, 1000):.0%}")
-row("N*", f"{design}, after a search", f"{after_a_search(plateau, 173):.0%}")
+row("N*", "Tenfold steps, 1,000 trials, by law and N*", span(shares))
 row("N*", "Lognormal with σ = 2, 300 trials", f"{on_a_grid(power, 1200, DOUBLING, 300, heavy):.0%}")
-row(
-    "Exponent in n",
-    "Lognormal, 8 trials",
-    f"{np.mean(exponents('power', 'lognormal', 8)['n']):.0%}",
-)
+share = exponents("power", "lognormal", 8, "parameter == 'n'")
+row("Exponent in n", "Lognormal, 8 trials", f"{share:.0%}")
 for noise, trials in (("lognormal", 20), ("binary", 300)):
-    share = np.mean(exponents("floor", noise, trials)["floor"])
+    share = exponents("floor", noise, trials, "term == 'floor'")
     row("The floor's in d", f"{noise.capitalize()}, {trials} trials", f"{share:.0%}")
+
+kinds = {"binary": 1000, "gaussian": 100}
+grids = (f"Grid: {noise}, {trials:,} trials" for noise, trials in kinds.items())
+header("k", "Level over plateau", *grids, *(f"Search: {noise}" for noise in kinds))
+for steepness, share in product((3, 6, 10), (0.5, 0.9)):
+    law = calibration.knee(steepness, share)
+    fixed = (
+        span([on_a_grid(law, n, DOUBLING, trials, NOISES[noise]) for n in (560, 670, 790, 940)])
+        for noise, trials in kinds.items()
+    )
+    found = (f"{calibration.after_a_search_of(law, noise, REPEATS, SEED):.0%}" for noise in kinds)
+    row(steepness, share, *fixed, *found)
