@@ -170,13 +170,14 @@ def _read(
     close = abs(np.log(points.n)) <= math.log(_WINDOW)
     # Precise points far past a knee would set the shape before it.
     noise = np.sqrt((level / _REACH if binary else points.variance) / points.done)
-    close &= (place < 2) | (points.mean + _CLEAR * noise > level / _REACH)
+    close &= (place < 1) | (points.mean + _CLEAR * noise > level / _REACH)
     near = (usable & (doubtful | close)) | bracket
     # On a coarse grid the bend is read from one more point, on either side in turn. Far points
     # may follow another shape, and then the two readings differ, which widens the error.
     left, right = (usable & ~near & (place == at) for at in (-2, 1))
-    two = np.flatnonzero(left.any(axis=1) & right.any(axis=1))
-    first = near | left | (right & ~left.any(axis=1, keepdims=True))
+    without_right = (near | left).sum(axis=1) > 2
+    two = np.flatnonzero(without_right & right.any(axis=1))
+    first = near | left | (right & ~without_right[:, None])
     curves = np.concatenate([np.arange(len(near)), two])
     window = _only(points.take(curves), np.concatenate([first, (near | right)[two]]))
     roots, variances = _locate(window, binary, level)
@@ -249,7 +250,8 @@ def _roots(
     )
     surprise = bend - 0.5 * binary
     shift = surprise * np.nan_to_num(left * right, posinf=0) / 2
-    variance += (_BEND_DOUBT * surprise.clip(1, 4) * shift) ** 2  # a knee least of all
+    doubt = _BEND_DOUBT * surprise.clip(1, 4) * abs(shift)  # a knee least of all
+    variance += np.minimum(doubt, (left + right) / math.sqrt(12)) ** 2  # anywhere in the gap
     lowest, highest = log_n.min(axis=-1, keepdims=True), log_n.max(axis=-1, keepdims=True)
     inside = (lowest - 0.5 <= log_root) & (log_root <= highest + 0.5)
     valid = inside & (lines.slope < -2 * np.sqrt(lines.slope_variance))

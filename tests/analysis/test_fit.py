@@ -50,6 +50,20 @@ def test_a_search_is_not_misled_by_the_knee_of_a_phase_transition(noise, share):
     assert calibration.after_a_search_of(calibration.knee(8, share), noise, 300) > 0.8
 
 
+@pytest.mark.parametrize(("noise", "trials"), [("gaussian", 100), ("binary", 1000)])
+def test_a_knee_between_two_doubling_steps_is_covered(noise, trials):
+    rng, law = np.random.default_rng(0), calibration.knee(8, 0.9)
+    truths = 512 * 2 ** rng.random(300)
+
+    def draw(shape, n, k):
+        return calibration.NOISES[noise](rng, law(n / truths[k]), shape)
+
+    axes = {"n": [64 * 2**j for j in range(8)], "k": np.arange(300)}
+    table = analysis.sample_complexity(planted.dataset(draw, axes, trials), law(1.0))
+    assert calibration.covers(table, truths).mean() > 0.9
+    assert np.median(table["high"] / table["low"]) < 3
+
+
 def test_the_exponent_of_a_share_is_the_binomial_maximum_likelihood_with_its_zeros():
     n = 10 * 3 ** np.arange(8)
     results = shares(lambda n: 8 / n, 200, {"n": n.tolist()})

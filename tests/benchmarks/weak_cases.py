@@ -51,7 +51,7 @@ def exponents(law, noise, trials, rows):
 
 
 def span(shares):
-    return f"{min(shares):.0%} to {max(shares):.0%}"
+    return " to ".join(dict.fromkeys(f"{share:.0%}" for share in (min(shares), max(shares))))
 
 
 header("Of", "Design", "Intervals that cover")
