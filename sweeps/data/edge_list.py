@@ -43,7 +43,8 @@ def customary_header(layout: Layout) -> Row | None:
     for row in layout.rows[:10]:
         if len(row.cells) >= layout.width - 1 and (ends := named_ends(row.cells)):
             cells = (cell for other in layout.rows for cell in other.cells[: max(ends) + 1])
-            return None if any(_THIRD.fullmatch(cell) for cell in cells) else row
+            in_series = _FILLER.sub("", row.cells[ends[0]].lower()) in ("1", "a")
+            return None if in_series and any(map(_THIRD.fullmatch, cells)) else row
     return None
 
 
@@ -107,9 +108,13 @@ def _share(table: Table, first: int, second: int) -> bool:
 
 
 def _vertices(cells: NDArray[Any]) -> tuple[NDArray[Any], list[str]]:
-    """Numbered in order of appearance, with -1 for an empty cell."""
+    """Numbered in order of appearance, with -1 for an empty cell, or an NA among numbers."""
     codes, written = pd.factorize(cells)
     plain = [unicodedata.normalize("NFC", name.strip()) or None for name in written]
+    if any(name in MISSING for name in plain) and all(
+        name is None or name in MISSING or is_numeral(name) for name in plain
+    ):
+        plain = [None if name in MISSING else name for name in plain]
     merged, names = pd.factorize(np.array(plain, object))
     return np.append(merged, -1)[codes], list(names)
 

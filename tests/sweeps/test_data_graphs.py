@@ -21,6 +21,7 @@ GRAPH = nx.relabel_nodes(nx.Graph(EDGES), dict(enumerate(NAMES)))
 MATRIX = nx.to_numpy_array(GRAPH, dtype=int)
 LABELLED = pd.DataFrame(MATRIX, NAMES, NAMES)
 FROM_0, FROM_1 = list("01234"), list("12345")
+FROM_V1 = [f"v{i}" for i in FROM_1]
 BANNER = "%%MatrixMarket matrix coordinate"
 
 
@@ -74,7 +75,9 @@ def short(value):
         ("g.txt", listed("{} {}", FROM_0), FROM_0),
         ("g.txt", listed("{}\t{}", FROM_0).replace("2\t3", "2 3"), FROM_0),
         ("g.txt", listed("{} {} {{}}"), NAMES),
-        ("g.txt", listed("{} {}", [f"v{i}" for i in FROM_1]), [f"v{i}" for i in FROM_1]),
+        ("g.txt", listed("{} {}", FROM_V1), FROM_V1),
+        ("g.csv", "source,target\n" + listed("{},{}", FROM_V1), FROM_V1),
+        ("g.csv", "from,to\n" + listed("{},{}", FROM_1) + "2,NA\nnan,3\n", FROM_1),
         ("g.txt.gz", gzip.compress(listed("{} {}").encode()), NAMES),
         ("g.csv", LABELLED.to_csv(), NAMES),
         ("g.csv", "Friends\n" + LABELLED.to_csv(index_label="name", sep=";"), NAMES),
