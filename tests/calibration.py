@@ -18,6 +18,7 @@ import planted
 
 LEVEL = 0.05
 D = [8, 16, 32, 64]
+DOUBLING = [64 * 2**j for j in range(9)]
 
 NOISES = {
     "binary": lambda rng, mean, shape: 1.0 * (rng.random(shape) < mean),
@@ -44,12 +45,13 @@ def root(law, d):
     return brentq(lambda n: sum(LAWS[law](n, d)) - LEVEL, 10, 1e12)
 
 
-def on_a_grid(law, noise, repeats, seed=0, theory=True, trials=None):
-    """The shares covered: of the exponent in n, of the floor's in d, and of N*."""
-    rng, hits = np.random.default_rng(seed), {"n": [], "floor": [], "N*": []}
-    axes = {"n": [250, 500, 1000, 2000, 4000, 8000, 16_000], "d": [8, 16, 32]}
-    if law == "floor":
-        axes["n"] += [32_000, 64_000]
+def probit(ratio):
+    """The error of a test, as a law in n/N*."""
+    return ndtr(ndtri(LEVEL) * np.sqrt(ratio))
+
+
+def grid_of(rng, law, noise, axes, trials, theory=True):
+    """Results over n and d, for one of `LAWS`."""
 
     def rate(n, d):
         return dict(zip(("decay", "floor"), LAWS[law](n, d), strict=True), sharp=True)
@@ -57,9 +59,28 @@ def on_a_grid(law, noise, repeats, seed=0, theory=True, trials=None):
     def draw(shape, n, d):
         return NOISES[noise](rng, sum(LAWS[law](n, d)), shape)
 
+    return planted.dataset(draw, axes, trials, rate if theory else None)
+
+
+def read_off_a_grid(rng, law, noise, truths, sizes, trials):
+    """The table of N*, with a curve for each of `truths`. `law` is in n/N*, and `noise` draws."""
+
+    def draw(shape, n, k):
+        return noise(rng, law(n / truths[k]), shape)
+
+    axes = {"n": sizes, "k": list(range(len(truths)))}
+    return analysis.sample_complexity(planted.dataset(draw, axes, trials), float(law(1.0)))
+
+
+def on_a_grid(law, noise, repeats, seed=0, theory=True, trials=None):
+    """The shares covered: of the exponent in n, of the floor's in d, and of N*."""
+    rng, hits = np.random.default_rng(seed), {"n": [], "floor": [], "N*": []}
+    axes = {"n": [250, 500, 1000, 2000, 4000, 8000, 16_000], "d": [8, 16, 32]}
+    if law == "floor":
+        axes["n"] += [32_000, 64_000]
     truths = np.array([root(law, d) for d in axes["d"]])
     for _ in range(repeats):
-        results = planted.dataset(draw, axes, trials or TRIALS[noise], rate if theory else None)
+        results = grid_of(rng, law, noise, axes, trials or TRIALS[noise], theory)
         fitted = analysis.fit(results, mean=True)
         for name, rows in (("n", "parameter == 'n'"), ("floor", "term == 'floor'")):
             hits[name] += list(covers(fitted.query(rows), -1)) or [False]
@@ -78,12 +99,7 @@ def on_a_thin_grid(law, noise, trials, repeats, seed=0):
     """How many curves get a number for N*, and how many of those numbers' intervals cover it."""
     rng = np.random.default_rng(seed)
     truths = 1024 * 2 ** rng.uniform(-0.5, 0.5, repeats)
-
-    def draw(shape, n, k):
-        return NOISES[noise](rng, SHALLOW[law](n / truths[k]), shape)
-
-    axes = {"n": [64 * 2**j for j in range(9)], "k": list(range(repeats))}
-    found = analysis.sample_complexity(planted.dataset(draw, axes, trials), LEVEL)
+    found = read_off_a_grid(rng, SHALLOW[law], NOISES[noise], truths, DOUBLING, trials)
     located = found["sample_complexity"].notna().to_numpy()
     return located.mean(), covers(found, truths)[located].mean()
 
@@ -158,7 +174,7 @@ def after_a_search(law, noise, repeats, seed=0):
     rate = d * np.log(d) if law == "log" else 1.0 * d
     truths = rate * np.repeat(10 ** rng.uniform(1, 6, repeats), len(D))
     shapes = {
-        "probit": lambda ratio: ndtr(ndtri(LEVEL) * np.sqrt(ratio)),
+        "probit": probit,
         "power": lambda ratio: LEVEL / ratio,
         "floor": lambda ratio: LEVEL * (0.6 / ratio + 0.4),
         "log": lambda ratio: LEVEL / ratio * np.log(2 + 998 * ratio) / np.log(1000),

@@ -23,6 +23,10 @@ _FLOAT = re.compile(r"[0-9]+(\.0+|(\.[0-9]+)?[eE]\+[0-9]{1,2})")
 _THIRD = re.compile(r"(node|vertex|id|v)[\W_]?[3c]", re.IGNORECASE)
 
 
+def _bare(cell: str) -> str:
+    return _FILLER.sub("", cell.lower())
+
+
 def named_ends(cells: Sequence[str]) -> list[int] | None:
     """The positions of two customary names for an edge's ends.
 
@@ -31,7 +35,7 @@ def named_ends(cells: Sequence[str]) -> list[int] | None:
     """
     if any(map(is_numeral, cells)) or {"a", "b"} & {cell.lower() for cell in cells}:
         return None
-    plain = [_FILLER.sub("", cell.lower()) for cell in cells]
+    plain = list(map(_bare, cells))
     if _SERIES & set(plain):
         return None
     pairs = (pair for pair in _ENDS if all(plain.count(name) == 1 for name in pair))
@@ -43,7 +47,7 @@ def customary_header(layout: Layout) -> Row | None:
     for row in layout.rows[:10]:
         if len(row.cells) >= layout.width - 1 and (ends := named_ends(row.cells)):
             cells = (cell for other in layout.rows for cell in other.cells[: max(ends) + 1])
-            in_series = _FILLER.sub("", row.cells[ends[0]].lower()) in ("1", "a")
+            in_series = _bare(row.cells[ends[0]]) in ("1", "a")
             return None if in_series and any(map(_THIRD.fullmatch, cells)) else row
     return None
 

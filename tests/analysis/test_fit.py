@@ -38,11 +38,6 @@ def test_a_chance_dip_in_a_shallow_curve_is_not_taken_for_a_steep_crossing(law, 
     assert (located > 0.4, covered > 0.91) == (True, True)
 
 
-def shares(law, trials, axes, seed=0):
-    rng = np.random.default_rng(seed)
-    return planted.dataset(lambda shape, **at: 1.0 * (rng.random(shape) < law(**at)), axes, trials)
-
-
 @pytest.mark.parametrize(
     ("noise", "share"), [("gaussian", 0.5), ("gaussian", 0.9), ("binary", 0.9)]
 )
@@ -53,15 +48,15 @@ def test_a_search_is_not_misled_by_the_knee_of_a_phase_transition(noise, share):
 @pytest.mark.parametrize(("noise", "trials"), [("gaussian", 100), ("binary", 1000)])
 def test_a_knee_between_two_doubling_steps_is_covered(noise, trials):
     rng, law = np.random.default_rng(0), calibration.knee(8, 0.9)
-    truths = 512 * 2 ** rng.random(300)
-
-    def draw(shape, n, k):
-        return calibration.NOISES[noise](rng, law(n / truths[k]), shape)
-
-    axes = {"n": [64 * 2**j for j in range(8)], "k": np.arange(300)}
-    table = analysis.sample_complexity(planted.dataset(draw, axes, trials), law(1.0))
+    truths, sizes = 512 * 2 ** rng.random(300), calibration.DOUBLING[:8]
+    table = calibration.read_off_a_grid(rng, law, calibration.NOISES[noise], truths, sizes, trials)
     assert calibration.covers(table, truths).mean() > 0.9
     assert np.median(table["high"] / table["low"]) < 3
+
+
+def shares(law, trials, axes, seed=0):
+    rng = np.random.default_rng(seed)
+    return planted.dataset(lambda shape, **at: 1.0 * (rng.random(shape) < law(**at)), axes, trials)
 
 
 def test_the_exponent_of_a_share_is_the_binomial_maximum_likelihood_with_its_zeros():

@@ -3,25 +3,19 @@
 from itertools import product
 
 import numpy as np
-from scipy.special import ndtr, ndtri
 
 from ratesweep import analysis
 
 import calibration
-import planted
-from calibration import LAWS, LEVEL, NOISES
+from calibration import DOUBLING, LEVEL, NOISES, probit
 from timing import header, row
 
 REPEATS, SEED = 1000, 300
-DOUBLING, TENFOLD = [64 * 2**j for j in range(9)], [10, 100, 1000, 10_000]
+TENFOLD = [10, 100, 1000, 10_000]
 
 
 def power(ratio):
     return np.minimum(LEVEL / ratio, 0.5)
-
-
-def probit(ratio):
-    return ndtr(ndtri(LEVEL) * np.sqrt(ratio))
 
 
 def heavy(rng, mean, shape):
@@ -30,22 +24,17 @@ def heavy(rng, mean, shape):
 
 def on_a_grid(law, truth, sizes, trials, noise=NOISES["binary"]):
     """Of the curves that get a number. The level is the law's value at `truth`."""
-    rng, axes = np.random.default_rng(SEED), {"n": sizes, "k": list(range(REPEATS))}
-    results = planted.dataset(lambda shape, n, k: noise(rng, law(n / truth), shape), axes, trials)
-    found = analysis.sample_complexity(results, float(law(1.0))).dropna(subset="low")
-    return calibration.covers(found, truth).mean()
+    rng = np.random.default_rng(SEED)
+    found = calibration.read_off_a_grid(rng, law, noise, np.full(REPEATS, truth), sizes, trials)
+    return calibration.covers(found.dropna(subset="low"), truth).mean()
 
 
 def exponents(law, noise, trials, rows):
     """Of the exponents that are given, among the `rows` of a fit."""
     rng, hits = np.random.default_rng(SEED), []
+    axes = {"n": [250 * 2**j for j in range(9)], "d": [8, 16, 32]}
     for _ in range(REPEATS):
-        results = planted.dataset(
-            lambda shape, n, d: NOISES[noise](rng, sum(LAWS[law](n, d)), shape),
-            {"n": [250 * 2**j for j in range(9)], "d": [8, 16, 32]},
-            trials,
-            lambda n, d: dict(zip(("decay", "floor"), LAWS[law](n, d), strict=True), sharp=True),
-        )
+        results = calibration.grid_of(rng, law, noise, axes, trials)
         hits += list(calibration.covers(analysis.fit(results, mean=True).query(rows), -1))
     return np.mean(hits)
 
