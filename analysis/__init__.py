@@ -6,16 +6,18 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from ratesweep.analysis import figures
     from ratesweep.analysis.complexity import sample_complexity
-    from ratesweep.analysis.exponents import fit
+    from ratesweep.analysis.exponents.prediction import predict
+    from ratesweep.analysis.exponents.table import fit
     from ratesweep.analysis.page import report
     from ratesweep.analysis.selection import select
     from ratesweep.analysis.summary import summarize
 
-__all__ = ["figures", "fit", "report", "sample_complexity", "select", "summarize"]
+__all__ = ["figures", "fit", "predict", "report", "sample_complexity", "select", "summarize"]
 
 # Imported on first use: `ratesweep status` needs the layout alone, and has a second to run in.
 _HOMES = {
-    "fit": "exponents",
+    "fit": "exponents.table",
+    "predict": "exponents.prediction",
     "report": "page",
     "sample_complexity": "complexity",
     "select": "selection",

@@ -12,7 +12,7 @@ from ratesweep.analysis.crossing import Points, crossings
 from ratesweep.analysis.moments import Z95
 from ratesweep.analysis.summary import Statistics, statistics
 from ratesweep.analysis.targets import Stop
-from ratesweep.tasks.errors import require
+from ratesweep.tasks.errors import InputError, require
 from ratesweep.tasks.protocol import fewest_samples
 
 DEFAULT_LEVEL = 0.05
@@ -38,6 +38,31 @@ def sample_complexity(
 
 def level_or_default(cells: Statistics, level: float | None) -> float:
     return (cells.level or DEFAULT_LEVEL) if level is None else level
+
+
+def chosen_level(cells: Statistics, level: float | None = None, mean: bool = False) -> float | None:
+    """The level of N*, or None if the mean is to be fitted."""
+    if mean and level is not None:
+        raise InputError("Ask for the exponents of the mean, or of N* at a level, but not both.")
+    if mean or level is not None:
+        return level
+    if cells.level is not None or not cells.binary:
+        return cells.level
+    if cells.table[layout.THEORY["sample_complexity"]].notna().any():
+        return DEFAULT_LEVEL
+    others = [name for name in cells.varying if name != "n"]
+    scales = any(cells.table[name].dtype.kind in "if" for name in others)
+    theory_of_mean = cells.table[layout.THEORY["decay"]].notna().any()
+    return (
+        DEFAULT_LEVEL if scales and not theory_of_mean and _is_error_rate(cells, others) else None
+    )
+
+
+def _is_error_rate(cells: Statistics, setting: list[str]) -> bool:
+    """Whether a 0/1 mean clearly falls to the default level, as a coverage or a power does not."""
+    curves = cells.usable.sort_values("n").groupby(["estimator", *setting])
+    first, last = curves[["low", "high"]].first(), curves[["low", "high"]].last()
+    return bool(((first["low"] > last["high"]) & (last["low"] <= DEFAULT_LEVEL)).any())
 
 
 def complexities(cells: Statistics, level: float) -> pd.DataFrame:

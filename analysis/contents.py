@@ -1,6 +1,6 @@
 """The report's words and tables. All of it is plain text, which the template escapes."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -8,7 +8,8 @@ import xarray as xr
 import yaml
 
 from ratesweep.analysis import layout, overview, tables
-from ratesweep.analysis.exponents import exponents
+from ratesweep.analysis.exponents import wording
+from ratesweep.analysis.exponents.table import exponents
 from ratesweep.analysis.figures.view import View
 from ratesweep.analysis.summary import Statistics
 from ratesweep.analysis.targets import Stop
@@ -28,9 +29,9 @@ class Table(NamedTuple):
     total: int
 
 
-def of(results: xr.Dataset, view: View) -> dict[str, Any]:
+def of(results: xr.Dataset, view: View, limits: Mapping[str, float] | None) -> dict[str, Any]:
     cells, found = view.cells, view.complexities
-    fitted = exponents(cells, found)
+    fitted = exponents(cells, found, limits=limits)
     notes = fitted.attrs.pop("notes")
     counts = cells.table.groupby("estimator")[["done", "failed", "pending"]].sum()
     failing = counts.index[counts["failed"] > 0]
@@ -49,9 +50,7 @@ def of(results: xr.Dataset, view: View) -> dict[str, Any]:
             for name in ("estimator", *layout.parameters(results))
         },
         "tally": fitted["verdict"].value_counts().to_dict(),
-        "verdicts": _table(overview.readable(fitted[:_MOST_ROWS]), len(fitted))
-        if len(fitted)
-        else None,
+        "verdicts": _verdicts(fitted) if len(fitted) else None,
         "notes": list(map(_shortened, notes[:_MOST_NOTES])),
         "note_count": len(notes),
         "complexities": None if found is None or found.empty else _complexities(cells, found),
@@ -73,6 +72,12 @@ def of(results: xr.Dataset, view: View) -> dict[str, Any]:
 
 def _table(table: pd.DataFrame, total: int) -> Table:
     return Table(list(table.columns), table[:_MOST_ROWS].astype(str).to_numpy().tolist(), total)
+
+
+def _verdicts(fitted: pd.DataFrame) -> Table:
+    head = fitted[:_MOST_ROWS]
+    remarks = [" ".join(wording.remarks(row)) for row in head.to_dict("records")]
+    return _table(wording.readable(head).assign(remarks=remarks), len(fitted))
 
 
 def _complexities(cells: Statistics, found: pd.DataFrame) -> Table:

@@ -1,8 +1,9 @@
 """The names and codes in a store, which its writer and its readers share."""
 
 import json
+import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ratesweep.tasks.errors import InputError, unknown
@@ -60,6 +61,33 @@ def parameters(results: "xr.Dataset") -> list[str]:
 
 def key_columns(results: "xr.Dataset") -> list[str]:
     return ["estimator", *map(column, parameters(results))]
+
+
+def limits(attributes: Mapping[Any, Any]) -> dict[str, float]:
+    """The limits that the experiment declares: 0 or infinity, by parameter."""
+    return {name: float(text) for name, text in json.loads(attributes.get("limits", "{}")).items()}
+
+
+def checked_limits(given: Any, names: Sequence[str]) -> dict[str, float]:
+    """Limits as a user gives them, for some of `names`.
+
+    >>> checked_limits({"d": "inf", "beta": 0}, ["n", "d", "beta"])
+    {'d': inf, 'beta': 0.0}
+    """
+    if not isinstance(given, Mapping):
+        raise InputError(f"Limits are a mapping such as {{'d': math.inf}}, not {given!r}.")
+    checked = {}
+    for name, limit in given.items():
+        if name not in names:
+            raise unknown("numeric parameter", name, names)
+        try:
+            checked[name] = float(math.inf if limit == "∞" else limit)
+        except (TypeError, ValueError):
+            checked[name] = math.nan
+        if checked[name] not in ([math.inf] if name == "n" else [0, math.inf]):
+            allowed = "inf" if name == "n" else "0 or inf"
+            raise InputError(f"The limit of {name} must be {allowed}, not {limit!r}.")
+    return checked
 
 
 def runs(attributes: Mapping[Any, Any]) -> list[dict[str, Any]]:

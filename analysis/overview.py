@@ -1,14 +1,14 @@
 """The text that `run` and `fit` print."""
 
-from collections.abc import Iterable
 from typing import Any
 
 import pandas as pd
 import xarray as xr
 
 from ratesweep.analysis import layout, tables
-from ratesweep.analysis.complexity import complexities
-from ratesweep.analysis.exponents import chosen_level, exponents
+from ratesweep.analysis.complexity import chosen_level, complexities
+from ratesweep.analysis.exponents import wording
+from ratesweep.analysis.exponents.table import exponents
 from ratesweep.analysis.summary import Statistics, statistics, summarize
 from ratesweep.analysis.targets import Target
 
@@ -17,32 +17,50 @@ _MOST_SIDE_BY_SIDE = 6
 
 
 def of_run(results: xr.Dataset, target: Target | None) -> str:
-    """The means of a search's rungs are left to `query`."""
+    """The text that ends a run. The means of a search's rungs are left to `query`."""
     if target:
-        return of_fit(results, target.level, target.metric, (), False, target.drop_failures)
+        return of_fit(results, target.level, target.metric, drop_failures=target.drop_failures)
     cells, keys = statistics(results), layout.key_columns(results)
     means = [
         _means(cells.table if metric == cells.metric else summarize(results, metric), keys, metric)
         for metric in layout.metrics(results)
     ]
-    return "\n\n".join([*means, _of_fit(cells, chosen_level(cells), ())])
+    return "\n\n".join([*means, _of_fit(cells, chosen_level(cells))])
 
 
 def of_fit(
     results: xr.Dataset,
     level: float | None,
     metric: str | None,
-    parameters: Iterable[str],
-    mean: bool,
-    drop_failures: bool,
+    *,
+    mean: bool = False,
+    drop_failures: bool = False,
+    **question: Any,
 ) -> str:
+    """The text of the command `fit`, which takes the arguments of `analysis.fit`."""
     cells = statistics(results, metric, drop_failures, level)
-    return _of_fit(cells, chosen_level(cells, level, mean), parameters)
+    return _of_fit(cells, chosen_level(cells, level, mean), **question)
 
 
-def _of_fit(cells: Statistics, level: float | None, parameters: Iterable[str]) -> str:
+def of_prediction(table: pd.DataFrame) -> str:
+    """The text of `fit --predict`."""
+    metric, level = table.attrs["metric"], table.attrs["level"]
+    name = f"mean {metric}" if level is None else f"N* for {metric} = {level:g}"
+    shown, title = readable_prediction(table[:_MOST_ROWS]), f"Predicted {name}"
+    text = _capped(shown, len(table), list(shown.columns[:-1]), title, "fit --format csv")
+    return "\n\n".join(filter(None, [text, tables.wrapped("\n".join(table.attrs["notes"]))]))
+
+
+def readable_prediction(table: pd.DataFrame) -> pd.DataFrame:
+    """The rows of `predict`, with each value and its interval as text."""
+    estimates = table.iloc[:, -3:].to_numpy().T
+    values = list(map(tables.with_interval, *estimates))
+    return table.iloc[:, :-3].assign(**{"value [95% interval]": values})
+
+
+def _of_fit(cells: Statistics, level: float | None, **question: Any) -> str:
     found = None if level is None else complexities(cells, level)
-    fitted, quantity, sections = exponents(cells, found, parameters), cells.metric, []
+    fitted, quantity, sections = exponents(cells, found, **question), cells.metric, []
     if found is not None:
         keys = ["estimator", *(name for name in cells.parameters if name != "n")]
         head = found[:_MOST_ROWS]
@@ -51,13 +69,13 @@ def _of_fit(cells: Statistics, level: float | None, parameters: Iterable[str]) -
         sections.append(_capped(shown, len(found), keys, title, "analysis.sample_complexity"))
         quantity = "N*"
     if len(fitted):
-        sections.append(f"Exponents of {quantity}\n{tables.text(readable(fitted))}")
-    return "\n\n".join(filter(None, [*sections, "\n".join(fitted.attrs["notes"])]))
+        sections.append(f"Exponents of {quantity}\n{wording.text(fitted)}")
+    return "\n\n".join(filter(None, [*sections, tables.wrapped("\n".join(fitted.attrs["notes"]))]))
 
 
 def _means(summary: pd.DataFrame, keys: list[str], metric: str) -> str:
     """Estimators stand side by side, if they are few."""
-    order = [*keys[2:], "n"]
+    order = [*(key for key in keys[1:] if key != "n"), "n"]
     head = summary.sort_values([*order, "estimator"])[: _MOST_ROWS * _MOST_SIDE_BY_SIDE]
     shown = head[keys].assign(mean=[_mean(row) for row in head.to_dict("records")])
     total = len(summary)
@@ -69,7 +87,8 @@ def _means(summary: pd.DataFrame, keys: list[str], metric: str) -> str:
 
 
 def _mean(row: dict[Any, Any]) -> str:
-    text = f"{tables.number(row['mean'])} ± {row['se']:.2g}".removesuffix(" ± nan")
+    text = " ± ".join(tables.rounded(row[name], row["se"]) for name in ("mean", "se"))
+    text = text.removesuffix(" ± -")
     if row["se"] == 0 and row["high"] > row["low"]:  # no event yet does not mean no error
         text = f"{row['mean']:g} [{row['low']:.3g}, {row['high']:.3g}]"
     return f"{text} ({row['failed']} failed)" if row["failed"] else text
@@ -79,41 +98,7 @@ def complexity(row: dict[Any, Any]) -> str:
     """A row of `sample_complexity` in words."""
     if row["bound"]:
         return f"{row['bound']} ({row['stopped']})".removesuffix(" ()")
-    estimate, low, high = (tables.number(row[key]) for key in ("sample_complexity", "low", "high"))
-    return f"{estimate} [{low}, {high}]"
-
-
-def readable(table: pd.DataFrame) -> pd.DataFrame:
-    """The rows of `fit` in words."""
-    # As many decimals as show the narrowest interval.
-    digits = 2 + sum((table["high"] - table["low"]).min() < width for width in (0.05, 0.005))
-
-    def show(name: str) -> "pd.Series[str]":
-        return table[name].map(lambda value: f"{value:+.{digits}f}".replace("+nan", "-"))
-
-    return pd.DataFrame(
-        {
-            "estimator": table["estimator"],
-            "in": table["parameter"] + table["term"].map(lambda term: term and f" ({term})"),
-            "exponent": show("exponent"),
-            "95% interval": "[" + show("low") + ", " + show("high") + "]",
-            "theory": show("theory"),
-            "verdict": table["verdict"],
-            "model": table["model"],
-            "fit p": table["lack_of_fit"].map(lambda p: f"{p:.2g}".replace("nan", "-")),
-            "local slopes": table["local_slopes"].map(_ends),
-            "where": table["where"],
-        }
-    )
-
-
-def _ends(slopes: list[dict[str, float]]) -> str:
-    """At the smallest and at the largest values."""
-    ends = (
-        f"{one['slope']:+.2f}±{one['high'] - one['slope']:.2f}"
-        for one in slopes[:: max(len(slopes) - 1, 1)]
-    )
-    return " … ".join(ends) if len(slopes) > 1 else "-"
+    return tables.with_interval(row["sample_complexity"], row["low"], row["high"])
 
 
 def _capped(table: pd.DataFrame, total: int, keys: list[str], title: str, rest: str) -> str:

@@ -5,7 +5,7 @@ import io
 import os
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from importlib import resources
 from pathlib import Path
@@ -18,7 +18,7 @@ from matplotlib.figure import Figure
 from matplotlib.transforms import Bbox
 
 from ratesweep.analysis import contents
-from ratesweep.analysis.exponents import chosen_level
+from ratesweep.analysis.complexity import chosen_level
 from ratesweep.analysis.figures import gallery
 from ratesweep.analysis.figures.view import View
 from ratesweep.analysis.summary import statistics
@@ -48,20 +48,21 @@ def report(
     *,
     mean: bool = False,
     drop_failures: bool = False,
+    limits: Mapping[str, float] | None = None,
     figures: str | os.PathLike[str] | None = None,
     figure_format: str = "pdf",
 ) -> list[Path]:
     """Write the page to `path`, and each figure into the directory `figures`, if that is given.
 
-    `level`, `metric`, `mean` and `drop_failures` are as in `fit`. Returns the files written, the
-    page first.
+    `level`, `metric`, `mean`, `drop_failures` and `limits` are as in `fit`. Returns the files
+    written, the page first.
     """
     if figure_format not in ("pdf", "png"):
         raise unknown("figure format", figure_format, ["pdf", "png"])
     page, folder = _destinations(path, figures)
     cells = statistics(results, metric, drop_failures, level)
     view = View(cells, chosen_level(cells, level, mean))
-    facts = contents.of(results, view)
+    facts = contents.of(results, view, limits)
     files: dict[Path, bytes] = {}
     sections = []
     with matplotlib.rc_context(_SETTINGS):

@@ -74,6 +74,8 @@ class Statistics:
     targets: dict[str, targets.Target]
     """Those on this metric that searched any of these settings, by column."""
     notes: list[str]
+    limits: dict[str, float]
+    """Those that the experiment declares."""
 
     @property
     def usable(self) -> pd.DataFrame:
@@ -119,9 +121,8 @@ def statistics(
         **dict.fromkeys(set(theory) - set(stored), math.nan),
         usable=(table["done"] > 1) & (kept | ~failing),
     )
-    found = Statistics(
-        table, metric, list(map(column, layout.parameters(results))), searched, notes
-    )
+    parameters = list(map(column, layout.parameters(results)))
+    found = Statistics(table, metric, parameters, searched, notes, layout.limits(results.attrs))
     for cells, wording in (
         (failing & ~table["usable"], "Left out {:,} cell(s) with failed trials"),
         (failing & table["usable"], "Dropped the failed trials of {:,} cell(s)"),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+import textwrap
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -12,11 +13,22 @@ from ratesweep.analysis.layout import spell
 if TYPE_CHECKING:
     import pandas as pd
 
+WIDTH = 80
+"""Of a terminal."""
+
+_MOST_DIGITS = 6
+_COUNTS = ("done", "failed", "pending", "paired")
+_ESTIMATES = [  # a value, its interval, and what else is shown to the same place
+    ("mean", "low", "high", "se"),
+    ("paired_ratio", "paired_low", "paired_high"),
+]
+
 _LATEX = str.maketrans(
     {c: f"\\{c}" for c in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
     | {"[": "{[}", "]": "{]}", "*": "{*}"}  # after \\, a [ or * would be read as its argument
+    | {"→": r"$\to$", "∞": r"$\infty$", "≤": r"$\le$"}
 )
 
 
@@ -27,25 +39,92 @@ def number(value: float) -> str:
     return f"{value:.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.4g}"
 
 
-def text(table: pd.DataFrame, exact: Iterable[str] = ()) -> str:
-    """Aligned columns. Floats are rounded, but for those in the columns `exact`."""
+def decimals(error: float) -> int:
+    """The last decimal place that an error supports: its second digit up to 35, else its first.
+
+    >>> decimals(0.02), decimals(0.05), decimals(120)
+    (3, 2, -1)
+    """
+    return -math.floor(math.log10(max(error, 1e-300) / 3.5))
+
+
+def rounded(value: float, error: float) -> str:
+    """A value with the digits that its error supports, up to 6.
+
+    >>> rounded(0.123456, 0.002), rounded(27_812, 2400), rounded(4.6321e12, 4e11)
+    ('0.1235', '27800', '4.6e+12')
+    """
+    if not (math.isfinite(value) and 0 < error < math.inf):
+        return number(value)
+    size = math.floor(math.log10(max(abs(value), error)))
+    places = min(decimals(error), _MOST_DIGITS - 1 - size)
+    if -5 < size < 6:
+        return f"{round(value, places):z.{max(places, 0)}f}"
+    return f"{value:.{max(size + places, 0)}e}"
+
+
+def with_interval(value: float, low: float, high: float) -> str:
+    """A value and its interval. The shorter arm sets the digits, and no end is rounded to 0.
+
+    >>> with_interval(1.2345, 1.1, 1.4), with_interval(25.1, 0.013, 48_321)
+    ('1.23 [1.10, 1.40]', '25 [0.013, 48000]')
+    """
+    error = min((arm for arm in (value - low, high - value) if arm > 0), default=0)
+    # On a log scale the ends may be of quite other sizes than the value.
+    ends = (
+        rounded(end, min(max(error, abs(end - value) / 3), abs(end) or error))
+        for end in (low, high)
+    )
+    return f"{rounded(value, error)} [{', '.join(ends)}]"
+
+
+def wrapped(lines: str, indent: str = "") -> str:
+    """Text that fits a terminal. A line that goes on keeps its indent."""
+    return "\n".join(
+        textwrap.fill(
+            line,
+            WIDTH,
+            initial_indent=indent,
+            subsequent_indent=indent + " " * (len(line) - len(line.lstrip())),
+            break_long_words=False,
+            break_on_hyphens=False,
+        )
+        for line in lines.splitlines()
+    )
+
+
+def text(table: pd.DataFrame, keys: Iterable[str] = (), width: float = WIDTH) -> str:
+    """Aligned columns. Floats are rounded, but for the `keys`, which lead and name a row."""
+    keys = [key for key in keys if key in table]
     numeric = [dtype.kind in "iuf" for dtype in table.dtypes]
-    return aligned([[name, *cells] for name, cells in _cells(table, exact).items()], numeric)
+    columns = [[name, *cells] for name, cells in _cells(table, keys).items()]
+    return aligned(columns, numeric, len(keys), width)
 
 
-def aligned(columns: list[list[str]], numeric: list[bool]) -> str:
+def aligned(
+    columns: list[list[str]], numeric: list[bool], keys: int = 1, width: float = WIDTH
+) -> str:
+    """Columns that do not fit the width go on in a table below, after the first `keys` again."""
     padded = []
     for cells, right in zip(columns, numeric, strict=True):
-        width = max(map(len, cells))
-        padded.append([cell.rjust(width) if right else cell.ljust(width) for cell in cells])
-    return "\n".join("  ".join(row).rstrip() for row in zip(*padded, strict=True))
+        longest = max(map(len, cells))
+        padded.append([cell.rjust(longest) if right else cell.ljust(longest) for cell in cells])
+    parts = [padded[: keys + 1]]
+    for column in padded[keys + 1 :]:
+        if len("  ".join(cells[0] for cells in (*parts[-1], column))) > width:
+            parts.append(padded[:keys])
+        parts[-1].append(column)
+    return "\n\n".join(
+        "\n".join("  ".join(row).rstrip() for row in zip(*part, strict=True)) for part in parts
+    )
 
 
 def titled(table: pd.DataFrame, keys: Iterable[str], title: str = "") -> str:
-    """As `text`, with the columns among `keys` that never change moved into a heading."""
+    """As `text`, with the keys and the counts that never change moved into a heading."""
     keys = [key for key in keys if key in table]
-    constant = {key: table[key].iloc[0] for key in keys if table[key].nunique() == 1}
-    heading = " at ".join(filter(None, [title, spell(constant)]))
+    movable = [*keys, *(name for name in _COUNTS if name in table and name not in keys)]
+    constant = {name: table[name].iloc[0] for name in movable if table[name].nunique() == 1}
+    heading = wrapped(" at ".join(filter(None, [title, spell(constant)])))
     return f"{heading}\n{text(table.drop(columns=list(constant)), keys)}".lstrip("\n")
 
 
@@ -78,20 +157,38 @@ def json_list(pieces: Iterable[pd.DataFrame]) -> Iterator[str]:
 
 
 def _cells(table: pd.DataFrame, exact: Iterable[str]) -> dict[str, list[str]]:
-    exact = set(exact)
+    exact, errors = set(exact), _errors(table)
     cells = {}
     for name in table.columns:
-        show: Callable[[Any], str] = str
-        if table[name].dtype.kind == "f":
-            show = "{:.12g}".format if name in exact else number
-        cells[name] = [show(value) for value in table[name].tolist()]
+        values = table[name].tolist()
+        if table[name].dtype.kind != "f":
+            cells[name] = list(map(str, values))
+        elif name in exact:
+            cells[name] = list(map("{:.12g}".format, values))
+        elif name in errors:
+            cells[name] = list(map(rounded, values, errors[name]))
+        else:
+            cells[name] = list(map(number, values))
     return cells
+
+
+def _errors(table: pd.DataFrame) -> dict[str, list[float]]:
+    """The error that sets each column's digits, for the estimates of a summary."""
+    errors: dict[str, list[float]] = {}
+    for value, low, high, *others in _ESTIMATES:
+        if {value, low, high} <= set(table.columns):
+            arms = table[[low, high]].sub(table[value], axis=0).abs()
+            error = arms.where(arms > 0).min(axis=1).tolist()
+            errors |= dict.fromkeys([value, low, high, *others], error)
+    return errors
 
 
 def _with_text(table: pd.DataFrame, change: Callable[[str], str]) -> pd.DataFrame:
     table = table.copy(deep=False)
     for name in table.columns:
         if table[name].dtype.kind == "O":
+            if len(table) and isinstance(table[name].iloc[0], list):
+                table[name] = table[name].map(json.dumps)
             table[name] = table[name].map({cell: change(cell) for cell in table[name].unique()})
     return table
 

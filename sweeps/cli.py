@@ -39,16 +39,27 @@ def _commands() -> dict[str, argparse.ArgumentParser]:
     status = command("status", "count the trials that are done, failed and pending", _store, _json)
     status.add_argument("--watch", action="store_true", help="go on until the run has ended")
 
-    query = command("query", "print means with Monte Carlo errors, or single trials", _selection)
+    about = "print means with Monte Carlo errors, or single trials"
+    query = command("query", about, _selection, _format)
     query.add_argument("--metric", help="only this metric")
     query.add_argument("--trials", action="store_true", help="a row for each trial")
     query.add_argument("--baseline", metavar="LABEL", help="add paired ratios to this estimator")
-    query.add_argument("--format", choices=["table", "csv", "json", "latex"], default="table")
 
     about = "fit exponents, and hold them against the theory's"
-    fit = command("fit", about, _selection, _quantity, _json)
+    fit = command("fit", about, _selection, _quantity, _format)
     fit.add_argument(
         "--in", dest="parameters", default="", metavar="A,B", help="fit these parameters, jointly"
+    )
+    fit.add_argument("--against", metavar="EXPR", help="fit this expression, as in 'k*log(p-k)'")
+    fit.add_argument(
+        "--predict",
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="give the mean or N* there, as in n=1e6; repeat it for more parameters",
+    )
+    fit.add_argument(
+        "--json", dest="format", action="store_const", const="json", help="as --format json"
     )
 
     about = "write one HTML page with the verdicts, figures, failures and provenance"
@@ -124,6 +135,18 @@ def _quantity(parser: _Parser) -> None:
     parser.add_argument(
         "--drop-failures", action="store_true", help="use cells with failed trials, without those"
     )
+    parser.add_argument(
+        "--limit",
+        dest="limits",
+        action="append",
+        default=[],
+        metavar="NAME=LIMIT",
+        help="give the exponent as this parameter goes to inf or to 0, as in d=inf",
+    )
+
+
+def _format(parser: _Parser) -> None:
+    parser.add_argument("--format", choices=["table", "csv", "json", "latex"], default="table")
 
 
 def _server(parser: _Parser) -> None:

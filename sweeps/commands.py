@@ -150,17 +150,38 @@ def query(
     return 0
 
 
-def fit(store: str, where: list[str], json: bool, parameters: str, **options: Any) -> int:
+def fit(
+    store: str,
+    where: list[str],
+    format: str,
+    parameters: str,
+    limits: list[str],
+    predict: list[str],
+    **options: Any,
+) -> int:
     from ratesweep.analysis import overview
+    from ratesweep.analysis.exponents import wording
 
-    results = _selected(store, where)
-    options["parameters"] = [name.strip() for name in parameters.split(",") if name.strip()]
-    if json:
-        exponents = analysis.fit(results, **options)
-        sys.stdout.writelines(tables.json_list([exponents]))
-        _notes(exponents)
+    results, options["limits"] = _selected(store, where), _limits(limits)
+    joint = [name.strip() for name in parameters.split(",") if name.strip()]
+    if predict and joint:
+        raise InputError("--predict fits the parameters that it names, so it cannot go with --in.")
+    if format == "table" and not predict:
+        print(overview.of_fit(results, parameters=joint, **options))
+        return 0
+    if predict:
+        table = analysis.predict(results, _pairs(predict, "predict at", "n=1e6"), **options)
     else:
-        print(overview.of_fit(results, **options))
+        table = analysis.fit(results, parameters=joint, **options)
+    if format == "table":
+        print(overview.of_prediction(table))
+        return 0
+    if format == "latex":
+        shown = overview.readable_prediction(table) if predict else wording.readable(table)
+        print(tables.latex(shown, shown.columns))
+    else:
+        sys.stdout.writelines((tables.csv if format == "csv" else tables.json_list)([table]))
+    _notes(table)
     return 0
 
 
@@ -173,7 +194,7 @@ def report(
         raise InputError("--figure-format is for the files in --figures DIR. Give that too.")
     if output is None:
         output = PurePath(address(store)).name.removesuffix(".zarr") + ".html"
-    results = _selected(store, where)
+    results, options["limits"] = _selected(store, where), _limits(options["limits"])
     written = analysis.report(results, output, figure_format=figure_format or "pdf", **options)
     print(*written, sep="\n")
     return 0
@@ -244,15 +265,19 @@ def _metrics(values: dict[str, float]) -> str:
     return ", ".join(f"{name}={value!r}" for name, value in values.items())
 
 
-def _pairs(where: list[str]) -> dict[str, str]:
+def _pairs(texts: list[str], use: str = "select by", example: str = "n=100,1000") -> dict[str, str]:
     wanted: dict[str, str] = {}
-    for text in where:
+    for text in texts:
         name, equals, value = text.partition("=")
         name = name.removeprefix("grid.")
         if not equals or name in wanted:
-            raise InputError(f"Cannot select by {text!r}. Name each axis once, as in n=100,1000.")
+            raise InputError(f"Cannot {use} {text!r}. Name each axis once, as in {example}.")
         wanted[name] = value
     return wanted
+
+
+def _limits(texts: list[str]) -> dict[str, str]:
+    return _pairs([one for text in texts for one in text.split(",")], "take the limit", "d=inf")
 
 
 def _selected(store: str, where: list[str]) -> "xr.Dataset":

@@ -22,6 +22,7 @@ import numpy as np
 
 from ratesweep.sweeps.usercode import is_users_file, is_users_module
 from ratesweep.tasks.errors import InputError
+from ratesweep.tasks.protocol import declared_limits
 
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, range, np.generic, enum.Enum)
 _GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
@@ -142,6 +143,8 @@ def _members(cls: type) -> Iterator[Any]:
     if generated and hasattr(cls, "sample") and hasattr(cls, "score"):
         # The store holds an experiment's fields and defaults apart, so that one can be added.
         generated = generated | {field.name for field in dataclasses.fields(cls) if field.init}
+        if declared_limits(cls) is not None:
+            generated.add("limits")  # like the theory, they change no result
     for name, member in sorted(vars(cls).items()):
         if name not in _NO_EFFECT | generated and (callable(member) or name[:2] != "__"):
             yield from (name, member)

@@ -25,6 +25,7 @@ from ratesweep.sweeps.store.identity import Definition, Identity
 from ratesweep.sweeps.usercode import Importer
 from ratesweep.tasks import BUILT_IN
 from ratesweep.tasks.errors import InputError, unknown
+from ratesweep.tasks.protocol import declared_limits
 from ratesweep.tasks.streams import borrowing_global, canonical
 from ratesweep.tasks.trials import Labelled, Study
 
@@ -98,6 +99,7 @@ def freeze(given: config.Config, only: str | None = None) -> Sweep:
             estimators={estimator.label: _definition(estimator) for estimator in chosen},
             defaults=defaults,
             shard=shard and str(shard),
+            limits=_limits(experiment, declared),
         )
         study = Study(experiment, defaults, tuple(chosen), seed)
         parts = {experiment.__name__: experiment} | {one.label: one for one in chosen}
@@ -180,6 +182,16 @@ def _metrics(experiment: Any, parameters: list[str]) -> list[str]:
         if not re.fullmatch(r"(?!__|zarr\.json$)\w[^/\\]*", name):
             raise InputError(f"{experiment.__name__}: {name!r} cannot name a variable in a store.")
     return list(metrics)
+
+
+def _limits(experiment: Any, parameters: Mapping[str, grid.Parameter]) -> dict[str, float]:
+    numeric = [name for name, parameter in parameters.items() if parameter.kind in (int, float)]
+    try:
+        return layout.checked_limits(declared_limits(experiment) or {}, numeric)
+    except InputError as error:
+        raise InputError(
+            f"{experiment.__name__}.limits names the limits that its theory is about. {error}"
+        ) from error
 
 
 def _definition(estimator: Labelled) -> Definition:

@@ -11,6 +11,8 @@ An experiment is a frozen dataclass whose fields are its parameters. Beside the 
     Raises `ValueError` if the estimator cannot run in this cell with these options.
 `theory(estimator)`
     The `Rate` predicted for this estimator in this cell, or None.
+`limits`
+    A class-level mapping from parameters to the limits that the theory is about: 0 or infinity.
 `memory_bytes()`
     The peak memory of one trial.
 `version`
@@ -61,6 +63,12 @@ def fewest_samples(hellinger: Any, level: float) -> Any:
     """Le Cam: no test errs as rarely as `level` with fewer, as the error is ≥ (1 − H²)^(2n)/4."""
     with np.errstate(divide="ignore", invalid="ignore"):
         return max(-np.log(4 * level), 0.0) / (-2 * np.log1p(-hellinger))
+
+
+def declared_limits(experiment: type) -> Mapping[str, Any] | None:
+    """An experiment's `limits`. Anything by that name that is no mapping is its own business."""
+    member = getattr(experiment, "limits", None)
+    return member if isinstance(member, Mapping) else None
 
 
 def extra(experiment: object, name: str) -> Callable[..., Any] | None:

@@ -8,7 +8,7 @@ from scipy.special import ndtr, ndtri
 from ratesweep import analysis
 from ratesweep.analysis import layout
 from ratesweep.analysis.complexity import complexities
-from ratesweep.analysis.exponents import exponents
+from ratesweep.analysis.exponents.table import exponents
 from ratesweep.analysis.moments import Moments
 from ratesweep.analysis.summary import Statistics
 from ratesweep.analysis.targets import Stop
@@ -161,7 +161,7 @@ def _cells(values, columns):
         | dict.fromkeys(layout.THEORY.values(), np.nan)
         | columns(index)
     )
-    return Statistics(table, "loss", [name for name in ("n", "d") if name in table], {}, [])
+    return Statistics(table, "loss", [name for name in ("n", "d") if name in table], {}, [], {})
 
 
 def after_a_search(law, noise, repeats, seed=0):

@@ -4,6 +4,8 @@ import numpy as np
 import xarray as xr
 from scipy.special import ndtr, ndtri
 
+DOUBLING = [250, 500, 1000, 2000, 4000]
+
 
 def dataset(draw, axes, trials, theory=None):
     """`draw(shape, **axes)` gives the metric, and `theory(**axes)` the terms of a rate."""
@@ -29,3 +31,18 @@ def dataset(draw, axes, trials, theory=None):
 def errors(rng, complexity, n, shape):
     """0/1 errors with probability Φ(−c√n), which is 0.05 at n = complexity."""
     return rng.random(shape) < ndtr(ndtri(0.05) * np.sqrt(n / complexity))
+
+
+def noisy(law, noise=0.05, seed=0):
+    rng = np.random.default_rng(seed)
+    return lambda shape, **axes: law(**axes) * rng.normal(1, noise, shape)
+
+
+def only(table):
+    (row,) = table.itertuples()
+    return row
+
+
+def shares(law, trials, axes, seed=0):
+    rng = np.random.default_rng(seed)
+    return dataset(lambda shape, **at: 1.0 * (rng.random(shape) < law(**at)), axes, trials)

@@ -10,8 +10,7 @@ from typing import Literal
 import xarray as xr
 from matplotlib.axes import Axes
 
-from ratesweep.analysis.complexity import level_or_default
-from ratesweep.analysis.exponents import chosen_level
+from ratesweep.analysis.complexity import chosen_level, level_or_default
 from ratesweep.analysis.figures import curves, phases, scaling
 from ratesweep.analysis.figures.view import View
 from ratesweep.analysis.summary import statistics

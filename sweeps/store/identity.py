@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypedDict
 
+from ratesweep.analysis import layout
 from ratesweep.tasks.errors import InputError
 from ratesweep.tasks.protocol import Value
 
@@ -28,6 +29,8 @@ class Identity:
     defaults: dict[str, Value] = field(default_factory=dict)
     """The random streams depend on these."""
     shard: str | None = None
+    limits: dict[str, float] = field(default_factory=dict)
+    """Those that the experiment's theory is about. No result depends on them."""
     has_defaults: bool = True
     """False for a store whose `code` covers the defaults instead."""
 
@@ -35,7 +38,8 @@ class Identity:
     def from_attributes(cls, attributes: Mapping[str, Any]) -> Self:
         plain = {name: attributes[name] for name in ("experiment", "seed", "metrics")}
         nested = json.loads(attributes["definitions"])
-        return cls(**plain, **nested, has_defaults="defaults" in nested)
+        limits = layout.limits(attributes)
+        return cls(**plain, **nested, limits=limits, has_defaults="defaults" in nested)
 
     @property
     def kinds(self) -> dict[str, str]:
@@ -51,6 +55,7 @@ class Identity:
             "parameters": list(self.parameters),
             "metrics": self.metrics,
             "definitions": json.dumps({name: getattr(self, name) for name in nested}),
+            "limits": json.dumps({name: f"{limit:g}" for name, limit in self.limits.items()}),
         }
 
 
@@ -120,7 +125,12 @@ def united(identities: Mapping[str, Identity]) -> Identity:
                     f"These stores do not belong together: {source} and {name} differ in the "
                     f"{what} of {label}{_pythons(known['code'], definition['code'])}."
                 )
-    return replace(first, shard=None, estimators={k: one for k, (_, one) in estimators.items()})
+    return replace(
+        first,
+        shard=None,
+        limits=next((one.limits for one in identities.values() if one.limits), {}),
+        estimators={label: definition for label, (_, definition) in estimators.items()},
+    )
 
 
 def _difference(old: Identity, new: Identity, also: Sequence[str] = ()) -> tuple[Any, ...] | None:

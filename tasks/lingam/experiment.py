@@ -30,6 +30,7 @@ class Lingam(HardPair):
 
     version: ClassVar[int] = 1
     metrics: ClassVar[tuple[str, ...]] = ("error",)
+    limits: ClassVar[Mapping[str, float]] = {"n": math.inf, "beta": 0, "nu": 0}
     estimators: ClassVar[Mapping[str, Estimator]] = {
         "minimax": rules.minimax,
         "covariance": rules.covariance,

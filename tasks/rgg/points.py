@@ -1,7 +1,10 @@
 """Gaussian points with a chosen spectrum, which both experiments on the graph paper draw."""
 
+import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 
@@ -21,6 +24,8 @@ class Points:
     """The shape of `power_law`, whose i-th eigenvalue is i^(−decay)."""
     spike: float = 4.0
     """The shape of `spiked`: its first eigenvalue over each of the others."""
+
+    limits: ClassVar[Mapping[str, float]] = {"n": math.inf, "d": math.inf}
 
     def __post_init__(self) -> None:
         require(self.n >= 2, "n", self.n, "at least 2")

@@ -106,7 +106,7 @@ def test_queries_need_none_of_the_users_code(command):
         io.StringIO(command("query", STORE, *where, "--trials", "--format", "csv")[1])
     )
     assert [float(row["error"]) for row in rows] == values.tolist()
-    assert f"{values.mean():.4g}" in command("query", STORE, *where)[1]
+    assert f"{values.mean():.2f}" in command("query", STORE, *where)[1]
     assert f"{values[-1]:.4g}" in command("query", STORE, *where, "--trials")[1]
     assert r"\begin{tabular}" in command("query", STORE, "--format", "latex")[1]
     assert command("query", STORE, "n=7") == (

@@ -1,0 +1,139 @@
+"""Fit a bundle of curves: with one exponent for all, or with one each if they clearly differ."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from ratesweep.analysis.exponents.curves import Curves
+from ratesweep.analysis.exponents.grouping import Bundle
+from ratesweep.analysis.exponents.law import Form, Law, fit_law
+from ratesweep.analysis.exponents.model import Model, log_powers
+from ratesweep.analysis.exponents.slope import Slope, local_slopes
+from ratesweep.analysis.exponents.theory import Theory, theory_of
+
+FEWEST_VALUES = 4
+"""From which a limit is read."""
+
+_FLOOR_CHANCE = 0.15  # beforehand, with no sharp theory
+_TRUST = 20.0  # the odds that a sharp theory has the right log factor, and misses no floor
+_BOUND_TRUST = 0.3  # the odds that an upper bound's log factor is more than the proof's
+_MOST_APART = 50  # curves that may each get a row
+_TOO_FLAT = "it does not fall clearly enough above its floor; add smaller values of n"
+
+
+@dataclass(frozen=True)
+class Fit:
+    """The law of some curves that share an exponent. Each part is worked out on first use."""
+
+    bundle: Bundle
+    always_in_limit: bool = False
+    """Whether to allow for corrections even on fewer values than tell a limit."""
+
+    def on(self, curves: Curves) -> "Fit":
+        """The same fit, to these curves in place of the bundle's."""
+        return replace(self, bundle=replace(self.bundle, curves=curves))
+
+    @cached_property
+    def theory(self) -> Theory | None:
+        return theory_of(self.bundle)
+
+    @cached_property
+    def in_limit(self) -> bool:
+        """Whether the exponent is that of the limit. Otherwise it is the slope."""
+        curves = self.bundle.curves
+        if self.always_in_limit:
+            return True
+        if not curves.directions[0] or curves.value_count < FEWEST_VALUES:
+            return False
+        return self.theory is None or not math.isnan(self.theory.exponent)
+
+    @cached_property
+    def law(self) -> Law:
+        if not self.in_limit:
+            return Law.of([(self.slope.solution, 0.0)])
+        bundle, theory = self.bundle, self.theory
+        powers = log_powers(bundle.curves)
+        if theory:
+            odds = _TRUST if theory.sharp else _BOUND_TRUST
+            powers[theory.power] = powers.get(theory.power, 0) + odds
+        return fit_law(Model(bundle.curves, powers), self._floor_chance())
+
+    def _floor_chance(self) -> float:
+        """The prior chance that the curves have floors."""
+        bundle, theory = self.bundle, self.theory
+        if bundle.must_have_floors:
+            return 1.0
+        if not bundle.may_have_floors or bundle.curves.read.sum(axis=1).min() < FEWEST_VALUES:
+            return 0.0
+        if not self._falls:
+            return 0.0
+        return _FLOOR_CHANCE / _TRUST if theory and theory.sharp else _FLOOR_CHANCE
+
+    @property
+    def _falls(self) -> bool:
+        return Slope.of(self.bundle.curves, Form(floor=False, power=0)).clearly_falls
+
+    @cached_property
+    def form(self) -> Form:
+        if self.in_limit:
+            return self.law.form
+        sharp = self.theory is not None and self.theory.sharp
+        return Form(self.bundle.must_have_floors, self.theory.power if self.theory and sharp else 0)
+
+    @cached_property
+    def slope(self) -> Slope:
+        """Beside a limit it is a plain line. In a limit's place it leaves out the log factor."""
+        form = self.form._replace(power=0) if self.in_limit else self.form
+        return Slope.of(self.bundle.curves, form)
+
+    @property
+    def exponent(self) -> float:
+        return float(self.law.exponent.quantile(0.5)) if self.in_limit else self.slope.value
+
+    def interval(self, coverage: float = 0.95) -> tuple[float, float]:
+        low, high = (self.law.exponent if self.in_limit else self.slope).interval(coverage)
+        return float(low), float(high)
+
+    @property
+    def curves_differ(self) -> bool:
+        return self.law.curves_differ(floors_are_certain=self.bundle.must_have_floors)
+
+    @cached_property
+    def failure(self) -> str:
+        """Why there is no exponent, or nothing if there is one."""
+        curves = self.bundle.curves
+        if len(np.unique(curves.log_x[curves.positive, 0])) < 2:
+            return "too few cells are above 0"
+        if self.bundle.must_have_floors and not self._falls:
+            return _TOO_FLAT
+        if self.in_limit and not self.law.settles(self.slope.value):
+            return f"no power law fits, since the slope does not settle ({_trend(curves)})"
+        if self.form.floor and not self.law.tells_its_exponent:
+            return _TOO_FLAT
+        return ""
+
+
+def _trend(curves: Curves) -> str:
+    """What the slope does on the way to the limit, for a message."""
+    slopes = [local["slope"] for local in local_slopes(curves)][:: curves.directions[0]]
+    if not slopes or not curves.positive[curves.last_points].any():
+        return "it drops to 0" if curves.binary else "see the curves"
+    return f"local slopes from {slopes[0]:+.2f} to {slopes[-1]:+.2f}"
+
+
+def fits_of(bundle: Bundle, notes: list[str], always_in_limit: bool = False) -> list[Fit]:
+    """The fits that give an exponent. The others leave a note."""
+    pooled, count = Fit(bundle, always_in_limit), len(bundle.curves)
+    fits = [pooled]
+    if 1 < count <= _MOST_APART and (pooled.failure or pooled.curves_differ):
+        singles = [Fit(bundle.single(curve), always_in_limit) for curve in range(count)]
+        if not all(fit.failure for fit in singles):
+            fits = singles
+    elif count > _MOST_APART and pooled.in_limit and pooled.curves_differ:
+        reason = f"its curves differ in exponent, so select at most {_MOST_APART} of them"
+        notes.append(bundle.no_exponent(reason))
+        return []
+    notes += [fit.bundle.no_exponent(fit.failure) for fit in fits if fit.failure]
+    return [fit for fit in fits if not fit.failure]

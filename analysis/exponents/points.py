@@ -1,0 +1,149 @@
+"""The points that laws are fitted to: means, values of N*, or one term of a mean."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from ratesweep.analysis import layout
+from ratesweep.analysis.exponents.curves import Readings
+from ratesweep.analysis.layout import spell
+from ratesweep.analysis.moments import steadied
+from ratesweep.analysis.summary import Statistics
+
+N_STAR = "sample_complexity"
+
+_THIN = 1 / 20  # of the fullest cell's trials; a search leaves many rungs with fewer
+
+
+@dataclass(frozen=True)
+class Points:
+    quantity: str
+    """A metric's name, or `N_STAR`."""
+    table: pd.DataFrame
+    """A row for each point, with its estimator, its parameters and the theory's terms."""
+    readings: Readings
+    varying: list[str]
+    """The parameters that have more than one value in the results."""
+    term: str = ""
+    """`floor` or `decay`, if the points are one term of a mean."""
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def take(self, rows: Any) -> Self:
+        return replace(self, table=self.table.iloc[rows], readings=self.readings.take(rows))
+
+    @property
+    def estimator(self) -> str:
+        return str(self.table["estimator"].iloc[0])
+
+    @property
+    def name(self) -> str:
+        """What the points are of, for a message."""
+        quantity = "N*" if self.quantity == N_STAR else self.quantity
+        return f"the {self.term} of {quantity}" if self.term else quantity
+
+    @property
+    def numeric(self) -> list[str]:
+        return [name for name in self.varying if self.table[name].dtype.kind in "if"]
+
+    @property
+    def are_means(self) -> bool:
+        return self.quantity != N_STAR and not self.term
+
+    @property
+    def theory_has_floor(self) -> bool:
+        return self.are_means and bool((self.table[layout.THEORY["floor"]] > 0).any())
+
+    @property
+    def theory_is_sharp(self) -> bool:
+        return bool((self.table[layout.THEORY["sharp"]] == 1).all())
+
+    def families(self) -> Iterator[Self]:
+        """The points of each estimator, category and regime. No law is fitted across two."""
+        categories = [name for name in self.varying if name not in self.numeric]
+        keys = ["estimator", *categories, layout.THEORY["regime"]]
+        family = self.table.groupby(keys, dropna=False).ngroup().to_numpy()
+        order = np.argsort(family, kind="stable")
+        for rows in np.split(order, np.flatnonzero(np.diff(family[order])) + 1):
+            if len(rows):
+                yield self.take(rows)
+
+    def where(self, remarks: dict[str, str] | None = None) -> str:
+        """The range of each parameter that varies in the results, with any remark on it."""
+        ranges = []
+        for name in self.varying:
+            lowest, highest = self.table[name].min(), self.table[name].max()
+            text = spell({name: lowest})
+            if lowest != highest:
+                text += f"..{highest:.12g}{(remarks or {}).get(name, '')}"
+            ranges.append(text)
+        return ", ".join(ranges)
+
+    def no_exponent(self, axis: str, reason: str) -> str:
+        """A note that says why these points give no exponent."""
+        place = f" at {self.where()}" if self.varying else ""
+        return f"{self.estimator}: no exponent of {self.name} in {axis}{place}: {reason}."
+
+
+def gather(cells: Statistics, found: pd.DataFrame | None) -> tuple[Points, list[str]]:
+    """The values of N* in `found`, or without it the means, and notes on what is left out."""
+    if found is None:
+        notes = list(cells.notes)
+        return _means(cells, notes), notes
+    notes = list(found.attrs["notes"])
+    return _complexities(found, [name for name in cells.varying if name != "n"], notes), notes
+
+
+def _means(cells: Statistics, notes: list[str]) -> Points:
+    table = cells.usable
+    by_estimator = table.groupby("estimator")
+    binary = by_estimator["binary"].transform("all").astype(bool)
+    thin = ~binary & (table["done"] < _THIN * by_estimator["done"].transform("max"))
+    thin &= (table["mean"] >= 0) & (table["mean"] <= 2 * table["se"])
+    for label, count in table.loc[thin, "estimator"].value_counts(sort=False).items():
+        notes.append(f"{label}: left out {count:,} cell(s) with too few trials to tell from 0.")
+    shares, others = table[binary], table[~binary & ~thin]
+    for label in others.loc[others["mean"] <= 0, "estimator"].unique():
+        notes.append(f"{label}: left out the curves on which a mean is 0 or below.")
+    readings = Readings.joined([_shares(shares), _logs_of_means(others)])
+    return Points(cells.metric, pd.concat([shares, others]), readings, cells.varying)
+
+
+def _shares(table: pd.DataFrame) -> Readings:
+    share, trials, theory = table[["mean", "done", layout.THEORY["decay"]]].to_numpy(float).T
+    inside = share.clip(0.5 / trials, 1 - 0.5 / trials)
+    variance = (1 - inside) / (inside * trials)
+    return Readings.of(np.log(inside), variance, theory, share=share, trials=trials)
+
+
+def _logs_of_means(table: pd.DataFrame) -> Readings:
+    """A mean of 0 or below has no logarithm, and is NaN."""
+    mean, se, done, theory = table[["mean", "se", "done", layout.THEORY["decay"]]].to_numpy(float).T
+    mean = np.where(mean > 0, mean, np.nan)
+    relative = done * (se / mean) ** 2  # the squared coefficient of variation of one trial
+    typical = pd.Series(relative).groupby(table["estimator"].to_numpy()).transform("median")
+    steady, freedom = steadied(relative, done - 1, typical.to_numpy())
+    log_mean = np.log(mean) + (relative / done / 2).clip(max=0.1)  # a mean's log is biased down
+    return Readings.of(
+        log_mean, relative / done, theory, steady_variance=steady / done, freedom=freedom
+    )
+
+
+def _complexities(found: pd.DataFrame, varying: list[str], notes: list[str]) -> Points:
+    found = pd.DataFrame(found)  # without its notes, which pandas would copy at every step
+    missing = found[N_STAR].isna()
+    for label, part in found[missing].groupby("estimator"):
+        first = part.iloc[0]
+        where = f" at {spell(first[varying].to_dict())}" if varying else ""
+        reason = f": {first['stopped']}" if first["stopped"] else ""
+        notes.append(
+            f"{label}: there is no N* in {len(part):,} setting(s), which enter no fit"
+            f" (N* {first['bound']}{where}{reason})."
+        )
+    table = found[~missing]
+    needed, log_se, theory = table[[N_STAR, "log_se", layout.THEORY[N_STAR]]].to_numpy(float).T
+    return Points(N_STAR, table, Readings.of(np.log(needed), log_se**2, theory), varying)

@@ -1,0 +1,212 @@
+"""`fit`: a row for each exponent that the results can give."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ratesweep.analysis import layout
+from ratesweep.analysis.complexity import chosen_level, complexities
+from ratesweep.analysis.exponents.axes import Axis, Limits
+from ratesweep.analysis.exponents.fits import Fit, fits_of
+from ratesweep.analysis.exponents.grouping import Bundle, bundle
+from ratesweep.analysis.exponents.law import Form
+from ratesweep.analysis.exponents.points import N_STAR, Points, gather
+from ratesweep.analysis.exponents.slope import local_slopes
+from ratesweep.analysis.exponents.solution import Solution
+from ratesweep.analysis.exponents.terms import terms_of
+from ratesweep.analysis.exponents.verdicts import judge
+from ratesweep.analysis.summary import Statistics, statistics
+from ratesweep.tasks.errors import InputError, unknown
+
+COLUMNS = [
+    *("estimator", "quantity", "parameter", "limit", "exponent", "low", "high"),
+    *("slope", "slope_low", "slope_high", "constant", "constant_low", "constant_high"),
+    *("floor", "floor_low", "floor_high", "theory", "bound", "verdict", "reason"),
+    *("model", "where", "term", "lack_of_fit", "local_slopes"),
+]
+
+
+def fit(
+    results: xr.Dataset,
+    level: float | None = None,
+    metric: str | None = None,
+    *,
+    parameters: Iterable[str] = (),
+    mean: bool = False,
+    drop_failures: bool = False,
+    limits: Mapping[str, float] | None = None,
+    against: str | None = None,
+) -> pd.DataFrame:
+    """A row for each exponent, with its 95% interval, the rest of the law, and a verdict.
+
+    The exponents are those of N* if there is a `level` or a stored target, or if the metric is an
+    error rate (then the level is 0.05). Otherwise, or with `mean`, they are those of the mean.
+    `limits` adds to the experiment's, as in `{"d": math.inf}`. `parameters` are fitted jointly; by
+    default each is fitted on its own. `against` is an expression to fit in their place, such as
+    `"k*log(p-k)"`. `attrs["notes"]` says what could not be fitted, and why.
+    """
+    cells = statistics(results, metric, drop_failures, level)
+    level = chosen_level(cells, level, mean)
+    found = None if level is None else complexities(cells, level)
+    return exponents(cells, found, parameters, limits, against)
+
+
+def exponents(
+    cells: Statistics,
+    found: pd.DataFrame | None,
+    parameters: Iterable[str] = (),
+    limits: Mapping[str, float] | None = None,
+    against: str | None = None,
+) -> pd.DataFrame:
+    """The table of `fit`: of N* if `found` holds the `complexities`, and otherwise of the mean."""
+    points, notes = gather(cells, found)
+    joint = [parameters] if isinstance(parameters, str) else list(parameters)
+    joint = list(dict.fromkeys(map(layout.column, joint)))
+    for name in joint:
+        if name not in points.numeric:
+            raise unknown("numeric parameter that varies:", name, points.numeric)
+    if against and joint:
+        raise InputError("Fit against an expression, or in some parameters, but not both.")
+    known = Limits(cells, limits, against)
+    expression = known.expression(against, points) if against else None
+    question = _Question(known, joint, expression, notes=[])
+    rows = [_row(one) for family in points.families() for one in question.fits(family)]
+    notes += question.notes
+    if not rows and not question.notes:
+        notes.append(f"No exponent of {points.name}: {_why_none(points, expression)}.")
+    table = pd.DataFrame(rows, columns=COLUMNS)
+    level = None if found is None or found.empty else float(found["level"].iloc[0])
+    table.attrs = {"notes": list(dict.fromkeys(notes)), "metric": cells.metric, "level": level}
+    return table
+
+
+@dataclass(frozen=True)
+class _Question:
+    """Which exponents are wanted, and the notes on those that cannot be had."""
+
+    limits: Limits
+    joint: list[str]
+    expression: Axis | None
+    notes: list[str]
+
+    def fits(self, family: Points) -> Iterator[Fit]:
+        if self.expression:
+            yield from self._fits(bundle(family, [self.expression], self.notes))
+            return
+        wanted = [name for name in self.joint or family.numeric if name in family.numeric]
+        others = [name for name in wanted if name != "n"]
+        along_n = []
+        if family.theory_has_floor:
+            along_n = self._fits(self._above_floors(family))
+        elif "n" in wanted:
+            along_n = self._fits(self._along(family, "n"))
+        if "n" in wanted:
+            yield from along_n
+        if family.theory_has_floor or any(one.form.floor for one in along_n):
+            for term in terms_of(along_n, self.notes) if others else ():
+                yield from self.fits(term)
+        else:
+            for name in others:
+                yield from self._fits(self._along(family, name))
+
+    def _fits(self, curves: Bundle | None) -> list[Fit]:
+        return fits_of(curves, self.notes) if curves else []
+
+    def _along(self, family: Points, name: str) -> Bundle | None:
+        """The curves along one parameter: alone, else jointly with others, else on a diagonal."""
+
+        def jointly_with(names: list[str]) -> Bundle | None:
+            others = [other for other in names if other != name and other in family.numeric]
+            return bundle(family, list(map(self.limits.axis, [name, *others])), self.notes)
+
+        if len(self.joint) > 1:
+            if not (curves := jointly_with(self.joint)):
+                others = ", ".join(other for other in self.joint if other != name)
+                self._note(family, name, f"it does not move apart from {others}")
+            return curves
+        curves = jointly_with([]) or (None if self.joint else jointly_with(family.numeric))
+        if curves or self.joint or name != family.numeric[0]:
+            return curves
+        return bundle(family, [self.limits.axis(name)], self.notes, _moving_with(family, name))
+
+    def _above_floors(self, family: Points) -> Bundle | None:
+        """The curves along n, on each of which the floor must stay the same."""
+        noted = len(self.notes)
+        curves = bundle(family, [self.limits.axis("n")], self.notes)
+        if curves or len(self.notes) > noted:
+            return curves
+        reason = "a power law with a floor needs 3 values of n in one setting"
+        if family.table["n"].nunique() > 1 and (moving := _moving_with(family, "n")):
+            names = " and ".join(moving)
+            reason = f"{names} moves with n, so the floor moves too; sweep n with {names} fixed"
+        self._note(family, "n", reason)
+        return None
+
+    def _note(self, family: Points, name: str, reason: str) -> None:
+        self.notes.append(family.no_exponent(name, reason))
+
+
+def _moving_with(family: Points, name: str) -> tuple[str, ...]:
+    """The parameters that vary, but have one value at each value of this one."""
+    table = family.table
+    others = [other for other in family.numeric if other != name and table[other].nunique() > 1]
+    return tuple(other for other in others if table.groupby(name)[other].nunique().max() == 1)
+
+
+def _why_none(points: Points, expression: Axis | None) -> str:
+    if not len(points):
+        return "no setting has one" if points.quantity == N_STAR else "no cell is usable"
+    if expression:
+        return f"it needs two values of {expression.name} above 0, with all else the same"
+    if points.numeric:
+        names = " or ".join(points.numeric)
+        return f"it needs two usable values of {names} above 0, in one category and regime"
+    if points.quantity == N_STAR:
+        return "N* is one number for each setting, so sweep another parameter to see how it scales"
+    return "no numeric parameter varies; sweep several values of n"
+
+
+def _row(fit: Fit) -> dict[str, Any]:
+    curves, axis = fit.bundle.curves, fit.bundle.axis
+    family, verdict = fit.bundle.family, judge(fit)
+    row = {
+        "estimator": family.estimator,
+        "quantity": family.quantity,
+        "parameter": axis.name,
+        "limit": axis.limit if fit.in_limit else "",
+        "exponent": fit.exponent,
+        "slope": fit.slope.value,
+        "bound": fit.theory is not None and not fit.theory.sharp,
+        **verdict._asdict(),
+        "model": _model(fit.form, [other.name for other in fit.bundle.axes[1:]]),
+        "where": fit.bundle.where(),
+        "term": "decay" if fit.form.floor else family.term,
+        "lack_of_fit": fit.slope.solution.lack_of_fit,
+        "local_slopes": local_slopes(curves),
+    }
+    row["low"], row["high"] = fit.interval()
+    row["slope_low"], row["slope_high"] = fit.slope.interval()
+    constant = floor = np.full(3, math.nan)
+    if len(curves) == 1:
+        law = fit.law.in_its_form()
+        with np.errstate(over="ignore"):
+            constant = np.exp(law.posterior(Solution.log_constant).summary()).ravel()
+        if fit.form.floor:
+            floor = law.posterior(Solution.floor).summary().clip(0).ravel()
+    for name, values in (("constant", constant), ("floor", floor)):
+        row[name], row[f"{name}_low"], row[f"{name}_high"] = values
+    return row
+
+
+def _model(form: Form, jointly: list[str]) -> str:
+    text = "power"
+    if form.power:
+        text += " × log" if form.power == 1 else f" × log^{form.power:.2g}"
+    if form.floor:
+        text += " + floor"
+    return f"{text}, jointly with {', '.join(jointly)}" if jointly else text

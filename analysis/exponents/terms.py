@@ -1,0 +1,61 @@
+"""A mean with a floor is a sum, and no power of anything but n. Each of its two terms may be."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from ratesweep.analysis import layout
+from ratesweep.analysis.exponents.curves import Readings
+from ratesweep.analysis.exponents.fits import Fit
+from ratesweep.analysis.exponents.points import Points
+from ratesweep.analysis.exponents.solution import Solution
+
+_ROUGHEST = 0.3  # the relative error of a term that still has a usable logarithm
+
+
+def terms_of(fits: list[Fit], notes: list[str]) -> list[Points]:
+    """The floors and the constants of some fits along n, as points in the other parameters."""
+    floored = [fit for fit in fits if fit.form.floor]
+    if not floored:
+        return []
+    terms = {"floor": Readings.joined([_floors(fit) for fit in floored])}
+    if len(fits) == 1:  # the constants of different powers of n cannot be compared
+        terms["decay"] = _constants(fits[0])
+    family = fits[0].bundle.family
+    settings = replace(
+        family,
+        table=pd.concat(fit.bundle.settings for fit in floored),
+        varying=[name for name in family.varying if name != "n"],
+    )
+    found = []
+    for term, readings in terms.items():
+        points = replace(settings, readings=readings, term=term)
+        variance = readings.variance + (readings.common_errors**2).sum(axis=1)
+        clear = variance < _ROUGHEST**2
+        if not clear.all():
+            notes.append(
+                f"{family.estimator}: {points.name} is too uncertain to fit in "
+                f"{(~clear).sum():,} setting(s), at {points.take(~clear).where()}."
+            )
+        if clear.any():
+            found.append(points.take(clear))
+    return found
+
+
+def _floors(fit: Fit) -> Readings:
+    floor, variance, common = fit.law.in_its_form().errors(Solution.floor)
+    floor = np.where(floor > 0, floor, np.nan)
+    theory = fit.bundle.settings[layout.THEORY["floor"]].to_numpy(float)
+    return Readings.of(
+        np.log(floor), variance / floor**2, theory, common_errors=common / floor[:, None]
+    )
+
+
+def _constants(fit: Fit) -> Readings:
+    """An error that all the constants have alike moves no exponent, and is left out."""
+    log_constant, variance, common = fit.law.in_its_form().errors(Solution.log_constant)
+    theory = np.full(len(log_constant), np.nan)
+    if fit.theory:
+        theory = np.exp(fit.theory.remainder(fit.bundle.curves, fit.theory.exponent)[:, -1])
+    return Readings.of(log_constant, variance, theory, common_errors=common - common.mean(axis=0))

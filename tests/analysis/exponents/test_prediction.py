@@ -1,0 +1,78 @@
+import numpy as np
+import pytest
+
+from ratesweep import analysis
+from ratesweep.tasks.errors import InputError
+
+import calibration
+import planted
+from planted import noisy, only
+
+SIZES = 16 * 2 ** np.arange(8)
+
+
+def risk(n, d):
+    return d / (n - d - 1)
+
+
+@pytest.fixture(scope="module")
+def results():
+    return planted.dataset(noisy(risk, 0.5), {"n": SIZES, "d": [2, 4, 8]}, 2000)
+
+
+def test_each_curve_is_predicted_and_the_interval_widens_with_distance(results):
+    table = analysis.predict(results, {"n": [100, 1e4, 1e6, 1e9]})
+    assert list(table.columns) == ["estimator", "n", "d", "value", "low", "high"]
+    assert len(table) == 12
+    assert calibration.covers(table, risk(table["n"], table["d"])).all()
+    widths = np.log(table["high"] / table["low"]).to_numpy().reshape(4, 3)
+    assert (np.diff(widths, axis=0) > 0).all()
+    assert widths[1].max() < 0.25
+
+
+def test_a_value_that_was_swept_picks_its_curve(results):
+    row = only(analysis.predict(results, {"n": 1e5, "d": 4}))
+    assert row.value == only(analysis.predict(results, {"n": 1e5}).query("d == 4")).value
+
+
+def test_two_parameters_can_both_leave_the_grid():
+    results = planted.dataset(noisy(lambda n, d: d**2 / n), {"n": SIZES, "d": [2, 4, 8, 16]}, 50)
+    row = only(analysis.predict(results, {"n": 1e4, "d": 64}))
+    assert 0.3 < row.low < 64**2 / 1e4 < row.high < 0.55
+
+
+def test_with_a_level_it_is_the_sample_complexity():
+    axes = {"n": 16 * 2 ** np.arange(10), "d": [2, 4, 8, 16, 32]}
+    results = planted.dataset(noisy(lambda n, d: (d + 1) / n), axes, 200)
+    row = only(analysis.predict(results, {"d": 256}, level=0.02, limits={"d": np.inf}))
+    assert 9000 < row.low < 257 / 0.02 < row.high < 17_000
+
+
+def test_at_infinity_it_is_each_curves_floor():
+    results = planted.dataset(noisy(lambda n, d: d / n + 0.1 / d), {"n": SIZES, "d": [2, 4]}, 200)
+    table = analysis.predict(results, {"n": np.inf})
+    assert calibration.covers(table, 0.1 / table["d"]).all()
+    assert (table["high"] / table["low"] < 1.1).all()
+
+
+def test_a_probability_is_never_predicted_above_1():
+    results = planted.shares(lambda n: 1 - 2 / n, 200, {"n": SIZES[:5]})
+    assert only(analysis.predict(results, {"n": 1e6})).high <= 1
+
+
+@pytest.mark.parametrize(
+    ("at", "options", "message"),
+    [
+        ({}, {}, "Say where to predict"),
+        ({"m": 3}, {}, "parameter 'm'"),
+        ({"n": -1}, {}, "a number above 0"),
+        ({"n": "many"}, {}, "a number above 0"),
+        ({"n": 2}, {}, "must lie in the range swept, or towards n→∞"),
+        ({"n": np.inf}, {}, "has no floor"),
+        ({"n": 1e6}, {"level": 0.1}, "N\\* is a value of n"),
+        ({"n": range(10_000, 12_000)}, {}, "from 1 to 1,000"),
+    ],
+)
+def test_a_bad_place_is_refused(results, at, options, message):
+    with pytest.raises(InputError, match=message):
+        analysis.predict(results, at, **options)
