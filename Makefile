@@ -4,7 +4,7 @@ PYTHON ?= python3
 .PHONY: demo reproduce test lint bench
 
 demo: build/demo/installed
-	build/demo/bin/ratesweep run lingam
+	build/demo/bin/ratesweep run lingam_local estimators=[sobolev] target.precision=0.2 store=results/lingam_demo.zarr
 	build/demo/bin/ratesweep run rgg
 
 PAPERS = lingam_local lingam_equal lingam_phase lingam_rules lingam_decay \

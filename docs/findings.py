@@ -14,6 +14,7 @@ from scipy.special import ndtri
 
 from ratesweep import analysis, sweeps
 from ratesweep.analysis import overview
+from ratesweep.analysis.exponents import wording
 from ratesweep.tasks import lingam, rgg
 
 FOLDER = Path(sys.argv[1])
@@ -34,10 +35,23 @@ def show(title, table, **claims):
         failed.extend([claim] * (not np.all(holds)))
 
 
-def exponents(title, table, expected, within):
-    shown = overview.readable(table).drop(columns=["local slopes", "fit p"])
-    near = len(table) == len(expected) and abs(table["exponent"] - expected) <= within
-    show(title, shown, **{f"within {within} of {expected}": near})
+def exponents(title, table, expected):
+    held = len(table) == len(expected) and (table["low"] <= expected) & (expected <= table["high"])
+    show(
+        title,
+        wording.readable(table),
+        in_the_limit=table["limit"] != "",
+        none_refuted=table["verdict"] != "inconsistent",
+        **{f"the intervals hold {expected}": held},
+    )
+
+
+def floors():
+    table = analysis.predict(store("rgg_rate"), {"n": np.inf})
+    table[["value", "low", "high"]] = table[["value", "low", "high"]].mul(table["d"], axis=0)
+    shown = overview.readable_prediction(table)
+    wide = shown.pivot(index="spectrum", columns="d", values=shown.columns[-1])
+    show("Graphs: the floor times d", wide.reset_index(), above_0=table["low"] > 0)
 
 
 def phase_change():
@@ -101,12 +115,13 @@ def stable_rank():
     show("A low stable rank", table.reset_index(), floor_rises=np.diff(table[4000]) > 0)
 
 
-exponents("Equal covariances", analysis.fit(store("lingam_local")), [-2] * 4, 0.05)
-exponents("Equal variances", analysis.fit(store("lingam_equal")), [-4] * 2, 0.05)
+exponents("Equal covariances", analysis.fit(store("lingam_local")), [-2] * 4)
+exponents("Equal variances", analysis.fit(store("lingam_equal")), [-4] * 2)
 phase_change()
 decay()
 rules()
-exponents("Graphs: the error", analysis.fit(store("rgg_rate")), [-1, -1, 1] * 2, 0.2)
-exponents("Graphs: N*", analysis.fit(store("rgg_complexity")), [1] * 2, 0.2)
+exponents("Graphs: the error", analysis.fit(store("rgg_rate")), [-1, -1, 1] * 2)
+floors()
+exponents("Graphs: N*", analysis.fit(store("rgg_complexity")), [1] * 2)
 stable_rank()
 sys.exit(bool(failed))

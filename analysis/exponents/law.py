@@ -14,9 +14,11 @@ from ratesweep.analysis.exponents.mixture import Mixture
 from ratesweep.analysis.exponents.model import (
     ENOUGH_CURVES,
     FLAT,
+    OWN_SERIES,
     PRIOR_ABOVE_FLOOR,
     Departure,
     Model,
+    Series,
 )
 from ratesweep.analysis.exponents.regression import Combination, Posteriors
 from ratesweep.analysis.exponents.solution import Solution, solve
@@ -24,8 +26,7 @@ from ratesweep.tasks.protocol import Floats
 
 _OWN_CORRECTIONS = [
     Departure(),
-    *(Departure(size, own_rate=0.3) for size in (0.03, 0.1, 0.3, 1.0)),
-    *(Departure(size, own_rate=1.0) for size in (0.03, 0.1, 0.3, 1.0, 3.0)),
+    *(Departure(size, series) for series in OWN_SERIES for size in series.sizes),
 ]
 _ROUGHNESSES = [  # as (size, rate); a law that misses by more than the largest does not fit
     *((size, 0.0) for size in (0.001, 0.003, 0.01, 0.03, 0.1, 0.3)),
@@ -141,7 +142,7 @@ class Law:
         smooth = best.departure._replace(roughness=0)
         starts = {best.departure, smooth, smooth._replace(own_size=0)}
         if smooth.own_size:
-            starts.add(smooth._replace(own_size=0.3, own_rate=1.0))
+            starts.add(smooth._replace(own_size=0.3, own_series=Series(1)))
         rivals = [
             Solution(*form, start._replace(own_exponent=spread))
             for form in forms

@@ -59,7 +59,13 @@ _SERIES = (
     Series(1, _SIZES[2:], odds=1.2, fading=0.85, lag=2),
     Series(2, _SIZES[2:], odds=0.3, fading=0.85, lag=2),
 )
-_SHARED_TERMS, _OWN_TERMS = 8, 4
+OWN_SERIES = (
+    Series(0.3, (0.03, 0.1, 0.3, 1.0)),
+    Series(1, (0.03, 0.1, 0.3, 1.0, 3.0)),
+    Series(1, (0.3, 1.0, 3.0), fading=0.85, lag=2),
+)
+"""The corrections that each of several curves may have of its own."""
+_SHARED_TERMS, _OWN_TERMS = 8, 6
 
 _LOG_POWERS = {0.0: 0.88, 0.5: 0.04, 1.0: 0.06, 2.0: 0.02}
 
@@ -83,7 +89,7 @@ class Departure(NamedTuple):
 
     own_size: float = 0.0
     """The size of each curve's own corrections."""
-    own_rate: float = 1.0
+    own_series: Series = Series(1)
     roughness: float = 0.0
     """The sd of what no smooth curve follows, as when a tuning constant is rounded."""
     roughness_rate: float = 0.0
@@ -142,7 +148,7 @@ class Model:
         """The columns of log(value − floor) in one curve: its constant, and its corrections."""
         columns = [np.full((*self.progress.shape, 1), FLAT)]
         if departure.own_size:
-            terms = Series(departure.own_rate).terms(self.progress, _OWN_TERMS)
+            terms = departure.own_series.terms(self.progress, _OWN_TERMS)
             columns.append(departure.own_size * terms)
         if departure.own_exponent:
             columns.append(departure.own_exponent * self.curves.log_x[..., :1])

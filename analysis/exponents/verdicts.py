@@ -14,7 +14,7 @@ from ratesweep.analysis.exponents.points import N_STAR
 from ratesweep.analysis.exponents.solution import Solution
 from ratesweep.analysis.exponents.theory import Theory
 
-_REFUTING = 0.995  # the interval that must exclude a theory; `real_estimators` counts its errors
+_REFUTING = 0.99  # the interval that must exclude a theory; `real_estimators` counts its errors
 _WIDEST_DECISIVE = 0.25  # the half-width of an interval that may still confirm a theory
 _ROUNDING = 1e-6
 
@@ -55,19 +55,18 @@ class _Trial:
     def why_consistent(self) -> str:
         if self._lacking() == "a floor":
             return ""
-        sharp, over = self._theory.sharp, "" if self._fit.in_limit else " over the range swept"
-        if not sharp and all(self._side(self._low, self._high) == -way for way in self._directions):
-            return f"The upper bound holds{over}, with room to spare."
-        if self._side(self._low, self._high) or self._is_wide() or self._lacking():
+        over = "" if self._fit.in_limit else " over the range swept"
+        side = self._side(self._low, self._high)
+        if not self._theory.sharp and all(side == -way for way in self._directions):
+            return f"{self._claim} holds{over}, with room to spare."
+        if side or self._is_wide() or self._lacking():
             return ""
-        return f"The theory's rate holds{over}." if sharp else f"The upper bound holds{over}."
+        return f"{self._claim} holds{over}."
 
     def why_inconsistent(self) -> str:
         if not all(map(self._is_refuted_towards, self._directions)):
             return ""
-        claim = (
-            "The theory's rate is refuted" if self._theory.sharp else "The upper bound is broken"
-        )
+        claim = f"{self._claim} is {'refuted' if self._theory.sharp else 'broken'}"
         if lacking := self._lacking():
             return f"{claim}: the data have {lacking} that it lacks."
         return f"{claim}: corrections that die out cannot explain the gap."
@@ -91,6 +90,11 @@ class _Trial:
         else:
             doubt = "The interval is too wide to tell."
         return f"{doubt} {what_would_narrow(fit)}"
+
+    @property
+    def _claim(self) -> str:
+        name = "The theory's rate" if self._theory.sharp else "The upper bound"
+        return f"{name}, which has a log factor," if self._theory.power else name
 
     def _side(self, low: float, high: float) -> int:
         """1 if an interval lies above the theory's exponent, -1 if below, and 0 if it holds it."""

@@ -3,8 +3,8 @@
 experiment: rgg
 estimators: [spectral]
 grid:
-  n: [250, 500, 1000, 2000, 4000]
-  d: [8, 16, 32]
+  n: [64, 128, 256, 512, 1024, 2048, 4096, 8192]
+  d: [4, 8, 16, 32, 64]
   density: 0.3
   spectrum: [isotropic, linear]
-trials: 16
+trials: 12

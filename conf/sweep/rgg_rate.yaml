@@ -3,7 +3,7 @@
 experiment: rgg
 estimators: [spectral]
 grid:
-  n: [1000, 1400, 2000, 2800, 4000, 5600, 8000]
-  d: [16, 24, 32, 48]
+  n: [64, 128, 256, 512, 1024, 2048, 4096, 8192, 16384]
+  d: [4, 8, 16, 32, 64]
   spectrum: [isotropic, linear]
-trials: 12
+trials: 48

@@ -9,6 +9,7 @@ ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "
 ALL = ["direction", "rules", "graphs", "large_graph", "graph_accuracy", "refined"]
 ALL += [
     "confidence",
+    "real_estimators",
     "coverage_of_intervals",
     "weak_cases",
     "stores",

@@ -235,7 +235,8 @@ def least_squares(axes, trials=4000, seed=0):
 def test_the_limit_is_the_rate_where_the_slope_is_not():
     row = only(analysis.fit(least_squares({"n": 16 * 2 ** np.arange(9), "d": [10]})))
     assert (row.limit, row.slope < -1.04) == ("n→∞", True)
-    assert -1.04 < row.low < -1 < row.high < -0.96
+    assert -1.15 < row.low < -1 < row.high < -0.96
+    assert row.exponent == pytest.approx(-1, abs=0.01)
     assert 7 < row.constant_low < 10 < row.constant_high < 14
     assert np.isnan(row.floor)
 
