@@ -44,6 +44,7 @@ def test_the_readmes_study_and_the_pages_that_use_it(ray, tmp_path, monkeypatch,
         exec(blocks(f"{page}.md", "python")[-1], {})
     exponents = analysis.fit(sweeps.open("results/study.zarr"))
     assert exponents["exponent"].tolist() == pytest.approx([-1, 2, -1, 2], abs=0.1)
+    assert run_commands("docs/exponents.md", command) == 4
     found = analysis.sample_complexity(sweeps.open("results/search.zarr").sel(estimator=["mean"]))
     assert found["sample_complexity"].tolist() == pytest.approx([500, 2000], rel=0.1)
 

@@ -5,7 +5,7 @@
 Each curve has a constant and a floor of its own. The corrections are unknown, and die out towards
 the limit: they are a power series with random coefficients in u = exp(−rate · t), where t is the
 progress towards the limit. The curves share one such series, and each may add a short one of its
-own. docs/analysis.md states the constants here, and the benchmark `real_estimators` checks them.
+own. docs/exponents.md states the constants here, and the benchmark `real_estimators` checks them.
 """
 
 from collections.abc import Mapping
