@@ -59,7 +59,7 @@ class Cells:
         return pd.DataFrame(columns)
 
     def slabs(self, names: Sequence[str]) -> Iterator[Slab]:
-        """`status` and the named variables, which are NaN wherever a trial is not done."""
+        """`status` and the named variables, which are NaN wherever a trial has no value."""
         results = self._results
         preferred = results["status"].encoding.get("preferred_chunks", {})
         chunks = np.empty_like(self._positions)
@@ -123,7 +123,11 @@ class Cells:
         # Status first: a live writer commits it last, so its values are already there.
         status = read("status")
         done = status == layout.DONE
-        values = {name: np.where(done, read(name), np.nan) for name in names}
+        values = {}
+        for name in names:
+            # A trial that failed can have warned, too.
+            known = status != layout.NOT_RUN if name == layout.WARNED else done
+            values[name] = np.where(known, read(name), np.nan)
         for name in values.keys() & self._metrics:
             if (lost := done & np.isnan(values[name])).any():
                 cell = self.table().iloc[rows[lost.any(axis=1)][0]].to_dict()

@@ -11,6 +11,7 @@ from ratesweep.analysis import layout, overview, tables
 from ratesweep.analysis.exponents import wording
 from ratesweep.analysis.exponents.table import exponents
 from ratesweep.analysis.figures.view import View
+from ratesweep.analysis.omissions import omissions
 from ratesweep.analysis.summary import Statistics
 from ratesweep.analysis.targets import Stop
 
@@ -38,6 +39,7 @@ def of(results: xr.Dataset, view: View, limits: Mapping[str, float] | None) -> d
     failures = [one for one in layout.failures(results) if one["estimator"] in failing]
     searching = (cells.table[list(cells.targets)] == Stop.UNFINISHED).any(axis=None)
     runs = layout.runs(results.attrs)
+    unrepeatable = [label for label in layout.unrepeatable(results.attrs) if label in counts.index]
     return {
         "experiment": results.attrs.get("experiment", "Results"),
         "seed": results.attrs.get("seed"),
@@ -65,6 +67,9 @@ def of(results: xr.Dataset, view: View, limits: Mapping[str, float] | None) -> d
             for one in failures[:_MOST_FAILURES]
         ],
         "failure_count": len(failures),
+        "warnings": _warnings(results, cells),
+        "left_out": _left_out(results),
+        "unrepeatable": layout.unrepeatable_notes(unrepeatable),
         "runs": list(map(_run, reversed(runs[-_MOST_RUNS:]))),
         "run_count": len(runs),
     }
@@ -72,6 +77,37 @@ def of(results: xr.Dataset, view: View, limits: Mapping[str, float] | None) -> d
 
 def _table(table: pd.DataFrame, total: int) -> Table:
     return Table(list(table.columns), table[:_MOST_ROWS].astype(str).to_numpy().tolist(), total)
+
+
+def _left_out(results: xr.Dataset) -> dict[str, Any] | None:
+    omitted = omissions(results)
+    if omitted is None:
+        return None
+    axes = [f"{name} = {_values(pd.Series(values))}" for name, values in omitted.values.items()]
+    return {"axes": "; ".join(axes), "done": omitted.done, "failed": omitted.failed}
+
+
+def _warnings(results: xr.Dataset, cells: Statistics) -> dict[str, Any] | None:
+    """Return the cells whose trials raised warnings, the worst first, and some examples."""
+    if "warned" not in cells.table or not cells.table["warned"].any():
+        return None
+    rows = cells.table[cells.table["warned"] > 0].sort_values(
+        "warned", ascending=False, kind="stable"
+    )
+    head = rows[:_MOST_ROWS]
+    columns = {name: _spelled(head[name]) for name in ("estimator", *cells.varying)}
+    columns["trials that warned"] = list(map("{:,}".format, head["warned"]))
+    columns["trials run"] = list(map("{:,}".format, head["done"] + head["failed"]))
+    labels = set(rows["estimator"])
+    examples = [one for one in layout.warnings(results) if one["estimator"] in labels]
+    return {
+        "trials": int(rows["warned"].sum()),
+        "cells": _table(pd.DataFrame(columns), len(rows)),
+        "examples": [
+            {**one, "cell": layout.spell(one["cell"])} for one in examples[:_MOST_FAILURES]
+        ],
+        "example_count": len(examples),
+    }
 
 
 def _verdicts(fitted: pd.DataFrame) -> Table:

@@ -91,7 +91,8 @@ def _mean(row: dict[Any, Any]) -> str:
     text = text.removesuffix(" ± -")
     if row["se"] == 0 and row["high"] > row["low"]:  # no event yet does not mean no error
         text = f"{row['mean']:g} [{row['low']:.3g}, {row['high']:.3g}]"
-    return f"{text} ({row['failed']} failed)" if row["failed"] else text
+    counts = [f"{row[name]} {name}" for name in ("failed", "warned") if row.get(name)]
+    return f"{text} ({', '.join(counts)})" if counts else text
 
 
 def complexity(row: dict[Any, Any]) -> str:

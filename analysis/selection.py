@@ -23,6 +23,9 @@ def select(results: xr.Dataset, where: Mapping[str, Any]) -> xr.Dataset:
     "..0.1" or "range(8,33,8)".
     """
     axes = ["estimator", *layout.parameters(results), "trial"]
+    if layout.WHOLE_STORE not in results.encoding:
+        whole, results = results, results.copy()
+        results.encoding[layout.WHOLE_STORE] = whole
     for name, wanted in where.items():
         if name not in axes:
             raise unknown("parameter", name, axes)

@@ -17,13 +17,14 @@ from ratesweep.analysis.paired import paired_ratios
 
 
 def summarize(
-    results: xr.Dataset, metric: str | None = None, *, baseline: str | None = None
+    results: xr.Dataset, metric: str | Sequence[str] | None = None, *, baseline: str | None = None
 ) -> pd.DataFrame:
     """A row for each estimator, cell and metric.
 
     `mean` is over the trials that are done, and `se` is its Monte Carlo standard error. `low` and
     `high` bound a 95% interval: Wilson's for a metric that is 0 or 1, and otherwise Student's.
-    `done`, `failed` and `pending` count trials. `attrs["notes"]` says what failed, and why.
+    `done`, `failed` and `pending` count trials, and so does `warned` if any trial in the store
+    raised a warning. `attrs["notes"]` quotes the failures and the warnings.
 
     With a `baseline` estimator, `paired_ratio` is each mean over the baseline's, on the `paired`
     trials that both completed, and `paired_low` and `paired_high` bound it.
@@ -39,12 +40,15 @@ def cell_table(
     """`summarize`, with the column `binary` and the per-cell variables in `also`."""
     cells = Cells(results)
     table = cells.table(also)
-    failed = np.zeros(len(table), int)
+    failed, warned = np.zeros((2, len(table)), int)
+    optional = [layout.WARNED] if layout.WARNED in results else []
     moments = {metric: Moments(len(table)) for metric in metrics}
-    for slab in cells.slabs(metrics):
+    for slab in cells.slabs([*metrics, *optional]):
         failed[slab.rows] += np.count_nonzero(slab.status == layout.FAILED, axis=1)
-        for metric, values in slab.values.items():
-            moments[metric].add(slab.rows, values)
+        for metric in metrics:
+            moments[metric].add(slab.rows, slab.values[metric])
+        if optional:
+            warned[slab.rows] += np.count_nonzero(slab.values[layout.WARNED] == 1, axis=1)
     summary = pd.concat(
         table.assign(
             metric=metric,
@@ -52,13 +56,19 @@ def cell_table(
             done=own.count,
             failed=failed,
             pending=(cells.requested - own.count - failed).clip(0),
+            **({"warned": warned} if optional else {}),
             binary=own.binary,
         )
         for metric, own in moments.items()
     )
     summary = summary.sort_index(kind="stable").reset_index(drop=True)
-    counts = pd.Series(failed).groupby(table["estimator"]).sum().to_dict()
-    summary.attrs["notes"] = layout.failure_notes(layout.failures(results), counts)
+    counts = pd.DataFrame({"failed": failed, "warned": warned}).groupby(table["estimator"]).sum()
+    unrepeatable = [label for label in layout.unrepeatable(results.attrs) if label in counts.index]
+    summary.attrs["notes"] = [
+        *layout.failure_notes(layout.failures(results), counts["failed"].to_dict()),
+        *layout.warning_notes(layout.warnings(results), counts["warned"].to_dict()),
+        *layout.unrepeatable_notes(unrepeatable),
+    ]
     return summary
 
 
@@ -113,7 +123,11 @@ def statistics(
     metric = latest.metric if latest else metrics[0]
     searched = {name: target for name, target in searched.items() if target.metric == metric}
     theory = list(layout.THEORY.values())
-    stored = [name for name in theory if name in results and metric == results.attrs["metrics"][0]]
+    stored = [
+        name
+        for name in theory
+        if name in results and metric == layout.declared(results, "metrics")[0]
+    ]
     table = cell_table(results, [metric], [*stored, *searched])
     notes = table.attrs.pop("notes")
     failing, kept = table["failed"] > 0, drop_failures or bool(latest and latest.drop_failures)
@@ -135,11 +149,15 @@ def statistics(
     return found
 
 
-def trial_tables(results: xr.Dataset, metric: str | None = None) -> Iterator[pd.DataFrame]:
+def trial_tables(
+    results: xr.Dataset, metric: Sequence[str] | None = None
+) -> Iterator[pd.DataFrame]:
     """A row for each trial that has run, in pieces of bounded size. There is at least one piece."""
     cells = Cells(results)
     table = cells.table()
     names = [*layout.metrics(results, metric), "seconds"]
+    if layout.WARNED in results:
+        names.append(layout.WARNED)
     table = table.rename(columns=lambda name: name.removeprefix("grid."))
     yield table[:0].reindex(columns=[*table.columns, "trial", "status", *names])
     for slab in cells.slabs(names):

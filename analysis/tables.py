@@ -17,7 +17,7 @@ WIDTH = 80
 """Of a terminal."""
 
 _MOST_DIGITS = 6
-_COUNTS = ("done", "failed", "pending", "paired")
+_COUNTS = ("done", "failed", "pending", "warned", "paired")
 _ESTIMATES = [  # a value, its interval, and what else is shown to the same place
     ("mean", "low", "high", "se"),
     ("paired_ratio", "paired_low", "paired_high"),

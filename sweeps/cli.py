@@ -41,7 +41,7 @@ def _commands() -> dict[str, argparse.ArgumentParser]:
 
     about = "print means with Monte Carlo errors, or single trials"
     query = command("query", about, _selection, _format)
-    query.add_argument("--metric", help="only this metric")
+    query.add_argument("--metric", action="append", help="only this metric; repeat it for more")
     query.add_argument("--trials", action="store_true", help="a row for each trial")
     query.add_argument("--baseline", metavar="LABEL", help="add paired ratios to this estimator")
 

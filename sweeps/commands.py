@@ -116,7 +116,7 @@ def status(store: str, json: bool, watch: bool) -> int:
 def query(
     store: str,
     where: list[str],
-    metric: str | None,
+    metric: list[str] | None,
     trials: bool,
     baseline: str | None,
     format: str,
@@ -207,6 +207,8 @@ def replay(store: str, where: list[str], sweep: str | None, pdb: bool) -> int:
         stored = one.stored if isinstance(one.stored, str) else _metrics(one.stored)
         if not isinstance(one.outcome, BaseException):
             remark = "as stored" if one.outcome == one.stored else f"stored: {stored}"
+            if one.differs:
+                remark = f"a mismatch; stored: {stored}"
             print(f"{one.estimator}: {_metrics(one.outcome)} ({remark})")
             continue
         traceback.print_exception(one.outcome)
@@ -215,7 +217,7 @@ def replay(store: str, where: list[str], sweep: str | None, pdb: bool) -> int:
             import pdb as debugger
 
             debugger.post_mortem(one.outcome.__traceback__)
-    return int(any(isinstance(one.outcome, BaseException) for one in found))
+    return int(any(one.differs or isinstance(one.outcome, BaseException) for one in found))
 
 
 def merge(stores: list[str], output: str) -> int:

@@ -11,14 +11,18 @@ import numpy as np
 from ratesweep.analysis.layout import spell
 from ratesweep.sweeps import allocation, plan, provenance, rounds, search
 from ratesweep.sweeps.progress import Progress, say
-from ratesweep.sweeps.schedule import ATTEMPTS, Loss, Schedule
+from ratesweep.sweeps.schedule import ATTEMPTS, Block, Loss, Schedule
 from ratesweep.sweeps.signals import deferred_signals
 from ratesweep.sweeps.spec import Sweep
+from ratesweep.sweeps.spotcheck.check import SpotCheck
+from ratesweep.sweeps.spotcheck.refusals import Refusal
 from ratesweep.sweeps.store import shapes
 from ratesweep.sweeps.store.folder import folder_at
+from ratesweep.sweeps.store.placement import Placement
 from ratesweep.sweeps.store.writer import Writer, writing
 from ratesweep.tasks.errors import InputError, unknown
-from ratesweep.tasks.trials import Failure, Outcomes, Span
+from ratesweep.tasks.observation import Probe
+from ratesweep.tasks.outcomes import Failure, Outcomes, Span
 
 if TYPE_CHECKING:
     from ratesweep.sweeps.cluster import Pool
@@ -59,7 +63,6 @@ def execute(
             say(f"Dropped the {count:,} stored results of {label}.")
         run.begin(writer)
         if isinstance(work, plan.Request):
-            writer.request(work)
             return run.fulfil(work)
         say(f"{sweep.store}: searching for the n at which {work.metric} falls to {work.level:g}")
         with sweep.opened():
@@ -79,6 +82,9 @@ class _Run:
         self._progress = Progress()
         self._cpu_seconds = 0.0
         self._record: provenance.Run | None = None
+        self._check: SpotCheck | None = None
+        self._holding = False
+        """Whether the store has earlier trials, and so gets nothing until the check has passed."""
 
     def begin(self, writer: Writer) -> None:
         self._writer = writer
@@ -86,26 +92,69 @@ class _Run:
             self._enter()
 
     def fulfil(self, request: plan.Request, stage: str = "") -> int:
-        """Returns how many of the request's results have failed."""
+        """Run what the store lacks of a request, and return how many of its results have failed."""
         sweep, writer, progress = self._sweep, self._writer, self._progress
-        todo = plan.subtract(writer.placement.stored(), self._flags["retry_failed"])
+        self._request, self._searching = request, bool(stage)
+        self._holding = self._check is None and writer.has_trials(sweep.labels)
+        if self._holding:
+            placement = Placement(writer.cube, request)
+        else:
+            writer.request(request, searching=self._searching)
+            placement = writer.placement
+        todo = plan.subtract(placement.stored(), self._flags["retry_failed"])
         if not stage:
             stored = todo.done + todo.failed
             say(f"{sweep.store}: {stored:,} results stored, {todo.missing:,} to run")
         if todo.spans:
             progress.total, progress.stage = progress.total + todo.missing, stage
-            schedule = Schedule(todo.spans, sweep.cluster.block_seconds, sweep.cluster.block_trials)
-            self._enter()
-            cluster = self.connect()
-            if not progress.started:
-                self._stack.enter_context(progress)
-            try:
-                self._pump(request, schedule, cluster, may_give_up=not (stage or todo.done))
-            finally:
-                writer.flush()
+            self._compute(todo)
+        elif self._holding:
+            writer.request(request, searching=self._searching)
         if self._received:
             raise KeyboardInterrupt
         return todo.failed + progress.failed
+
+    def _compute(self, todo: plan.Plan) -> None:
+        sweep, writer = self._sweep, self._writer
+        schedule = Schedule(todo.spans, sweep.cluster.block_seconds, sweep.cluster.block_trials)
+        if self._check is None:
+            keep = self._flags["keep"]
+            self._check = SpotCheck(sweep, writer.cube, self._request, todo, schedule, keep)
+            if not self._holding:
+                self._begin_adding()
+        cluster = self.connect()
+        if not self._progress.started:
+            self._stack.enter_context(self._progress)
+        try:
+            self._pump(schedule, cluster, self._check, not (self._searching or todo.done))
+        except Refusal:
+            self._discard()
+            if not self._holding:  # all that these estimators have is from this run
+                for label in sweep.labels:
+                    writer.forget(label)
+            raise
+        finally:
+            if self._holding:
+                self._discard()
+            writer.flush()
+
+    def _discard(self) -> None:
+        self._writer.discard()
+        self._progress.finished = self._progress.failed = 0
+
+    def _release(self, check: SpotCheck) -> None:
+        """Let the held request and results into the store, as the spot check has passed."""
+        self._writer.request(self._request, searching=self._searching)
+        self._holding = False
+        self._begin_adding()
+        if check.witnesses is not None and self._record:
+            self._record["witnesses"] = check.witnesses
+            provenance.record(self._writer.cube, self._record)
+
+    def _begin_adding(self) -> None:
+        self._enter()
+        if not self._sweep.repeatable:
+            self._writer.mark_unrepeatable(self._sweep.labels)
 
     def _enter(self) -> None:
         if self._record is None:
@@ -132,46 +181,75 @@ class _Run:
         return self._cluster
 
     def _pump(
-        self, request: plan.Request, schedule: Schedule, cluster: "Pool", may_give_up: bool
+        self, schedule: Schedule, cluster: "Pool", check: SpotCheck, may_give_up: bool
     ) -> None:
-        writer, progress, received = self._writer, self._progress, self._received
+        writer, progress = self._writer, self._progress
         stop_at, next_tick, seconds_left = math.inf, 0.0, math.inf
         while (now := time.monotonic()) < stop_at:
-            if received:  # at once: a signal to the whole job ends Ray too, and Ray may end us
+            if self._holding and check.is_over:
+                self._release(check)
+            if self._received:
                 stop_at = min(stop_at, now + _GRACE)
-                writer.flush()
-            while not received and cluster.has_room and (block := schedule.take(seconds_left / 4)):
-                cluster.submit(block, request)
+                # At once: a signal to the whole job ends Ray too, and Ray may end us.
+                if not self._holding:
+                    writer.flush()
+            else:
+                self._feed(schedule, cluster, check, seconds_left)
             if not cluster.running:
                 return
-            writer.flush_if_due()
-            for block, result in cluster.collect(_TICK):
-                if received and (isinstance(result, Loss) or result.failures):
-                    continue  # the signal may be to blame, so these run again on resuming
-                if isinstance(result, Outcomes):
-                    schedule.finish(block, result.spans, result.span_seconds)
-                    self._cpu_seconds += sum(result.span_seconds)
-                elif culprit := schedule.lose(block, result.of_node):
-                    result = self._death(request, culprit, result.reason)
-                else:
-                    continue
-                writer.add(result)
-                progress.finished += len(result.metrics)
-                progress.failed += int(np.isnan(result.metrics[:, 0]).sum())
-            if may_give_up and _is_hopeless(progress, schedule):
-                writer.flush()
-                first = next(f for f in writer.failures() if f["estimator"] in request.labels)
-                say(
-                    f"Stopped early, as every trial so far has failed. The first error, in "
-                    f"{first['estimator']} at {spell(first['cell'])}:\n"
-                    f"{first['traceback'] or first['error']}"
-                )
+            if not self._holding:
+                writer.flush_if_due()
+            for job, result in cluster.collect(_TICK):
+                if outcomes := self._outcomes(job, result, schedule, check):
+                    writer.add(outcomes)
+                    progress.finished += len(outcomes.metrics)
+                    progress.failed += int(np.isnan(outcomes.metrics[:, 0]).sum())
+                    self._cpu_seconds += float(np.nansum(outcomes.span_seconds))
+            if may_give_up and not self._holding and _is_hopeless(progress, schedule):
+                self._give_up()
                 return
             if now >= next_tick:
                 next_tick, seconds_left = now + _TICK, schedule.seconds_left() / cluster.workers
                 progress.show(seconds_left)
 
-    def _death(self, request: plan.Request, span: Span, reason: str) -> Outcomes:
+    def _feed(
+        self, schedule: Schedule, cluster: "Pool", check: SpotCheck, seconds_left: float
+    ) -> None:
+        while cluster.has_room and (probe := check.take(cluster.workers)):
+            cluster.submit_probe(probe)
+        if self._holding and self._writer.is_full:
+            return
+        while cluster.has_room and (block := schedule.take(seconds_left / 4)):
+            cluster.submit(block, self._request)
+
+    def _outcomes(
+        self, job: Block | Probe, result: Any, schedule: Schedule, check: SpotCheck
+    ) -> Outcomes | None:
+        """Account for a block or probe that has ended, and return what it gives the store."""
+        # After a signal, that may be to blame for a loss or a failure: those run again on resuming.
+        if isinstance(result, Loss) and self._received:
+            return None
+        if isinstance(job, Probe):
+            outcomes = check.finish(job, result)
+        elif isinstance(result, Loss):
+            culprit = schedule.lose(job, result.of_node)
+            outcomes = self._death(culprit, result.reason) if culprit else None
+        else:
+            schedule.finish(job, result.spans, result.span_seconds)
+            outcomes = result
+        return None if self._received and outcomes and outcomes.failures else outcomes
+
+    def _give_up(self) -> None:
+        self._writer.flush()
+        first = next(f for f in self._writer.failures() if f["estimator"] in self._request.labels)
+        say(
+            f"Stopped early, as every trial so far has failed. The first error, in "
+            f"{first['estimator']} at {spell(first['cell'])}:\n"
+            f"{first['traceback'] or first['error']}"
+        )
+
+    def _death(self, span: Span, reason: str) -> Outcomes:
+        request = self._request
         if self._sweep.timeout:
             reason += f" It may have been ended for outlasting timeout={self._sweep.timeout:g}."
         failure = Failure(

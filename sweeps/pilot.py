@@ -20,8 +20,10 @@ from ratesweep.sweeps.store.identity import reconcile
 from ratesweep.sweeps.store.placement import Placement
 from ratesweep.sweeps.store.repair import has_results
 from ratesweep.sweeps.store.writer import empty_catalog
+from ratesweep.tasks.blocks import run_block
+from ratesweep.tasks.outcomes import Outcomes, Span
 from ratesweep.tasks.protocol import Floats
-from ratesweep.tasks.trials import Outcomes, Span, Study, run_block
+from ratesweep.tasks.trials import Study
 
 _MOST_CELLS = 64  # that are timed
 _SECONDS = 20.0  # for the whole pilot

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from ratesweep.analysis.layout import DONE, FAILED, NOT_RUN
 from ratesweep.sweeps.grid import Grid
+from ratesweep.tasks.outcomes import Span
 from ratesweep.tasks.protocol import Floats
-from ratesweep.tasks.trials import Span
 
 NOT_ASKED = 255
 _MOST_GAPS = 64  # edges of gaps that one period may have

@@ -56,6 +56,16 @@ def record(cube: Editor, *new: Run) -> None:
     cube.annotate({"runs": json.dumps([known[key] for key in sorted(known)])})
 
 
+def upgrades(earlier: list[Run]) -> dict[str, str]:
+    """Return how each library that the latest of these runs recorded has changed since."""
+    before = earlier[-1].get("versions", {}) if earlier else {}
+    return {
+        name: f"from {before[name]} to {version}"
+        for name, version in _begun()["versions"].items()
+        if before.get(name, version) != version
+    }
+
+
 def plain(value: Any) -> Any:
     """A config as JSON, with classes and functions as their import paths."""
     if isinstance(value, np.ndarray | np.generic):

@@ -6,17 +6,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
 from ratesweep.analysis import layout, selection
 from ratesweep.sweeps import config, spec, values
 from ratesweep.sweeps.progress import say
+from ratesweep.sweeps.spotcheck.comparison import tolerance
 from ratesweep.sweeps.store.cube import Cube
 from ratesweep.sweeps.store.folder import folder_at
 from ratesweep.sweeps.store.identity import Identity
+from ratesweep.tasks.blocks import run_trial
 from ratesweep.tasks.errors import InputError, unknown
 from ratesweep.tasks.protocol import Value
-from ratesweep.tasks.trials import run_trial
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,8 @@ class Replayed:
     stored: dict[str, float] | str
     """The metrics, or "failed" or "not run"."""
     outcome: dict[str, float] | BaseException
+    differs: bool
+    """Whether both have metrics, and those differ by more than rounding."""
 
 
 def replay(
@@ -59,7 +63,9 @@ def replay(
                 )
             except (Exception, SystemExit) as error:
                 outcome = error
-        found.append(Replayed(label, _stored(cube, {"estimator": label, **cell}, trial), outcome))
+        row = {"estimator": label, **cell}
+        stored = _stored(cube, row, trial)
+        found.append(Replayed(label, stored, outcome, _differs(cube, row, stored, outcome)))
     return found
 
 
@@ -100,3 +106,14 @@ def _stored(cube: Cube, where: dict[str, Value], trial: int) -> dict[str, float]
     if (status := cube.trial("status", where, trial)) != layout.DONE:
         return "failed" if status == layout.FAILED else "not run"
     return {metric: float(cube.trial(metric, where, trial)) for metric in cube.identity.metrics}
+
+
+def _differs(cube: Cube, row: dict[str, Value], stored: object, outcome: object) -> bool:
+    if not (isinstance(stored, dict) and isinstance(outcome, dict)):
+        return False
+    for metric in stored.keys() & outcome.keys():
+        others = cube.run_of(metric, np.array([cube.row(row)]), 0)
+        values = [stored[metric], *others[~np.isnan(others)]]
+        if abs(outcome[metric] - stored[metric]) > tolerance(values):
+            return True
+    return False

@@ -38,7 +38,7 @@ def pursue(
     fulfil: Callable[[Request, str], object],
     again: bool,
 ) -> None:
-    """`fulfil` runs what is missing of the writer's request. `again` retraces finished searches."""
+    """`fulfil` records a request and runs what it lacks. `again` retraces finished searches."""
     writer.request(_round(sweep, searches)[0], searching=True)
     name = writer.target(target)
     places = writer.cube.places(name, sweep.labels, sweep.grid)
@@ -55,7 +55,6 @@ def pursue(
     while searches:
         writer.cube.save({name: codes.reshape(writer.cube.array(name).shape).copy()})
         request, estimators, cells = _round(sweep, searches)
-        writer.request(request, searching=True)
         largest = max(map(int, request.grid.axes["n"]))
         fulfil(request, f"{len(searches):,} search(es) open, n up to {largest:,}")
         outcomes = writer.placement.moments(target.metric, estimators, cells)

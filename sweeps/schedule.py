@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from ratesweep.sweeps.plan import size
-from ratesweep.tasks.trials import Span
+from ratesweep.tasks.outcomes import Span
 
 ATTEMPTS = 3  # for one estimator in one trial whose worker dies
 _NODE_LOSS = 0.25  # of an attempt: a node is seldom lost through a trial's fault
@@ -78,6 +78,15 @@ class Schedule:
             self._put_back(Span(cell, estimators, trials[count:]), math.inf)
             budget, room = budget - count * each, room - count
         return Block(spans) if spans else None
+
+    def reserve(self, cell: int, count: int) -> Span | None:
+        """Take up to `count` of a cell's next trials, which `finish` must later be told of."""
+        if not self._waiting[cell]:
+            return None
+        span = self._waiting[cell].popleft()
+        self._rank.pop(cell, None)
+        self._put_back(span._replace(trials=span.trials[count:]), -math.inf)
+        return span._replace(trials=span.trials[:count])
 
     def finish(self, block: Block, finished: Sequence[Span], seconds: Sequence[float]) -> None:
         """Record the times of a block's finished spans, and take back what it did not reach."""

@@ -13,12 +13,15 @@ import cloudpickle
 
 from ratesweep.sweeps.usercode import is_users_module
 from ratesweep.sweeps.worker import cached, dispatching
-from ratesweep.tasks import streams
 from ratesweep.tasks.errors import InputError
+from ratesweep.tasks.global_generators import numpy_generator
 
 
 def pickled(value: Any, parts: Mapping[str, Any]) -> bytes:
-    """`parts` names what `value` is made of, so that an error can say which is to blame."""
+    """Return two pickles: `value`, and the user's functions and classes in it by module and name.
+
+    `parts` names what `value` is made of, so that an error can say which is to blame.
+    """
     by_value = cloudpickle.list_registry_pickle_by_value()
     modules = [
         module
@@ -40,7 +43,9 @@ def pickled(value: Any, parts: Mapping[str, Any]) -> bytes:
 
 def _dumps(name: str, value: Any) -> bytes:
     try:
-        _Pickler(buffer := io.BytesIO()).dump(value)
+        pickler = _Pickler(buffer := io.BytesIO())
+        pickler.dump(value)
+        pickler.dump({module: dict(named) for module, named in pickler.named.items()})
     except Exception as error:
         raise InputError(
             f"{name} uses an object that cannot be sent to workers ({error}). Create it inside a "
@@ -52,11 +57,19 @@ def _dumps(name: str, value: Any) -> bytes:
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     """What cloudpickle would refuse, send by name, or get wrong."""
 
+    def __init__(self, file: io.BytesIO) -> None:
+        super().__init__(file)
+        self.named: dict[str, dict[str, Any]] = {}
+
     def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, FunctionType | type | functools._lru_cache_wrapper):
+            module, name = value.__module__, getattr(value, "__qualname__", "")
+            if is_users_module(module) and vars(sys.modules[module]).get(name) is value:
+                self.named.setdefault(module, {})[name] = value
         if isinstance(value, CodeType):  # it drops the file name, which tracebacks need
             return marshal.loads, (marshal.dumps(value),)
-        if value is streams.global_generator():  # a copy would give each worker the same draws
-            return streams.global_generator, ()
+        if value is numpy_generator():  # a copy would give each worker the same draws
+            return numpy_generator, ()
         if value is vars(random)["_inst"]:
             return getattr, (random, "_inst")
         if isinstance(value, functools.cached_property):

@@ -23,14 +23,14 @@ from ratesweep.sweeps.shipping import pickled
 from ratesweep.sweeps.store.folder import address
 from ratesweep.sweeps.store.identity import Definition, Identity
 from ratesweep.sweeps.usercode import Importer
-from ratesweep.tasks import BUILT_IN
+from ratesweep.tasks import BUILT_IN, global_generators
 from ratesweep.tasks.errors import InputError, unknown
 from ratesweep.tasks.protocol import declared_limits
-from ratesweep.tasks.streams import borrowing_global, canonical
+from ratesweep.tasks.streams import canonical
 from ratesweep.tasks.trials import Labelled, Study
 
 _REQUIRED = ("experiment", "estimators", "seed", "cluster")
-_SETTINGS = (*_REQUIRED, "grid", "trials", "target", "store", "shard", "timeout")
+_SETTINGS = (*_REQUIRED, "grid", "trials", "target", "store", "shard", "timeout", "repeatable")
 
 
 @dataclass(frozen=True)
@@ -44,10 +44,12 @@ class Sweep:
     store: str
     """An absolute path or a URL."""
     timeout: float | None
+    repeatable: bool
+    """False if the user has declared that the code cannot repeat."""
     cluster: options.ClusterOptions
     study: Study
     shipped: bytes
-    """The study, pickled. Unpickling it here would overwrite the user's own classes with copies."""
+    """The study, from `pickled`. Loading it here would overwrite the user's classes with copies."""
     folders: list[Path]
     """Where the user's modules are."""
     searched: list[Path]
@@ -62,7 +64,7 @@ class Sweep:
     @contextmanager
     def opened(self) -> Iterator[Study]:
         """The study, with the modules that it imports late within reach."""
-        with Importer(self.folders) as importer, borrowing_global():
+        with Importer(self.folders) as importer, global_generators.borrowed():
             for folder in self.folders:
                 importer.use(folder)
             yield self.study
@@ -115,6 +117,7 @@ def freeze(given: config.Config, only: str | None = None) -> Sweep:
         work=work,
         store=shard.store(store) if shard else store,
         timeout=values.positive("timeout", settings["timeout"]) if "timeout" in settings else None,
+        repeatable=bool(values.coerce("repeatable", settings.get("repeatable", True), bool)),
         cluster=options.cluster(settings["cluster"]),
         study=study,
         shipped=shipped,

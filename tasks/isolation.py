@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from ratesweep.tasks.global_generators import numpy_generator
+
 _IMMUTABLE = (float, int, type(None), complex, str, bytes, np.number, np.bool_, FunctionType)
 
 
@@ -28,7 +30,9 @@ def isolated(value: Any) -> Any:
         twin = copy.copy(value)
         vars(twin).update(isolated(vars(value)))
         return twin
-    return copy.deepcopy(value)
+    # SciPy's distributions hold NumPy's global generator, and a copy would repeat its draws.
+    shared = numpy_generator()
+    return copy.deepcopy(value, {id(shared): shared})
 
 
 def is_unshared(value: Any) -> bool:

@@ -15,8 +15,9 @@ from ratesweep.sweeps import sources
 from ratesweep.sweeps.plan import Request
 from ratesweep.sweeps.schedule import Block, Loss
 from ratesweep.sweeps.spec import Sweep
-from ratesweep.sweeps.worker import Launch, work
-from ratesweep.tasks.trials import Outcomes
+from ratesweep.sweeps.worker import Launch, examine, work
+from ratesweep.tasks.observation import Observed, Probe
+from ratesweep.tasks.outcomes import Outcomes
 
 _DECLARED_FROM = 2**27  # bytes; each distinct request is a queue of its own inside Ray
 _LOOK_EVERY = 2.0  # seconds
@@ -35,10 +36,12 @@ class Pool:
             home=str(Path.home()),
             directory=str(Path.cwd()),
             path=tuple(path),
+            script=getattr(sys.modules["__main__"], "__file__", None),
         )
         self._launch = ray.put(launch)
         self._work: Any = ray.remote(max_retries=0)(work)
-        self._running: dict[Any, Block] = {}
+        self._examine: Any = ray.remote(max_retries=0)(examine)
+        self._running: dict[Any, Block | Probe] = {}
         self.largest_node = self._options.node_memory or 0.0
         """The most memory of any worker node so far, seen or declared; 0 if there was none."""
         self._look()
@@ -75,16 +78,24 @@ class Pool:
         return self.running < (most if most and most < self.cores else 2 * self.workers)
 
     def submit(self, block: Block, request: Request) -> None:
-        task, cells = self._work, {span.cell: request.grid.cell(span.cell) for span in block.spans}
-        if (memory := request.memory[list(cells)].max()) >= _DECLARED_FROM:
-            declared = math.ceil(memory / _DECLARED_FROM) * _DECLARED_FROM
-            # More than any node has would wait for ever.
-            task = task.options(memory=min(declared, self.largest_node or declared))
+        cells = {span.cell: request.grid.cell(span.cell) for span in block.spans}
+        task = self._with_memory(self._work, request.memory[list(cells)].max())
         handle = task.remote(self._launch, block.spans, cells, self._options.block_seconds)
         self._running[handle] = block
 
-    def collect(self, timeout: float) -> Iterator[tuple[Block, Outcomes | Loss]]:
-        """The blocks that have ended."""
+    def submit_probe(self, probe: Probe) -> None:
+        task = self._with_memory(self._examine, probe.memory)
+        self._running[task.remote(self._launch, probe)] = probe
+
+    def _with_memory(self, task: Any, memory: float) -> Any:
+        if memory < _DECLARED_FROM:
+            return task
+        declared = math.ceil(memory / _DECLARED_FROM) * _DECLARED_FROM
+        # More than any node has would wait for ever.
+        return task.options(memory=min(declared, self.largest_node or declared))
+
+    def collect(self, timeout: float) -> Iterator[tuple[Block | Probe, Any]]:
+        """Yield the blocks and probes that have ended, each with its result or its `Loss`."""
         handles = list(self._running)
         if not ray.wait(handles, timeout=timeout)[0]:
             if time.monotonic() - self._heard > _LONGEST_SILENCE:
@@ -102,9 +113,9 @@ class Pool:
         self._closed.set()
 
 
-def _result(handle: Any) -> Outcomes | Loss:
+def _result(handle: Any) -> Outcomes | Observed | Loss:
     try:
-        outcomes: Outcomes = ray.get(handle)
+        outcomes: Outcomes | Observed = ray.get(handle)
     except exceptions.OutOfMemoryError:
         return Loss("The worker ran out of memory.")
     except exceptions.WorkerCrashedError:

@@ -26,7 +26,7 @@ class Entries(NamedTuple):
     rows: NDArray[np.intp]
     trials: NDArray[np.intp]
     values: dict[str, NDArray[Any]]
-    """Of every per-trial variable."""
+    """By per-trial variable. That for warnings may be left out if no trial warned."""
 
     def only(self, keep: NDArray[Any]) -> "Entries":
         values = {name: column[keep] for name, column in self.values.items()}
@@ -61,6 +61,10 @@ class Cube:
     @property
     def variables(self) -> list[str]:
         return [name for name in self.catalog.arrays if name not in (*self.axes, "trial")]
+
+    @property
+    def per_trial(self) -> list[str]:
+        return shapes.per_trial(self.identity, self.catalog.arrays)
 
     def array(self, name: str) -> Chunked:
         if name not in self._arrays:
@@ -112,10 +116,12 @@ class Cube:
         return found
 
     def trial(self, name: str, where: Mapping[str, Value], trial: int) -> Any:
-        row = np.ravel_multi_index(
-            [own.index(where[k]) for k, own in self.axes.items()], self.shape
-        )
-        return self.at(name, np.array([row]), np.array([trial]))[0]
+        return self.at(name, np.array([self.row(where)]), np.array([trial]))[0]
+
+    def row(self, where: Mapping[str, Value]) -> int:
+        """Return the flat index of an estimator in a cell."""
+        positions = [values.index(where[name]) for name, values in self.axes.items()]
+        return int(np.ravel_multi_index(positions, self.shape))
 
     def coordinates(self, row: int) -> dict[str, Value]:
         positions = np.unravel_index(row, self.shape)
@@ -137,7 +143,7 @@ class Cube:
 
     def entries(self) -> Iterator[Entries]:
         """All of them, in batches of bounded size."""
-        names = shapes.per_trial(self.identity)[:-1]
+        names = self.per_trial[:-1]
         flat, batch, size = np.arange(np.prod(self.shape)).reshape(self.shape), [], 0
         for chunk, (status, *others) in self.scan(names):
             if status is None:
@@ -145,7 +151,7 @@ class Cube:
             rows = flat[self.tiling.region(chunk)]
             inside = np.nonzero(status[(*map(slice, rows.shape), slice(self._left(chunk)))])
             values = {
-                name: np.full(len(inside[0]), np.nan) if own is None else own[inside]
+                name: np.full(len(inside[0]), self.array(name).fill) if own is None else own[inside]
                 for name, own in zip([*names, "status"], [*others, status], strict=True)
             }
             batch.append(

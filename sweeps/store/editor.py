@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ratesweep.analysis.layout import WARNED
 from ratesweep.sweeps.store import shapes
 from ratesweep.sweeps.store.catalog import Catalog
 from ratesweep.sweeps.store.chunks import Chunked
@@ -45,13 +46,17 @@ class Editor(Cube):
 
     def put(self, entries: Entries) -> NDArray[np.uint8]:
         """Store trials, values first and `status` last. Returns the status that each one had."""
+        if WARNED in entries.values and WARNED not in self.variables:
+            self.catalog.arrays[WARNED] = copy.deepcopy(self.catalog.arrays["status"])
+            self.catalog.commit(self.folder)
         located, members, inside = self.tiling.locate(entries.rows, entries.trials)
+        values = {WARNED: np.zeros(len(inside), np.uint8)} | entries.values
         before = np.zeros(len(inside), np.uint8)
         for first in range(0, len(located), _CHUNKS_AT_ONCE):
             batch = slice(first, first + _CHUNKS_AT_ONCE)
             chunks, own = located[batch], members[batch]
             files: dict[str, bytes | None] = {}
-            for name in shapes.per_trial(self.identity):
+            for name in self.per_trial:
                 if name == "status":
                     self.folder.write(files)
                     files = {}
@@ -59,7 +64,7 @@ class Editor(Cube):
                 for chunk, at, block in zip(chunks, own, array.editable(chunks), strict=True):
                     if name == "status":
                         before[at] = block.reshape(-1)[inside[at]]
-                    block.reshape(-1)[inside[at]] = entries.values[name][at]
+                    block.reshape(-1)[inside[at]] = values[name][at]
                     files[array.key(chunk)] = array.encoded(block)
             self.folder.write(files)
         return before
@@ -143,7 +148,7 @@ class Editor(Cube):
         for name in self.variables:
             catalog.arrays[name] = shapes.variable_document(name, identity, lengths, trials, keys)
         twin._resize(axes, self.trials)
-        for name in set(self.variables) - set(shapes.per_trial(identity)):
+        for name in set(self.variables) - set(self.per_trial):
             twin.save({name: self.cells(name).reshape(twin.array(name).shape)})
         for entries in self.entries():  # new axes come last, so the flat indices are the same
             twin.put(entries)

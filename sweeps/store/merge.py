@@ -81,6 +81,8 @@ def _absorb(writer: Writer, source: Cube, merged: Merged) -> None:
     moved = np.full(requested.shape, -1)
     moved[:, cells] = writer.placement.rows
     failures = writer.standing(json.loads(source.catalog.attributes["failures"]))
+    writer.keep_warnings(layout.warning_examples(source.catalog.attributes))
+    writer.mark_unrepeatable(layout.unrepeatable(source.catalog.attributes))
     for entries in source.entries():
         entries = entries._replace(rows=moved.ravel()[entries.rows])
         # A live writer may have got further since `requested` was read.

@@ -5,14 +5,14 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from ratesweep.analysis.layout import DONE
+from ratesweep.analysis.layout import DONE, WARNED
 from ratesweep.analysis.moments import Moments
 from ratesweep.sweeps.plan import NOT_ASKED, Request, Stored
 from ratesweep.sweeps.shards import Shard
 from ratesweep.sweeps.store.chunks import grouped
 from ratesweep.sweeps.store.cube import Cube, Entries
+from ratesweep.tasks.outcomes import Outcomes
 from ratesweep.tasks.protocol import Value
-from ratesweep.tasks.trials import Outcomes
 
 
 class Placement:
@@ -85,6 +85,10 @@ class Placement:
             "seconds": np.concatenate([outcomes.seconds for outcomes in batch]),
             "status": np.isnan(scores[0]).view(np.uint8) + np.uint8(DONE),  # FAILED is the next
         }
+        if any(outcomes.warned_rows for outcomes in batch):
+            values[WARNED] = np.concatenate(
+                [np.isin(np.arange(len(one.metrics)), one.warned_rows) for one in batch]
+            )
         return Entries(
             rows[np.repeat(np.cumsum(width) - width, sizes) + slot],
             np.repeat(first, sizes) + trial * np.repeat(step, sizes),

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from xarray.backends import BackendArray
 from xarray.core import indexing
 
+from ratesweep.analysis.layout import WHOLE_STORE
 from ratesweep.sweeps.store.chunks import Chunked
 from ratesweep.sweeps.store.cube import Cube
 from ratesweep.sweeps.store.folder import folder_at
@@ -43,7 +44,9 @@ def open_results(store: str | os.PathLike[str], *, squeeze: bool = True) -> xr.D
             positions[name] = 0
         elif not index.is_monotonic_increasing:
             positions[name] = index.argsort()
-    return results.isel(positions)
+    results = results.isel(positions)
+    results.encoding[WHOLE_STORE] = results.copy()
+    return results
 
 
 class _Lazy(BackendArray):

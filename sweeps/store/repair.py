@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from ratesweep.analysis import targets
 from ratesweep.analysis.layout import DONE, FAILED, NOT_RUN
-from ratesweep.sweeps.store import shapes
 from ratesweep.sweeps.store.chunks import Chunk
 from ratesweep.sweeps.store.cube import Cube
 from ratesweep.sweeps.store.editor import Editor
@@ -92,7 +91,7 @@ def forget(cube: Editor, label: str) -> None:
     layer, inside = divmod(position, cube.tiling.chunks[0])
     reopen_searches(cube, position, targets.Stop.NOT_SEARCHED)
     _clear(cube, "completed", position)
-    for name in reversed(shapes.per_trial(cube.identity)):  # `status` first
+    for name in reversed(cube.per_trial):  # `status` first
         array = cube.array(name)
         chunks = [chunk for chunk in array.listed()[0] if chunk[0] == layer]
         for chunk, block in zip(chunks, array.editable(chunks), strict=True):

@@ -1,7 +1,7 @@
 """The arrays that a store has, and how they are cut into chunks."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
 
@@ -56,10 +56,11 @@ def variable_document(
     """Empty, and chunked for axes of these lengths."""
     dims, chunks = list(identity.kinds), list(chunk_shape(identity, lengths, 1)[:-1])
     dtype, fill = "float64", math.nan
-    if name in per_trial(identity):
+    if name in per_trial(identity, [name]):
         dims, chunks = [*dims, "trial"], list(chunk_shape(identity, lengths, trials))
         dtype = {"seconds": "float32"}.get(name, dtype)
-        dtype, fill = ("uint8", layout.NOT_RUN) if name == "status" else (dtype, fill)
+        if name in ("status", layout.WARNED):
+            dtype, fill = "uint8", 0
     elif name in ("requested", "completed"):
         dtype, fill = "int64", 0
     elif name not in layout.THEORY.values():  # a target's codes
@@ -69,9 +70,13 @@ def variable_document(
     return array_document(dims, [0] * len(dims), chunks, dtype, fill, keys)
 
 
-def per_trial(identity: Identity) -> list[str]:
-    """In the order of writing: `status` is the commit."""
-    return [*identity.metrics, "seconds", "status"]
+def per_trial(identity: Identity, present: Container[str] = ()) -> list[str]:
+    """Return the per-trial variables in the order of writing: `status` is the commit.
+
+    The one for warnings is among them only if it is in `present`.
+    """
+    optional = [layout.WARNED] if layout.WARNED in present else []
+    return [*identity.metrics, "seconds", *optional, "status"]
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,16 @@ import json
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ratesweep.analysis import layout, tables, targets
 from ratesweep.sweeps.shards import Shard
 from ratesweep.sweeps.store.cube import Cube
 from ratesweep.sweeps.store.folder import Folder
 from ratesweep.sweeps.store.repair import census
+
+_MOST_CELLS = 1000  # with warnings, in the JSON
+_CELLS_SHOWN = 10  # of those, in the text
 
 
 def state(folder: Folder) -> dict[str, Any]:
@@ -28,6 +32,9 @@ def state(folder: Folder) -> dict[str, Any]:
         "failed": failed,
         "pending": (asked - completed).clip(0).sum(axis=others),
     }
+    warned = _warned(cube)
+    if layout.WARNED in cube.variables:
+        counts["warned"] = warned.sum(axis=others)
     searches = []
     for name, target in targets.stored(cube.catalog.attributes).items():
         codes = np.bincount(cube.cells(name).ravel())
@@ -50,7 +57,32 @@ def state(folder: Folder) -> dict[str, Any]:
         },
         "targets": searches,
         "failures": json.loads(cube.catalog.attributes["failures"]),
+        "warnings": layout.warning_examples(cube.catalog.attributes),
+        "warned_cells": _most_warned(cube, warned),
+        "unrepeatable": layout.unrepeatable(cube.catalog.attributes),
     }
+
+
+def _warned(cube: Cube) -> NDArray[np.int64]:
+    """Return how many trials raised a warning, by estimator and cell."""
+    counts = np.zeros(cube.shape, np.int64)
+    if layout.WARNED in cube.variables:
+        for chunk, (status, warned) in cube.scan([layout.WARNED]):
+            if status is not None and warned is not None:
+                region = cube.tiling.region(chunk)
+                inside = tuple(slice(part.stop - part.start) for part in region)
+                counts[region] += np.count_nonzero((status * warned)[inside], axis=-1)
+    return counts
+
+
+def _most_warned(cube: Cube, warned: NDArray[np.int64]) -> list[dict[str, Any]]:
+    rows = np.flatnonzero(warned)
+    cells = []
+    for row in rows[np.argsort(-warned.flat[rows], kind="stable")][:_MOST_CELLS]:
+        cell = cube.coordinates(row)
+        label = cell.pop("estimator")
+        cells.append({"estimator": label, "cell": cell, "warned": int(warned.flat[row])})
+    return cells
 
 
 def text(state: dict[str, Any]) -> str:
@@ -59,7 +91,8 @@ def text(state: dict[str, Any]) -> str:
     counts = state["estimators"]
     columns = [["estimator", *counts]] + [
         [name, *(str(own[name]) for own in counts.values())]
-        for name in ("done", "failed", "pending")
+        for name in ("done", "failed", "pending", "warned")
+        if name in state
     ]
     searches = [
         f"Searches for {one['metric']} = {one['level']:g}, within ±{100 * one['precision']:.3g}%: "
@@ -71,11 +104,26 @@ def text(state: dict[str, Any]) -> str:
         if one["stops"]
     ]
     failed = {label: own["failed"] for label, own in counts.items()}
+    warned = {label: own.get("warned", 0) for label, own in counts.items()}
     return "\n".join(
         [
             f"{state['experiment']}, seed {state['seed']}{shard}: {word}",
-            tables.aligned(columns, [False, True, True, True]),
+            tables.aligned(columns, [False] + [True] * (len(columns) - 1)),
             *searches,
             *layout.failure_notes(state["failures"], failed),
+            *layout.warning_notes(state["warnings"], warned),
+            *_warned_cells(state["warned_cells"]),
+            *map(tables.wrapped, layout.unrepeatable_notes(state["unrepeatable"])),
         ]
     )
+
+
+def _warned_cells(cells: list[dict[str, Any]]) -> list[str]:
+    if not cells:
+        return []
+    lines = ["Trials that raised a warning, by cell:"]
+    for one in cells[:_CELLS_SHOWN]:
+        lines.append(f"  {one['warned']:,} of {one['estimator']} at {layout.spell(one['cell'])}")
+    if len(cells) > _CELLS_SHOWN:
+        lines.append("  … and more: see `ratesweep query`.")
+    return lines

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ratesweep.analysis import targets
+from ratesweep.analysis import layout, targets
 from ratesweep.analysis.layout import DONE, FAILED, FORMAT_VERSION, NOT_RUN, THEORY
 from ratesweep.sweeps import signals
 from ratesweep.sweeps.grid import check_cube
@@ -21,12 +21,12 @@ from ratesweep.sweeps.store.editor import Editor
 from ratesweep.sweeps.store.folder import Folder
 from ratesweep.sweeps.store.identity import Identity, reconcile
 from ratesweep.sweeps.store.placement import Placement
+from ratesweep.tasks.outcomes import Failure, Outcomes, Warned
 from ratesweep.tasks.protocol import Value
-from ratesweep.tasks.trials import Failure, Outcomes
 
 _FLUSH_SECONDS = (2.0, 7.0)  # the least and the most between flushes
 _MOST_BUFFERED = 2**19  # results
-_FAILURES_KEPT = 10  # for each estimator
+_EXAMPLES_KEPT = 10  # failures for each estimator, and as many warnings
 
 
 @contextmanager
@@ -85,8 +85,7 @@ class Writer:
             self.dropped[label] = int(
                 cube.cells("completed")[cube.axes["estimator"].index(label)].sum()
             )
-            repair.forget(cube, label)
-            self._set_failures([old for old in self.failures() if old["estimator"] != label])
+            self.forget(label)
         repair.repair(cube)
         if identity.parameters != before.parameters:
             self.cube = cube.copied(identity, cube.lengths, max(cube.trials, 1), "default")
@@ -94,6 +93,27 @@ class Writer:
         self.cube.identity = identity
         self.cube.annotate(identity.attributes())
         self.redefined = identity != before
+
+    def has_trials(self, labels: Sequence[str]) -> bool:
+        positions = self.cube.positions("estimator", labels)
+        return bool(self.cube.cells("completed")[positions[positions >= 0]].any())
+
+    def forget(self, label: str) -> None:
+        """Drop an estimator's trials, and all that the store says of them."""
+        repair.forget(self.cube, label)
+        attributes = self.cube.catalog.attributes
+        changes = {}
+        for kind in attributes.keys() & {"failures", "warnings"}:
+            others = [old for old in json.loads(attributes[kind]) if old["estimator"] != label]
+            changes[kind] = json.dumps(others)
+        if label in (marked := layout.unrepeatable(attributes)):
+            changes["unrepeatable"] = json.dumps([other for other in marked if other != label])
+        self.cube.annotate(changes)
+
+    def mark_unrepeatable(self, labels: Sequence[str]) -> None:
+        """Record that these estimators get trials which were not checked to repeat."""
+        if marked := sorted({*layout.unrepeatable(self.cube.catalog.attributes), *labels}):
+            self.cube.annotate({"unrepeatable": json.dumps(marked)})
 
     def request(self, request: Request, *, searching: bool = False, merging: bool = False) -> None:
         """Record what is asked, and the theory for it, before any result: readers skip the rest."""
@@ -150,8 +170,16 @@ class Writer:
         self._buffer.append(outcomes)
         self._buffered += len(outcomes.metrics)
 
+    @property
+    def is_full(self) -> bool:
+        return self._buffered >= _MOST_BUFFERED
+
+    def discard(self) -> None:
+        """Drop what has been added since the last flush."""
+        self._buffer, self._buffered = [], 0
+
     def flush_if_due(self) -> None:
-        if self._buffered >= _MOST_BUFFERED or time.monotonic() >= self._flush_at:
+        if self.is_full or time.monotonic() >= self._flush_at:
             self.flush()
 
     def flush(self) -> None:
@@ -160,6 +188,7 @@ class Writer:
         if batch:
             failures = [failure for outcomes in batch for failure in outcomes.failures]
             with signals.saving:
+                self.keep_warnings([warning for outcomes in batch for warning in outcomes.warnings])
                 self.store(self.placement.entries(batch, self._metrics), failures)
         ended = time.monotonic()
         self._flush_at = ended + float(np.clip(200 * (ended - began), *_FLUSH_SECONDS))
@@ -185,15 +214,13 @@ class Writer:
     def failures(self) -> list[Failure]:
         return list(json.loads(self.cube.catalog.attributes["failures"]))
 
-    def _keep_failures(self, kept: list[Failure], new: Sequence[Failure]) -> None:
-        for failure in new:
-            known = [old["error"] for old in kept if old["estimator"] == failure["estimator"]]
-            if len(known) < _FAILURES_KEPT and failure["error"] not in known:
-                kept.append(failure)
-        self._set_failures(kept)
+    def keep_warnings(self, new: Sequence[Warned]) -> None:
+        if new:
+            kept = layout.warning_examples(self.cube.catalog.attributes)
+            self.cube.annotate({"warnings": _distinct_examples([*kept, *new], "warning")})
 
-    def _set_failures(self, failures: list[Failure]) -> None:
-        self.cube.annotate({"failures": json.dumps(failures)})
+    def _keep_failures(self, kept: list[Failure], new: Sequence[Failure]) -> None:
+        self.cube.annotate({"failures": _distinct_examples([*kept, *new], "error")})
 
     def _status(self, failure: Failure) -> int:
         where = {
@@ -202,3 +229,15 @@ class Writer:
             **failure["cell"],
         }
         return int(self.cube.trial("status", where, failure["trial"]))
+
+
+def _distinct_examples(examples: Sequence[Mapping[str, Any]], text: str) -> str:
+    """Return, as JSON, the first few examples of each estimator that differ in the key `text`."""
+    seen: dict[str, set[str]] = {}
+    kept = []
+    for example in examples:
+        texts = seen.setdefault(example["estimator"], set())
+        if len(texts) < _EXAMPLES_KEPT and example[text] not in texts:
+            texts.add(example[text])
+            kept.append(example)
+    return json.dumps(kept)

@@ -13,7 +13,8 @@ import numpy as np
 from scipy.special import ndtr
 
 from ratesweep.sweeps import cluster, driver, spec
-from ratesweep.tasks.trials import Outcomes
+from ratesweep.tasks.observation import Observed
+from ratesweep.tasks.outcomes import Log, Outcomes
 
 SOURCE = """
 from dataclasses import dataclass
@@ -40,10 +41,11 @@ class Pool:
 
     def __init__(self, binary):
         self._binary, self._waiting, self._rng = binary, [], np.random.default_rng(0)
+        self._probes = []
 
     @property
     def running(self):
-        return len(self._waiting)
+        return len(self._waiting) + len(self._probes)
 
     @property
     def has_room(self):
@@ -52,7 +54,12 @@ class Pool:
     def submit(self, block, request):
         self._waiting.append((block, [request.grid.cell(span.cell) for span in block.spans]))
 
+    def submit_probe(self, probe):
+        self._probes.append(probe)
+
     def collect(self, timeout):
+        while self._probes:  # as if each had been too slow to run
+            yield self._probes.pop(), Observed(Log(("loss",)).outcomes([], []), {})
         ended, self._waiting = self._waiting, []
         for block, cells in ended:
             counts = [len(span.trials) for span in block.spans]

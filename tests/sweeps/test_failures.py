@@ -12,7 +12,7 @@ import pytest
 from ratesweep import sweeps
 from ratesweep.analysis import layout
 from ratesweep.sweeps.store import local
-from ratesweep.tasks.streams import global_generator
+from ratesweep.tasks.global_generators import numpy_generator
 
 from studies import STORE, assert_same_numbers, edit, launch
 
@@ -112,9 +112,9 @@ def test_each_run_leaves_its_provenance():
 
 def test_a_plan_counts_and_forecasts_and_writes_nothing(command):
     edit("study.py", "return data.mean() +", "np.ones(10**6)\n    return data.mean() +")
-    own = global_generator().get_state(legacy=False)
+    own = numpy_generator().get_state(legacy=False)
     fresh = json.loads(command("plan", "study.yaml", "--json")[1])
-    np.testing.assert_equal(global_generator().get_state(legacy=False), own)
+    np.testing.assert_equal(numpy_generator().get_state(legacy=False), own)
     assert (fresh["cells"], fresh["missing"], Path("results").exists()) == (6, 600, False)
     assert 8e6 < fresh["peak_memory_bytes"] < 9e6
     assert fresh["cpu_hours"] > 0

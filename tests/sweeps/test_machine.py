@@ -17,7 +17,7 @@ from ratesweep.sweeps.grid import Grid
 from ratesweep.sweeps.store import editor, folder, local, shapes
 from ratesweep.sweeps.store.identity import Definition, Identity
 from ratesweep.sweeps.store.writer import writing
-from ratesweep.tasks.trials import Outcomes
+from ratesweep.tasks.outcomes import Outcomes
 
 
 class Killed(BaseException):

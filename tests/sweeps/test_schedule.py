@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from ratesweep.sweeps import plan
 from ratesweep.sweeps.schedule import Schedule
-from ratesweep.tasks.trials import Span
+from ratesweep.tasks.outcomes import Span
 
 
 def results(spans):

@@ -7,11 +7,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ratesweep.tasks import lingam, rgg, streams
+from ratesweep.tasks import global_generators, lingam, rgg, streams
+from ratesweep.tasks.blocks import run_block
 from ratesweep.tasks.isolation import is_unshared, isolated
+from ratesweep.tasks.outcomes import Span
 from ratesweep.tasks.rgg import quadratic
 from ratesweep.tasks.streams import cell_key, estimator_key, stream
-from ratesweep.tasks.trials import Labelled, Span, Study, run_block
+from ratesweep.tasks.trials import Labelled, Study
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ def outcomes(functions, trials=range(5), experiment=Draw, cell=None, seconds=60.
     knowing = [f for f in functions if "experiment" in inspect.signature(f).parameters]
     chosen = tuple(Labelled(f.__name__, f, {}, "second", f in knowing) for f in functions)
     span = Span(0, tuple(range(len(chosen))), trials)
-    with streams.borrowing_global():
+    with global_generators.borrowed():
         return run_block(Study(experiment, {}, chosen, 0), [span], {0: cell or {"n": 3}}, seconds)
 
 
@@ -196,18 +198,15 @@ def test_a_block_that_is_out_of_time_returns_what_it_has():
     assert (result.spans[0].trials, len(result.metrics)) == (range(10, 11), 1)
 
 
-@pytest.mark.parametrize("direct", [True, False])
-def test_a_reused_generator_gives_each_trials_own_stream(direct, monkeypatch):
-    if not direct:
-        monkeypatch.setattr(streams, "_state_memory", lambda bits: None)
-    trials = range(5, 3000, 3)
-    reused = streams.Streams(b"key", trials)
-    with streams.borrowing_global():
-        for trial in trials:
-            rng, fresh = reused.at(trial), stream(b"key", trial)
-            assert rng.bit_generator.state == fresh.bit_generator.state
-            assert rng.random(dtype="f4") == fresh.random(dtype="f4")  # leaves half a word over
+def test_a_reused_generator_gives_each_trials_own_stream():
+    reused = streams.Streams(b"key")
+    for trial in (*range(5, 3000, 3), 5, 5):
+        rng, fresh = reused.at(trial), stream(b"key", trial)
+        assert rng.bit_generator.state == fresh.bit_generator.state
+        assert not reused.was_used()
         assert rng.spawn(1)[0].random() == fresh.spawn(1)[0].random()
+        assert reused.was_used()
+        assert rng.random(dtype="f4") == fresh.random(dtype="f4")  # leaves half a word over
 
 
 def test_only_data_that_nothing_else_holds_goes_uncopied():
