@@ -7,7 +7,7 @@ import shlex
 import signal
 import sys
 from collections.abc import Callable, Sequence
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from ratesweep.sweeps.signals import end_promptly
 from ratesweep.tasks.errors import InputError, unknown
@@ -15,7 +15,27 @@ from ratesweep.tasks.errors import InputError, unknown
 _SELECTION = "keep these values of an axis, as in n=1e3,1e4 or n=100..1e4 or estimator=sobolev"
 
 
+class _Once(argparse.Action):
+    """Stores an option's value. argparse itself would let a second one replace it in silence."""
+
+    def __call__(
+        self,
+        parser: argparse.ArgumentParser,
+        namespace: argparse.Namespace,
+        value: Any,
+        option: str | None = None,
+    ) -> None:
+        before = getattr(namespace, self.dest, self.default)
+        if option and before is not self.default and before != value:
+            parser.error(f"{option} takes one value, and was given {before} and {value}")
+        setattr(namespace, self.dest, value)
+
+
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self.register("action", None, _Once)
+
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message}. See `{self.prog} --help`.")
 
@@ -251,7 +271,7 @@ def _interrupted(arguments: list[str], number: int) -> int:
 def _without_redo(arguments: list[str]) -> list[str]:
     """Resuming with --redo would drop the new results again."""
     parser = _Parser(add_help=False)
-    parser.add_argument("--redo")
+    parser.add_argument("--redo", action="append")
     return parser.parse_known_args(arguments)[1]
 
 
