@@ -55,8 +55,8 @@ class Streams:
 
     def __init__(self, key: bytes) -> None:
         self.key = key
-        self._seed: Any = _HashedSeed(key)
-        self._bits = np.random.PCG64(self._seed)
+        self._seed = _HashedSeed(key)
+        self._bits = np.random.PCG64(self._seed)  # type: ignore[arg-type]  # see `stream`
         self._rng = np.random.Generator(self._bits)
         self._start: Any = self._bits.state
 
