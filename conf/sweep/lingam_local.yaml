@@ -7,4 +7,4 @@ grid:
   nu: [0.0003, 0.001, 0.003, 0.01, 0.03]
   rho: 0.5
   sampler: counts
-target: {level: 0.05, precision: 0.1}
+target: {level: 0.05, precision: 0.125}

@@ -6,4 +6,4 @@ grid:
   n: [64, 128, 256, 512, 1024, 2048, 4096, 8192, 16384]
   d: [4, 8, 16, 32, 64]
   spectrum: [isotropic, linear]
-trials: 48
+trials: 32

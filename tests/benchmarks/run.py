@@ -15,6 +15,7 @@ ALL += [
     "stores",
     "hundred_kills",
     "sweeps",
+    "spot_check",
     "plans",
     "interfaces",
 ]

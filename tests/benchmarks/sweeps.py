@@ -39,11 +39,12 @@ def mean(data, rng):
     return data.mean()
 
 
-def bare(n, trials):
+def bare(n, trials, seeded=False):
     experiment = Location(n)
-    for _ in range(trials):
-        data, truth = experiment.sample(RNG)
-        score = experiment.score(mean(data, RNG), truth)
+    for trial in range(trials):
+        rng = np.random.default_rng(trial) if seeded else RNG
+        data, truth = experiment.sample(rng)
+        score = experiment.score(mean(data, rng), truth)
         del data  # as a worker does: two large draws at once would be slower
     return score["squared_error"]
 
@@ -96,6 +97,10 @@ def limit(pool, n, trials):
     list(pool.map(bare, [n] * WORKERS, [trials // WORKERS] * WORKERS))
 
 
+def seeded_limit(pool, n, trials):
+    list(pool.map(bare, [n] * WORKERS, [trials // WORKERS] * WORKERS, [True] * WORKERS))
+
+
 def running(function, pool, n, trials):
     """Less its start-up, which is what it takes on one cheap trial for each core."""
     start = min(seconds(function, pool, 10, WORKERS) for _ in range(2))
@@ -105,9 +110,10 @@ def running(function, pool, n, trials):
 def compare(pool, n):
     """Ours and the bare processes take turns, against drift. Slow peers get fewer trials."""
     trials = WORKERS * int(SECONDS * 200 / seconds(bare, n, 200))
-    times = [running(function, pool, n, trials) for function in (limit, ours) * 2 + (limit,)]
-    each = np.mean(times[::2]) / trials
-    shares = [each * trials / np.mean(times[1::2])]
+    turns = (limit, ours, seeded_limit) * 2 + (limit,)
+    times = [running(function, pool, n, trials) for function in turns]
+    each, our_time = np.mean(times[::3]) / trials, np.mean(times[1::3])
+    shares = [each * trials / our_time, np.mean(times[2::3]) / our_time]
     for peer, most in ((crop, trials), (harvest, 20_000), (task_each, 5000), (tuner, 400)):
         count = min(trials, most)
         shares.append(each * count / running(peer, pool, n, count))
@@ -131,7 +137,8 @@ if __name__ == "__main__":
             ours(pool, 10, 100)
             print(f"Ray starts and runs a first sweep in {time.perf_counter() - began:.1f} s.")
             print(f"A further sweep starts in {seconds(ours, pool, 10, WORKERS):.2f} s.")
-            header("Trial", "ratesweep", "xyzpy Crop", "xyzpy Harvester", "A Ray task each", "Tune")
+            peers = "xyzpy Crop", "xyzpy Harvester", "A Ray task each", "Tune"
+            header("Trial", "ratesweep", "… of processes that seed each trial", *peers)
             for n in (8_000, 850_000):
                 compare(pool, n)
             uneven(pool)
