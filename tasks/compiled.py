@@ -6,6 +6,7 @@ cache does not notice an edit to this file: delete the `__pycache__` folders aft
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 import numba
@@ -17,15 +18,24 @@ _LINE_BITS = 512
 
 
 def jit(function: _Function) -> _Function:
-    compiled: _Function = numba.njit(cache=True, nogil=True, error_model="numpy")(function)
-    return compiled
+    """Compile a function when it is first called, and cache it on disk where that is possible."""
+    return _compile(function)
 
 
 def jit_sums(function: _Function) -> _Function:
     """As `jit`, but sums may be reordered, which lets them be vectorised."""
-    compiled: _Function = numba.njit(
-        cache=True, nogil=True, error_model="numpy", fastmath={"reassoc"}
-    )(function)
+    return _compile(function, fastmath={"reassoc"})
+
+
+def _compile(function: _Function, fastmath: set[str] | bool = False) -> _Function:
+    njit = partial(numba.njit, function, nogil=True, error_model="numpy", fastmath=fastmath)
+    compiled: _Function
+    try:
+        compiled = njit(cache=True)
+    except RuntimeError:
+        # Numba can write neither beside the source nor in the user's cache folder. A shared
+        # temporary folder would not do: a cache is code, and another user could plant one there.
+        compiled = njit(cache=False)
     return compiled
 
 
