@@ -141,7 +141,7 @@ def _loaded(launch: Launch) -> tuple[Study, Habits]:
     if "numba" not in sys.modules:  # it refuses a change once it has started
         os.environ.update(ONE_THREAD)
     threadpool_limits(1)
-    if Path(launch.home).is_dir():
+    if os.access(launch.home, os.X_OK):
         os.environ["HOME"] = launch.home
     if Path(launch.directory).is_dir():
         os.chdir(launch.directory)

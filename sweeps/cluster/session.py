@@ -166,7 +166,7 @@ def _abandon(home: str) -> None:
 def _token() -> dict[str, str]:
     """Ray keeps one token for the life of a process, so the user's own is used if there is one."""
     if not os.environ.keys() & {"RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH"}:
-        if (saved := Path.home() / ".ray" / "auth_token").is_file():
+        if os.access(saved := Path.home() / ".ray" / "auth_token", os.R_OK):
             return {"RAY_AUTH_TOKEN_PATH": str(saved)}
         os.environ["RAY_AUTH_TOKEN"] = secrets.token_hex(32)
     return {}
