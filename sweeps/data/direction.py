@@ -44,8 +44,10 @@ def _decide(pair: Pair, method: str | None) -> dict[str, Any]:
         "confidence": result.confidence,
         "decided": result.decided,
         "reason": result.reason,
+        "assumption": result.assumption,
         "best_guess": guess,
         "model_fits": result.model_fits,
+        "misfit": result.misfit,
         "beta": result.beta,
         "nu": result.nu,
         "rows": len(pair.x),
@@ -72,4 +74,4 @@ def _text(found: dict[str, Any]) -> str:
         "method": found["method"],
     }
     lines = (f"{name:14}{value}" for name, value in facts.items() if value)
-    return "\n".join(filter(None, [verdict, found["reason"], *lines]))
+    return "\n".join(filter(None, [verdict, found["reason"], found["assumption"], *lines]))

@@ -5,13 +5,12 @@ the least error in the slope orders the ties of a discrete residual by the regre
 """
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import log_ndtr
 
-from ratesweep.tasks.lingam.grid import condensed
-from ratesweep.tasks.lingam.sample import Moments, Sample
+from ratesweep.tasks.lingam.residuals import Regression, least_log_p
 from ratesweep.tasks.protocol import Floats
 
 # The features are logistic steps. Their constants were chosen by simulation.
@@ -20,55 +19,18 @@ _STEP_CENTRES = 0.5 * np.arange(-7, 8)[:, None]
 _RIDGE_ROWS = 10  # damps a product of features that only a few rows carry, whose mean is skewed
 _LEAST_RIDGE = 1e-4  # bounds the degrees of freedom
 
-_TAIL = (3.0, 6.0)  # standard deviations, between which the extreme rows are cut off
-_TAIL_SHARE = 0.25  # of the variance; a tail that holds less hides nothing
-_CUTS_TRIED = _SLOPES_TRIED = 3
+_SLOPES_TRIED = 3
 _CLEARLY_FITS = math.log(0.05)
 
 
-def independence_log_p(sample: Sample) -> float:
-    """The log of the p-value of y = a + bx + noise, for some b and some noise independent of x.
-
-    Extreme rows squeeze the others into less than a feature's width, so the others are tested on
-    their own too, with Bonferroni's correction. A box cut from independent values is independent.
-    """
-    moments = sample.moments()
-    log_ps = [_log_p(sample, moments)]
-    for _ in range(_CUTS_TRIED):
-        core = np.logical_and(*map(_within_tail, _regression(sample, moments)))
-        if core.all():
-            break
-        sample = Sample(sample.x[core], sample.y[core])
-        if (moments := sample.moments()).degenerate:
-            break
-        log_ps.append(_log_p(sample, moments))
-    return min(min(log_ps) + math.log(len(log_ps)), 0.0)
+def independence_log_p(regressions: Sequence[Regression]) -> float:
+    """The log of the p-value of y = a + bx + noise, for some b and some noise independent of x."""
+    return least_log_p([_log_p(regression) for regression in regressions])
 
 
-def _regression(points: Sample, moments: Moments) -> Floats:
-    """The standardised regressor and residual."""
-    centred = np.array([points.x, points.y], float)
-    centred -= np.array(moments.centre)[:, None]
-    return np.asarray(moments.regressions()[0] @ centred)
-
-
-def _within_tail(z: Floats) -> NDArray[np.bool_]:
-    """The cut falls in the widest gap, so that it splits no atom of a discrete residual."""
-    size = np.abs(z)
-    tail = size[size > _TAIL[0]]
-    if tail @ tail < _TAIL_SHARE * len(z):
-        return np.ones(len(z), bool)
-    edges = np.sort(np.concatenate([tail[tail < _TAIL[1]], _TAIL]))
-    widest = np.diff(edges).argmax()
-    return np.asarray(size < edges[widest : widest + 2].mean())
-
-
-def _log_p(sample: Sample, moments: Moments) -> float:
+def _log_p(regression: Regression) -> float:
     """A few rows can tilt least squares, so a slope that fails is corrected and tried again."""
-    n = len(sample)
-    points, moments = condensed(sample, moments)
-    masses = np.full(n, 1 / n) if points.weights is None else points.weights / n
-    regressor, residual = _regression(points, moments)
+    regressor, residual, masses, n = regression
     left, left_variances, _ = _components(regressor, masses)
     left *= masses
     best, tilt = -math.inf, 0.0

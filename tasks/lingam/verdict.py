@@ -3,17 +3,17 @@
 import math
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 
 from ratesweep.tasks.errors import InputError
+from ratesweep.tasks.lingam.fit import Fit, Misfit, fit
 from ratesweep.tasks.lingam.gaussianity import GAUSSIAN_NOISE, squared_non_gaussianity
-from ratesweep.tasks.lingam.independence import independence_log_p
 from ratesweep.tasks.lingam.marginals import marginals
 from ratesweep.tasks.lingam.sample import Moments, Sample
 
 _LEVEL = 0.95
-_MISFIT = 0.01  # the p-value under which a direction does not fit; arbitrary
 
 # What counts as seen: each is passed by chance in about 1 sample of 100.
 _SEEN_DEPENDENCE = 2.58**2  # n·β²
@@ -22,10 +22,31 @@ _TELLING_ROWS = 50  # arbitrary: fewer rows see too little to blame the law
 
 _ROWS_PER_SIGNAL = 0.12  # n·β²(1 − β²)ν² at which 9 samples in 10 decide; fitted by simulation
 
+_MISFIT_REASONS: dict[Misfit, str] = {
+    "dependence": (
+        "Neither direction leaves an independent residual, so the model does not fit: "
+        "plot the columns, and look for a curve, uneven noise, outliers or a common cause."
+    ),
+    "curve": (
+        "The relation is curved, so the model does not fit, and the wrong direction can look "
+        "right: plot the columns, and try a scale that makes it straight, such as logarithms."
+    ),
+    "spread": (
+        "The spread about the line is uneven, so the model does not fit, and the wrong direction "
+        "can look right: plot the columns, and try a scale that evens it out, such as logarithms, "
+        "or take any groups one at a time."
+    ),
+}
+
 
 @dataclass(frozen=True)
 class Direction:
     """All but `forward` and `method` is computed when first read, from the caller's arrays."""
+
+    assumption: ClassVar[str] = (
+        "A verdict assumes that one variable is a linear function of the other plus independent "
+        "non-Gaussian noise, with no confounder."
+    )
 
     forward: bool
     """The best guess: True for x → y. Unless `decided`, it is only a guess."""
@@ -42,10 +63,10 @@ class Direction:
         Where both directions hold, as on Gaussian or independent data, or only the opposite one,
         it reaches c in at most a share 1 − c of samples. The evidence is the same for every method.
         """
-        guess, opposite = self._log_p
+        guess, opposite = self._fits
         # Twice, since either direction may be the guess.
-        log_p = math.log(2) + opposite - guess
-        if not self.model_fits or log_p >= -1:
+        log_p = math.log(2) + opposite.log_p - guess.log_p
+        if guess.misfit or log_p >= -1:
             return 0.0
         # The least Bayes factor that a p-value allows, −e·p·log p. It leaves few verdicts where
         # the signal is so weak that they would be coins.
@@ -58,8 +79,16 @@ class Direction:
 
     @property
     def model_fits(self) -> bool:
-        """Whether some direction leaves a residual that passes for independent."""
-        return max(self._log_p) >= math.log(_MISFIT)
+        """Whether some direction passes the tests of independence, a curve and uneven spread."""
+        return self.misfit is None
+
+    @property
+    def misfit(self) -> Misfit | None:
+        """The test that fails in the direction that fits better; None if either direction fits."""
+        fits = self._fits_as_stored
+        if any(direction.misfit is None for direction in fits):
+            return None
+        return max(fits, key=lambda direction: direction.log_p).misfit
 
     @cached_property
     def beta(self) -> float:
@@ -70,8 +99,8 @@ class Direction:
     def nu(self) -> float:
         """The root mean square of the sources' NG, debiased, in the direction that fits better."""
         z, masses = marginals(self._data, self._unchanged_moments())
-        first, second = self._log_p_as_stored
-        sources = masses[:2] if first >= second else masses[2:]
+        first, second = self._fits_as_stored
+        sources = masses[:2] if first.log_p >= second.log_p else masses[2:]
         squares = [squared_non_gaussianity(z, source, len(self._data)) for source in sources]
         return math.sqrt(max(sum(squares) / 2, 0.0))
 
@@ -80,13 +109,10 @@ class Direction:
         """Why there is no verdict, in one sentence; None when there is one."""
         if self.decided:
             return None
-        if not self.model_fits:
-            return (
-                "Neither direction leaves an independent residual, so the model does not fit: "
-                "look for a curve, uneven noise, outliers or a common cause."
-            )
-        guess, opposite = self._log_p
-        if guess < math.log(_MISFIT) and opposite > math.log(0.05):
+        if self.misfit:
+            return _MISFIT_REASONS[self.misfit]
+        guess, opposite = self._fits
+        if guess.misfit == "dependence" and opposite.log_p > math.log(0.05):
             return f"The guess of {self.method} leaves a dependent residual; its opposite does not."
         if len(self._data) >= _TELLING_ROWS:
             if not self._dependence_seen:
@@ -118,16 +144,16 @@ class Direction:
         return len(self._data) * self.nu**2 > _SEEN_DEPARTURE
 
     @property
-    def _log_p(self) -> tuple[float, float]:
-        """Of the guess, and of its opposite."""
-        first, second = self._log_p_as_stored
+    def _fits(self) -> tuple[Fit, Fit]:
+        """The fit of the guess, and that of its opposite."""
+        first, second = self._fits_as_stored
         return (first, second) if self.forward != self._swapped else (second, first)
 
     @cached_property
-    def _log_p_as_stored(self) -> tuple[float, float]:
+    def _fits_as_stored(self) -> tuple[Fit, Fit]:
         self._unchanged_moments()
         data = self._data
-        return independence_log_p(data), independence_log_p(Sample(data.y, data.x))
+        return fit(data), fit(Sample(data.y, data.x))
 
     def _unchanged_moments(self) -> Moments:
         """Summed anew in the stored order, so that the caller's order moves no last digit."""

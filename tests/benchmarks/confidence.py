@@ -1,14 +1,17 @@
 """How often `lingam.direction` gives a verdict, how often it is right, and what it costs."""
 
 import re
+import sys
 import time
 from collections import defaultdict
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 
-from ratesweep.tasks.lingam import SOURCES, Lingam, direction
+from ratesweep.tasks.lingam import SOURCES, Direction, Lingam, direction
 
 from timing import header, row
 
@@ -148,6 +151,56 @@ def real_data():
         row(name, *cells)
 
 
+def before_and_after(pairs):
+    """Verdicts in %, for x → y and for y → x: by independence alone, and by all three tests."""
+    counts, samples = np.zeros((2, 2)), 0
+    for result in judged(pairs):
+        samples += 1
+        guess, opposite = result._fits
+        passed = guess if guess.misfit == "dependence" else guess._replace(misfit=None)
+        with patch.object(Direction, "_fits", (passed, opposite)):
+            before = replace(result).decided
+        counts[0 if result.forward else 1] += before, result.decided
+    return 100 * counts / samples
+
+
+def curves():
+    """The tests for a curve and for uneven spread were designed on the first model alone."""
+    models = {
+        "exp(0.4(x + 0.8z))": lambda x, z: np.exp(0.4 * (x + 0.8 * z)),
+        "exp(0.25(x + 0.5z))": lambda x, z: np.exp(0.25 * (x + 0.5 * z)),
+        "(4 + x + z)²": lambda x, z: (4 + x + z) ** 2,
+        "sinh(x + 0.8z)": lambda x, z: np.sinh(x + 0.8 * z),
+        "tanh(0.7(x + z))": lambda x, z: np.tanh(0.7 * (x + z)),
+        "x + 0.25x² + z": lambda x, z: x + 0.25 * x**2 + z,
+        "x + 0.2x³ + z": lambda x, z: x + 0.2 * x**3 + z,
+        "x + exp(0.3x)·z": lambda x, z: x + np.exp(0.3 * x) * z,
+        "x + √(0.3 + 0.5x²)·z": lambda x, z: x + np.sqrt(0.3 + 0.5 * x**2) * z,
+        "Poisson, mean exp(1 + 0.5x)": lambda x, z: rng.poisson(np.exp(1 + 0.5 * x)),
+    }
+    sizes = [100, 200, 500]
+    header("y", *(f"n = {n}" for n in sizes))
+    for index, (name, model) in enumerate(models.items()):
+        cells = []
+        for n in sizes:
+            drawn = (rng.normal(size=(2, n)) for _ in range(400 if index else 2000))
+            _, wrong = before_and_after((x, model(x, z)) for x, z in drawn)
+            cells.append("{:.1f} → {:.1f}".format(*wrong))
+        row(name, *cells)
+
+
+def power():
+    """What the tests for a curve and for uneven spread cost where the model is true."""
+    trials = {100: 400, 300: 400, 3000: 300, 50_000: 100}
+    header("Cause and noise", *(f"n = {n:,} ({k} samples)" for n, k in trials.items()))
+    for name, law in (LAWS | {"Lognormal": lambda n: rng.lognormal(size=n)}).items():
+        cells = []
+        for n, count in trials.items():
+            right, _ = before_and_after(linear(law(n), law(n), 1) for _ in range(count))
+            cells.append("{:.1f} → {:.1f}".format(*right))
+        row(name, *cells)
+
+
 def cost():
     header("A million rows", "`forward`", "All the rest")
     for name in ("`uniform`", "`student_t`", "Cauchy"):
@@ -166,9 +219,17 @@ def worst_cases(table):
 
 
 table = documented_complexities()
-worst_cases(table)
-verdicts(sources(table))
-real_data()
-cost()
-nulls()
+SECTIONS = {
+    "methods": lambda: worst_cases(table),
+    "sources": lambda: verdicts(sources(table)),
+    "real_data": real_data,
+    "curves": curves,
+    "power": power,
+    "cost": cost,
+    "nulls": nulls,
+}
+for section in sys.argv[1:] or SECTIONS:
+    # Each section starts the stream again, so that it prints the same when it runs alone.
+    rng.bit_generator.state = np.random.default_rng(0).bit_generator.state
+    SECTIONS[section]()
 print(f"\n{time.process_time():.0f} s of CPU")

@@ -162,6 +162,20 @@ def test_direction_gives_the_librarys_answer(command, sample):
     assert command("direction", path)[1].startswith("dose -> gain\n")
 
 
+def test_direction_states_its_assumption(command, sample):
+    assumption = json.loads(command("direction", sample[0], "--json")[1])["assumption"]
+    assert all(word in assumption for word in ("linear", "non-Gaussian", "no confounder"))
+    assert command("direction", sample[0])[1].startswith(f"dose -> gain\n{assumption}\n")
+
+
+def test_direction_names_a_curve(command, tmp_path):
+    x, z = np.random.default_rng(5).normal(size=(2, 200))
+    np.savetxt(path := tmp_path / "curve", np.c_[x, np.exp(0.4 * (x + 0.8 * z))])
+    found = json.loads(command("direction", path, "--json")[1])
+    assert (found["cause"], found["model_fits"], found["misfit"]) == (None, False, "curve")
+    assert command("direction", path)[1].startswith("undecided\nThe relation is curved")
+
+
 def test_direction_is_undecided_on_gaussians(command, tmp_path):
     np.savetxt(path := tmp_path / "g", np.random.default_rng(1).normal(size=(500, 2)).cumsum(1))
     found = json.loads(command("direction", path, "--json")[1])

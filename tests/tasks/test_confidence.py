@@ -6,10 +6,11 @@ import pytest
 from scipy import integrate
 
 from ratesweep.tasks.errors import InputError
-from ratesweep.tasks.lingam import SOURCES, Sample, direction, independence, verdict
+from ratesweep.tasks.lingam import SOURCES, Sample, direction, fit, independence, shape, verdict
 from ratesweep.tasks.lingam.gaussianity import GAUSSIAN_NOISE, squared_non_gaussianity
+from ratesweep.tasks.lingam.residuals import regressions
 
-LAZY = ["confidence", "decided", "reason", "model_fits", "beta", "nu", "rows_needed"]
+LAZY = ["confidence", "decided", "reason", "model_fits", "misfit", "beta", "nu", "rows_needed"]
 
 
 @pytest.fixture
@@ -55,9 +56,9 @@ def test_verdicts_on_a_weak_signal_are_right_where_guesses_are_not(rng):
 @pytest.mark.parametrize("source", ["three_point", "exponential"])
 def test_the_p_value_holds_its_level_in_the_true_direction_alone(rng, source):
     pairs = [hard_pair(rng, source, 0.5, 1000) for _ in range(100)]
-    p = np.exp([independence.independence_log_p(Sample(x, y)) for x, y in pairs])
+    p = np.exp([fit.fit(Sample(x, y)).log_p for x, y in pairs])
     assert all(np.mean(p < level) <= level for level in (0.05, 0.2, 0.5))
-    assert all(independence.independence_log_p(Sample(y, x)) < -10 for x, y in pairs[:10])
+    assert all(fit.fit(Sample(y, x)).log_p < -10 for x, y in pairs[:10])
 
 
 def test_the_tail_is_that_of_simulated_normals(rng):
@@ -106,6 +107,69 @@ def test_data_outside_the_model_get_no_verdict(rng, pair):
     result = direction(*pair(*rng.uniform(-1, 1, (3, 5000))))
     assert (result.model_fits, result.confidence, result.rows_needed) == (False, 0, None)
     assert "does not fit" in result.reason
+
+
+def test_a_curve_seldom_gets_the_wrong_verdict_that_independence_alone_gives(rng, monkeypatch):
+    pairs = [(x, np.exp(0.4 * (x + 0.8 * z))) for x, z in rng.normal(size=(400, 2, 200))]
+
+    def wrong_verdicts():
+        results = (direction(x, y) for x, y in pairs)
+        return np.mean([not result.forward and result.decided for result in results])
+
+    assert wrong_verdicts() <= 0.03
+    monkeypatch.setattr(fit, "curve_log_p", lambda regressions: 0.0)
+    assert wrong_verdicts() > 0.06
+
+
+@pytest.mark.parametrize(
+    ("effect", "misfit", "words"),
+    [
+        (lambda x, z: x + 0.1 * x**2 + z, "curve", "is curved"),
+        (lambda x, z: x + 0.12 * x**3 + z, "curve", "is curved"),
+        (lambda x, z: x + (1 + 0.08 * x) * z, "spread", "is uneven"),
+        (lambda x, z: x + (1 + 0.1 * x**2) * z, "spread", "is uneven"),
+    ],
+    ids=["bend", "S", "fan", "bow tie"],
+)
+def test_a_misfit_that_passes_for_independent_is_named(rng, effect, misfit, words):
+    samples = [(rng.uniform(-1.7, 1.7, 1500), rng.normal(size=1500)) for _ in range(40)]
+    results = [direction(x, effect(x, z)) for x, z in samples]
+    named = [result for result in results if result.misfit == misfit]
+    assert len(named) >= 8
+    for result in named:
+        assert (result.model_fits, result.confidence, result.rows_needed) == (False, 0, None)
+        assert words in result.reason
+        assert "try a scale" in result.reason
+    assert sum(direction(x, x + z).misfit == misfit for x, z in samples) <= 2
+
+
+@pytest.mark.parametrize("test", [shape.curve_log_p, shape.spread_log_p])
+@pytest.mark.parametrize(
+    "law",
+    [
+        lambda rng, size: rng.standard_cauchy(size),
+        lambda rng, size: rng.exponential(size=size),
+        lambda rng, size: rng.choice([-1.0, 1.0], size),
+        lambda rng, size: 1.0 * (rng.random(size) < 0.05),
+    ],
+    ids=["Cauchy", "skewed", "binary", "rare"],
+)
+def test_the_shape_tests_hold_their_level_under_heavy_tails_and_ties(rng, law, test):
+    p = np.exp([test(regressions(Sample(x, x + z))) for x, z in law(rng, (500, 2, 200))])
+    assert np.mean(p < 0.01) <= 0.02
+
+
+def test_the_shape_tests_are_the_same_on_condensed_rows(rng, monkeypatch):
+    x, y = hard_pair(rng, "exponential", 0.5, 40_000)
+
+    def log_ps():
+        tested = regressions(Sample(x, y + 0.007 * x**2 + 0.015 * x * (y - 0.5 * x)))
+        return shape.curve_log_p(tested), shape.spread_log_p(tested)
+
+    condensed = log_ps()
+    monkeypatch.setattr("ratesweep.tasks.lingam.grid._CONDENSED_FROM", math.inf)
+    assert max(condensed) < 0
+    assert condensed == pytest.approx(log_ps(), rel=1e-3)
 
 
 @pytest.mark.parametrize("n", [2000, 100_000])
@@ -167,7 +231,7 @@ def test_a_handful_of_rows_is_too_few(rng):
 
 
 def test_the_guess_alone_runs_no_test(rng, monkeypatch):
-    monkeypatch.setattr(verdict, "independence_log_p", None)
+    monkeypatch.setattr(verdict, "fit", None)
     assert direction(*hard_pair(rng, "uniform", 0.7, 500)).forward
 
 

@@ -1,0 +1,33 @@
+"""Whether the model fits in one direction, and if not, what is wrong with it."""
+
+import math
+from typing import Literal, NamedTuple, TypeAlias
+
+from ratesweep.tasks.lingam.independence import independence_log_p
+from ratesweep.tasks.lingam.residuals import regressions
+from ratesweep.tasks.lingam.sample import Sample
+from ratesweep.tasks.lingam.shape import curve_log_p, spread_log_p
+
+Misfit: TypeAlias = Literal["dependence", "curve", "spread"]
+
+_REJECTED = math.log(0.01)  # the p-value under which a test fails; arbitrary
+
+
+class Fit(NamedTuple):
+    log_p: float
+    """The log of the p-value of a residual that is independent of the regressor."""
+    misfit: Misfit | None
+    """The first test that fails, or None if all pass."""
+
+
+def fit(sample: Sample) -> Fit:
+    """Test that y is a linear function of x plus independent noise."""
+    tested = regressions(sample)
+    log_p = independence_log_p(tested)
+    if log_p < _REJECTED:
+        return Fit(log_p, "dependence")
+    if curve_log_p(tested) < _REJECTED:
+        return Fit(log_p, "curve")
+    if spread_log_p(tested) < _REJECTED:
+        return Fit(log_p, "spread")
+    return Fit(log_p, None)
