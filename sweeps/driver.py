@@ -142,13 +142,14 @@ class _Run:
         self._writer.discard()
         self._progress.finished = self._progress.failed = 0
 
-    def _release(self, check: SpotCheck) -> None:
-        """Let the held request and results into the store, as the spot check has passed."""
-        self._writer.request(self._request, searching=self._searching)
-        self._holding = False
-        self._begin_adding()
-        if check.witnesses is not None and self._record:
-            self._record["witnesses"] = check.witnesses
+    def _admit(self, check: SpotCheck) -> None:
+        """Let any held request and results into the store, as the spot check has passed."""
+        if self._holding:
+            self._writer.request(self._request, searching=self._searching)
+            self._holding = False
+            self._begin_adding()
+        if self._record and check.facts.keys() - self._record.keys():
+            self._record |= check.facts
             provenance.record(self._writer.cube, self._record)
 
     def _begin_adding(self) -> None:
@@ -186,8 +187,8 @@ class _Run:
         writer, progress = self._writer, self._progress
         stop_at, next_tick, seconds_left = math.inf, 0.0, math.inf
         while (now := time.monotonic()) < stop_at:
-            if self._holding and check.is_over:
-                self._release(check)
+            if check.is_over:
+                self._admit(check)
             if self._received:
                 stop_at = min(stop_at, now + _GRACE)
                 # At once: a signal to the whole job ends Ray too, and Ray may end us.

@@ -79,14 +79,12 @@ class Schedule:
             budget, room = budget - count * each, room - count
         return Block(spans) if spans else None
 
-    def reserve(self, cell: int, count: int) -> Span | None:
-        """Take up to `count` of a cell's next trials, which `finish` must later be told of."""
-        if not self._waiting[cell]:
-            return None
-        span = self._waiting[cell].popleft()
-        self._rank.pop(cell, None)
-        self._put_back(span._replace(trials=span.trials[count:]), -math.inf)
-        return span._replace(trials=span.trials[:count])
+    def reserve(self, span: Span) -> Block:
+        """Take the trials with which a cell begins, as a block that `finish` is to be told of."""
+        whole = self._waiting[span.cell].popleft()
+        del self._rank[span.cell]
+        self._put_back(whole._replace(trials=whole.trials[len(span.trials) :]), -math.inf)
+        return Block([span])
 
     def finish(self, block: Block, finished: Sequence[Span], seconds: Sequence[float]) -> None:
         """Record the times of a block's finished spans, and take back what it did not reach."""

@@ -1,12 +1,15 @@
 """Run a few trials under observation, for the spot check."""
 
 import dataclasses
+import hashlib
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from numbers import Real
 from time import perf_counter
 from typing import Any, NamedTuple
 
+import cloudpickle
 import numpy as np
 
 from ratesweep.tasks import global_generators
@@ -44,6 +47,8 @@ class Trace(NamedTuple):
     used_rng: bool
     moved: dict[str, float]
     """The next number of each global generator that it moved."""
+    digest: str = ""
+    """Of a whole draw that left `rng` unused. It may hold `rng`, for the estimator to draw from."""
 
 
 class Observation(NamedTuple):
@@ -61,15 +66,15 @@ class Place(NamedTuple):
 
 
 class Observed(NamedTuple):
-    outcomes: Outcomes
+    outcomes: Outcomes | None
+    """Those of the first span, which a run can store, if it ran."""
     observations: dict[Place, Observation]
 
 
 def observe(study: Study, probe: Probe, guard: Guard | None = None) -> Observed:
     log = Log(tuple(study.experiment.metrics))
     observations: dict[Place, Observation] = {}
-    finished: list[Span] = []
-    span_seconds: list[float] = []
+    outcomes = None
     times: dict[int, list[float]] = {}  # of each trial, by cell
     with log.hearing_warnings():
         for span in probe.spans:
@@ -84,9 +89,9 @@ def observe(study: Study, probe: Probe, guard: Guard | None = None) -> Observed:
                 began = perf_counter()
                 observations |= runner.observe(trial, log)
                 times.setdefault(span.cell, []).append(perf_counter() - began)
-            finished.append(span)
-            span_seconds.append(sum(times[span.cell][-len(span.trials) :]))
-    return Observed(log.outcomes(finished, span_seconds), observations)
+            if span is probe.spans[0]:
+                outcomes = log.outcomes([span], [sum(times[span.cell])])
+    return Observed(outcomes, observations)
 
 
 def _has_time(probe: Probe, span: Span, times: dict[int, list[float]]) -> bool:
@@ -126,6 +131,8 @@ class _Observer(Runner):
     def draw(self, streams: Streams, trial: int) -> Any:
         drawn = super().draw(streams, trial)
         self._trace(_checksum(drawn), streams, trial)
+        if not streams.was_used():
+            self._traces[streams] = self._traces[streams]._replace(digest=_digest(drawn))
         return drawn
 
     def score(self, estimate: Any, truth: Any, streams: Streams, trial: int) -> Any:
@@ -139,6 +146,13 @@ class _Observer(Runner):
     def _trace(self, checksum: float, streams: Streams, trial: int) -> None:
         moved = global_generators.moved(global_generators.loaded(), streams.key, trial)
         self._traces[streams] = Trace(checksum, streams.was_used(), moved)
+
+
+def _digest(value: Any) -> str:
+    digest = hashlib.sha256()
+    with suppress(Exception):  # what cannot be pickled is known by its checksum alone
+        digest.update(cloudpickle.dumps(value, 5, lambda buffer: digest.update(buffer.raw())))
+    return digest.hexdigest()
 
 
 def _checksum(value: Any) -> float:

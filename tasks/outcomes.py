@@ -148,6 +148,6 @@ class Log:
             np.array(self._seconds, np.float32),
             [failure for _, failure in self._failures.values()],
             span_seconds,
-            self._warned_rows,
+            list(self._warned_rows),
             [example for _, example in self._warnings.values()],
         )

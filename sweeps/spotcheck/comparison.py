@@ -12,6 +12,7 @@ _Item = TypeVar("_Item")
 
 _SHARE_OF_SPREAD = 1e-3  # a shift of this size in every trial is the error of a million trials
 _SHARE_OF_SIZE = 1e-12  # rounding in double precision, after a long computation
+_DATA = "a checksum of the data"
 
 
 class Difference(NamedTuple):
@@ -51,7 +52,7 @@ def between(
         ]
         return list(_differences(quantity, *values))
 
-    draws, estimates = compare("a checksum of the data", -2), compare("the estimate", -1)
+    draws, estimates = compare(_DATA, -2), compare("the estimate", -1)
     found = [one for column, metric in enumerate(metrics) for one in compare(metric, column)]
     coarse = _with_coarse_metrics(first)
     found += [one for one in draws + estimates if one.place.estimator in coarse]
@@ -71,6 +72,14 @@ def from_stored(
         now = {place: seen.metrics[column] for place, seen in again.items()}
         found += _differences(metric, before, now)
     return found
+
+
+def from_stored_draws(
+    checksums: Mapping[Place, float], again: Mapping[Place, Observation]
+) -> list[Difference]:
+    """Return where trials that ran again drew other data than an earlier run recorded."""
+    now = {place: seen.draw.checksum for place, seen in again.items()}
+    return list(_differences(_DATA, checksums, now))
 
 
 def identical(observations: Mapping[Place, Observation]) -> list[tuple[Place, Observation]]:

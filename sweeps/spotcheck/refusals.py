@@ -52,6 +52,19 @@ def stale(
     )
 
 
+def other_data(study: Study, probe: Probe, difference: Difference) -> Refusal:
+    place = difference.place
+    return Refusal(
+        f"{_sample(study)} draws other data than the store's estimators were given, so nothing "
+        "was added to the store.\n"
+        f"In trial {place.trial} at {spell(probe.cells[place.cell])}, {difference.quantity} was "
+        f"{difference.first!r}, and is {difference.second!r} now. The likely cause is an edited "
+        "data file or an upgraded library.\n"
+        "Run every estimator of the store with --redo, or choose another store, or pass --keep if "
+        "the difference does not matter."
+    )
+
+
 def all_the_same(study: Study, probe: Probe, place: Place, metrics: Sequence[float]) -> Refusal:
     return Refusal(
         f"Every trial draws the same data at {spell(probe.cells[place.cell])}, and gives "

@@ -14,7 +14,7 @@ from scipy.special import ndtr
 
 from ratesweep.sweeps import cluster, driver, spec
 from ratesweep.tasks.observation import Observed
-from ratesweep.tasks.outcomes import Log, Outcomes
+from ratesweep.tasks.outcomes import Outcomes
 
 SOURCE = """
 from dataclasses import dataclass
@@ -59,7 +59,7 @@ class Pool:
 
     def collect(self, timeout):
         while self._probes:  # as if each had been too slow to run
-            yield self._probes.pop(), Observed(Log(("loss",)).outcomes([], []), {})
+            yield self._probes.pop(), Observed(None, {})
         ended, self._waiting = self._waiting, []
         for block, cells in ended:
             counts = [len(span.trials) for span in block.spans]

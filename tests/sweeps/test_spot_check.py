@@ -95,6 +95,13 @@ def test_a_metric_that_never_moves_is_no_sign_of_fixed_data(command):
     assert (code, "same data" in err) == (0, False)
 
 
+def test_data_may_hold_rng_for_the_estimator_to_draw_from(command):
+    edit("study.py", DRAW, "return {'rng': rng}, 0.0")
+    edit("study.py", ESTIMATE, "return data['rng'].normal() > 99")
+    code, _, err = command("run", "study.yaml", "estimators=[mean]")
+    assert (code, "same data" in err) == (0, False)
+
+
 UNSEEDED = {
     "default_rng": "np.random.default_rng().normal(size=self.n)",
     "Sobol": "__import__('scipy.stats').stats.qmc.Sobol(1).random(16).ravel()",
@@ -168,6 +175,18 @@ def test_an_edited_file_is_refused_like_edited_code(more, command):
     code, out, _ = command("replay", STORE, "n=10", "sigma=1", "trial=3")
     assert (code, out.count("a mismatch"), out.count("as stored")) == (1, 1, 1)
     assert command("run", "study.yaml", more, "--redo", "mean")[0] == 0
+
+
+def test_a_new_estimator_gets_the_data_that_the_stored_ones_got(command):
+    edit("study.py", "rng.normal(0.0,", "rng.normal(float(open('shift.txt').read()),")
+    Path("shift.txt").write_text("0")
+    run("estimators=[mean]")
+    assert command("run", "study.yaml", "estimators=[trim10]")[0] == 0
+    Path("shift.txt").write_text("0.1")
+    new = ["run", "study.yaml", "estimators=[study.resampled]"]
+    code, _, err = command(*new)
+    assert (code, "Location.sample draws other data" in err) == (2, True)
+    assert command(*new, "--keep")[0] == command(*new, "trials=60")[0] == 0
 
 
 def test_keep_accepts_an_edited_file_once(command):
