@@ -1,6 +1,7 @@
 """Tell a user's code from a library's, and import it by name."""
 
 import importlib
+import importlib.util
 import sys
 import sysconfig
 import traceback
@@ -29,6 +30,8 @@ def is_users_file(filename: str) -> bool:
 
 
 def is_users_module(name: str) -> bool:
+    if name == "ratesweep":  # in a submitted job it has an `__init__.py`, outside its own folders
+        return False
     filename = getattr(sys.modules.get(name), "__dict__", {}).get("__file__") or ""
     return name == "__main__" or (filename.endswith(".py") and is_users_file(filename))
 
@@ -61,7 +64,7 @@ class Importer:
             raise InputError(f"The {kind} {path!r} is not an import path such as study.name.")
         found: Any = self._import(kind, path, self._prepare(parts[0]))
         for part in parts[1:]:
-            if not hasattr(found, part) and hasattr(found, "__path__"):
+            if not hasattr(found, part) and _has_submodule(found, part):
                 self._import(kind, path, f"{found.__name__}.{part}")
             if not hasattr(found, part):
                 public = [n for n, v in vars(found).items() if callable(v) and n[0] != "_"]
@@ -118,6 +121,12 @@ def describe(error: BaseException) -> str:
     inside = frames and not isinstance(error, SyntaxError)
     place = f" ({frames[-1].filename}, line {frames[-1].lineno})" if inside else ""
     return f"{type(error).__name__}: {error}{place}"
+
+
+def _has_submodule(package: Any, name: str) -> bool:
+    if not hasattr(package, "__path__"):
+        return False
+    return importlib.util.find_spec(f"{package.__name__}.{name}") is not None
 
 
 def _holds(folder: Path, top: str) -> bool:
