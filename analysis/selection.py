@@ -8,12 +8,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ratesweep.analysis import layout
+from ratesweep.analysis import commas, layout
 from ratesweep.tasks.errors import InputError, unknown
 from ratesweep.tasks.protocol import Value
 from ratesweep.tasks.streams import rounded
-
-_COMMA_OUTSIDE_BRACKETS = re.compile(r",(?![^\[(]*[\])])")
 
 
 def select(results: xr.Dataset, where: Mapping[str, Any]) -> xr.Dataset:
@@ -59,7 +57,7 @@ def _values(wanted: Any, present: np.ndarray) -> list[Any]:
         return [wanted]
     if wanted.startswith("[") and wanted.endswith("]"):
         wanted = wanted[1:-1]
-    return [item.strip() for item in _COMMA_OUTSIDE_BRACKETS.split(wanted)]
+    return commas.split(wanted)
 
 
 def _matches(present: np.ndarray, value: Any) -> np.ndarray:
