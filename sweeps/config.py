@@ -1,8 +1,9 @@
 """Compose a preset, a file or a mapping with its overrides. The only module that knows Hydra."""
 
+import functools
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from decimal import Decimal
@@ -10,19 +11,23 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
+import hydra.utils
 import yaml
 from hydra import compose, initialize_config_module
 from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser import types as grammar
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.errors import HydraException
+from hydra.errors import HydraException, InstantiationException
 from omegaconf import DictConfig, ListConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from ratesweep.analysis import commas
 from ratesweep.tasks.errors import InputError, unknown
 
 MOST_CELLS = 1_000_000
+ONLY = "_only_"
+"""The key under which an estimator's entry holds the one label that is wanted of its `vary`."""
 _LARGEST_FILE = 1_000_000  # bytes
 _OWN = "_own"  # the name under which Hydra knows the user's file or mapping
 
@@ -69,6 +74,27 @@ def read(source: str | os.PathLike[str] | Mapping[str, Any], overrides: Sequence
         raise InputError(f"The sweep's config is not valid: {_first_line(error)}") from error
     store_folder = folder if folder and "store" not in overridden else Path.cwd()
     return Config(settings, name, [folder or Path.cwd(), Path.cwd()], store_folder)
+
+
+def instantiate(
+    target: Callable[..., Any], arguments: list[Any], keywords: dict[str, Any], partial: bool
+) -> Any:
+    """Have Hydra make one call, and raise what the target raises.
+
+    The arguments are bound first. OmegaConf would turn tuples into lists and dataclasses into
+    mappings, and would interpolate text a second time.
+    """
+    bound = functools.partial(target, *arguments, **keywords)
+    node = OmegaConf.create(
+        {"_target_": bound, "_partial_": partial}, flags={"allow_objects": True}
+    )
+    try:
+        made = hydra.utils.instantiate(node)
+    except InstantiationException as error:
+        raise error.__cause__ or error from None
+    if isinstance(made, functools.partial):  # Hydra's own kind would need Hydra in every trial
+        return functools.partial(made.func, *made.args, **made.keywords)
+    return made
 
 
 def _settle_budget(config: DictConfig, keys: list[str], source: str) -> None:
@@ -172,11 +198,20 @@ def _override(config: DictConfig, text: str, objects: "_Objects") -> str:
         quoted = re.fullmatch(r"""(['"])(.*)\1""", raw)
         config.store = quoted[2] if quoted else raw
         return "store"
-    override = _parse(text, shown=text)
+    override = _parse(f"{key}={_quote_labels(raw)}" if key == "estimators" else text, shown=text)
     key = override.key_or_group
     if key == "estimators" and not override.is_delete():
-        config.estimators = _by_label(_value(override, key), config.get("estimators"))
+        config.estimators = _by_label(_value(override, key), config.get("estimators"), objects)
         return key
+    if varied := re.fullmatch(r"(estimators\.\d+)\.vary\.([^.]+)(\..+)", key):
+        entry, path = OmegaConf.select(config, varied[1]), varied[2] + varied[3]
+        if isinstance(entry, DictConfig) and not override.is_delete():
+            entry.setdefault("vary", {})
+            vary = entry.vary
+            # The path is one key of vary, unless it leads into a list of values that is there.
+            if isinstance(vary, DictConfig) and (path in vary or varied[2] not in vary):
+                vary[path] = _value(override, key)
+                return key
     keys = [key]
     if isinstance(config.get("grid"), ListConfig) and re.match(r"grid\.\D", key):
         keys = [f"grid.{index}{key.removeprefix('grid')}" for index in range(len(config.grid))]
@@ -198,16 +233,42 @@ def _override(config: DictConfig, text: str, objects: "_Objects") -> str:
     return key
 
 
-def _by_label(chosen: Any, defined: Any) -> list[Any]:
-    """`estimators=[trim10]` picks the entry that the sweep already defines under that label."""
-    known = {}
+def _quote_labels(text: str) -> str:
+    """Put quotes around labels such as `fit[C=1]`, which Hydra's grammar would not take."""
+    listed = text.startswith("[") and text.endswith("]")
+    items = commas.split(text[1:-1] if listed else text)
+    labels = [item for item in items if re.fullmatch(r"\w[\w.+-]*\[.*=.*\]", item)]
+    if not labels:
+        return text
+    escaped = {label: "'" + label.replace("'", "\\'") + "'" for label in labels}
+    return f"[{','.join(escaped.get(item, item) for item in items)}]"
+
+
+def _by_label(chosen: Any, defined: Any, objects: "_Objects") -> list[Any]:
+    """`estimators=[trim10]` picks what the sweep already defines under that name or label."""
+    known: dict[str, list[Any]] = {}
     for entry in defined if isinstance(defined, ListConfig) else ():
-        target = (
-            entry.get("name", entry.get("_target_")) if isinstance(entry, DictConfig) else entry
-        )
-        known[str(target).rpartition(".")[2]] = entry
-    listed = chosen if isinstance(chosen, list) else [chosen]
-    return [known.get(one, one) if isinstance(one, str) else one for one in listed]
+        known.setdefault(_name(entry, objects), []).append(entry)
+    picked = []
+    for one in chosen if isinstance(chosen, list) else [chosen]:
+        if not isinstance(one, str):
+            picked.append(one)
+        elif one in known or "[" not in one:
+            picked += known.get(one, [one])
+        else:
+            name = one.partition("[")[0]
+            entries = [entry for entry in known.get(name, ()) if isinstance(entry, DictConfig)]
+            if not entries:
+                raise unknown("estimator with a vary:", name, known)
+            picked += [OmegaConf.merge(entry, {ONLY: one}) for entry in entries]
+    return picked
+
+
+def _name(entry: Any, objects: "_Objects") -> str:
+    if isinstance(entry, DictConfig) and entry.get("name") is not None:
+        return str(entry.get("name"))
+    target = objects.restored(entry.get("_target_") if isinstance(entry, DictConfig) else entry)
+    return str(getattr(target, "__name__", target)).rpartition(".")[2]
 
 
 def _parse(text: str, shown: str) -> grammar.Override:

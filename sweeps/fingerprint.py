@@ -2,9 +2,10 @@
 
 It is taken from the objects in memory, which are what workers get. Comments, docstrings, line
 numbers and unrelated functions leave it unchanged. Library code, built-ins included, counts by
-its name and its `version` alone.
+its name and its `version` alone, and an object of a library's class by all that it holds.
 """
 
+import copyreg
 import dataclasses
 import dis
 import enum
@@ -13,7 +14,7 @@ import hashlib
 import importlib.util
 import random
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path, PurePath
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -22,11 +23,13 @@ import numpy as np
 
 from ratesweep.sweeps.usercode import is_users_file, is_users_module
 from ratesweep.tasks.errors import InputError
+from ratesweep.tasks.global_generators import numpy_generator
 from ratesweep.tasks.protocol import declared_limits
 
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, range, np.generic, enum.Enum)
 _GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 _NO_EFFECT = {"theory", "memory_bytes", "estimators", "check_estimator", "_abc_impl"}
+_WRAPPED = ("__wrapped__", "fget", "func", "pyfunc")
 _GENERATED = {
     "__init__",
     "__repr__",
@@ -38,15 +41,31 @@ _GENERATED = {
 }
 
 
-def fingerprint(definition: Any) -> str:
-    """Bytecode differs between versions of Python, so a digest that holds any says which."""
-    walk = _Walk()
+def fingerprint(definition: Any, *, contents: bool = True) -> str:
+    """Return the digest. Bytecode differs between versions of Python, so it may say which.
+
+    Without `contents`, a library's object counts by its plain public attributes alone. The two
+    digests are equal unless some object holds more than those.
+    """
+    walk = _Walk(contents)
     digest = walk.digest(definition)
     return f"{digest} (Python {sys.version_info[0]}.{sys.version_info[1]})" if walk.code else digest
 
 
+def with_targets(function: Any, targets: Sequence[Any]) -> str:
+    """Return the digest of an estimator, and of the classes and functions that its options call."""
+    if not targets:
+        return fingerprint(function)
+    # These members change no result in an experiment, but may in any other class.
+    names = ["__init__", *sorted(_NO_EFFECT)]
+    classes = [one for one in targets if isinstance(one, type) and is_users_module(one.__module__)]
+    members = [getattr(cls, name, None) for cls in classes for name in names]
+    return fingerprint([function, targets, members])
+
+
 class _Walk:
-    def __init__(self) -> None:
+    def __init__(self, contents: bool) -> None:
+        self._contents = contents
         self.code = False
         self._seen: dict[int, tuple[Any, str]] = {}  # holding each object keeps its id its own
 
@@ -96,6 +115,8 @@ class _Walk:
             )
         else:
             yield from _library_object(value)
+            if self._contents:
+                yield from _contents(value)
 
     def _function(self, function: FunctionType) -> Iterator[Any]:
         yield from (function.__code__, function.__defaults__, function.__kwdefaults__)
@@ -156,13 +177,60 @@ def _library_object(value: Any) -> Iterator[Any]:
     package = str(getattr(named, "__module__", "")).partition(".")[0]
     yield type(value) if is_users_module(type(value).__module__) else f"{package}.{named.__name__}"
     yield str(vars(value).get("version")) if hasattr(value, "__dict__") else None
-    for wrapped in ("__wrapped__", "fget", "func", "pyfunc"):
+    for wrapped in _WRAPPED:
         yield getattr(value, wrapped, None)
     if named is not value:
-        own = is_users_module(type(value).__module__)
-        for name, member in sorted(getattr(value, "__dict__", {}).items()):
-            if own or (name[0] != "_" and isinstance(member, (*_PLAIN, tuple, dict, np.ndarray))):
-                yield from (name, member)
+        for name, member in _attributes(value).items():
+            yield from (name, member)
+
+
+def _attributes(value: Any) -> dict[str, Any]:
+    """Return every attribute of a user's object, and the plain public ones of a library's."""
+    own = is_users_module(type(value).__module__)
+    return {
+        name: member
+        for name, member in sorted(getattr(value, "__dict__", {}).items())
+        if own or (name[0] != "_" and isinstance(member, (*_PLAIN, tuple, dict, np.ndarray)))
+    }
+
+
+def _contents(value: Any) -> Iterator[Any]:
+    """Yield what a copy of an object would be made from, beyond its `_attributes`."""
+    if _counts_by_name(value):
+        return
+    try:
+        registered = copyreg.dispatch_table.get(type(value))
+        reduced = registered(value) if registered else value.__reduce_ex__(4)
+    except Exception:  # it cannot be pickled, so shipping it is refused or makes it anew
+        return
+    if isinstance(reduced, str):
+        return
+    padded: list[Any] = [*reduced, None, None, None]
+    arguments, state, items, pairs = padded[1:5]
+    attributes = _attributes(value)
+    counted = [type(value), *attributes.values()]
+    yield from (one for one in arguments if not any(one is known for known in counted))
+    if isinstance(state, dict):
+        for name in sorted(state.keys() - {*attributes, *_WRAPPED}, key=str):
+            if not str(name).endswith(("__", "_version")):  # a docstring, or a library's stamp
+                yield from (name, state[name])
+    elif state is not None:
+        yield state
+    yield from items or ()
+    yield from pairs or ()
+
+
+def _counts_by_name(value: Any) -> bool:
+    """Say whether this is code, or an object that a library defines, as SciPy does `norm`."""
+    if hasattr(value, "__name__") or hasattr(type(value), "__get__"):
+        return True
+    if value is numpy_generator():  # each trial seeds it
+        return True
+    module = type(value).__module__
+    if is_users_module(module):
+        return False
+    homes = (sys.modules.get(name) for name in (module, module.rpartition(".")[0]))
+    return any(value is one for home in homes for one in getattr(home, "__dict__", {}).values())
 
 
 def _imported_late(name: str) -> CodeType | None:

@@ -10,7 +10,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from ratesweep.analysis import layout, selection
-from ratesweep.sweeps import config, spec, values
+from ratesweep.sweeps import config, recording, spec, values
 from ratesweep.sweeps.progress import say
 from ratesweep.sweeps.spotcheck.comparison import tolerance
 from ratesweep.sweeps.store.cube import Cube
@@ -85,7 +85,8 @@ def _definition(cube: Cube, label: str, cell: dict[str, Value], sweep: Any) -> s
                 f"The store does not say where the code of {label} is. Name its sweep file with "
                 "--sweep, or call sweeps.replay(store, where, sweep) in Python."
             )
-        settings, folders = runs[-1]["config"], list(map(Path, runs[-1]["folders"]))
+        settings = recording.decoded(runs[-1]["config"])
+        folders = list(map(Path, runs[-1]["folders"]))
     else:
         given = config.read(sweep, [])
         settings, folders = given.settings, given.folders

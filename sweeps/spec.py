@@ -14,8 +14,18 @@ import numpy as np
 
 from ratesweep.analysis import layout
 from ratesweep.analysis.targets import Target
-from ratesweep.sweeps import config, estimators, grid, options, provenance, survey, values
-from ratesweep.sweeps.fingerprint import fingerprint
+from ratesweep.sweeps import (
+    calls,
+    config,
+    estimators,
+    grid,
+    options,
+    provenance,
+    recording,
+    survey,
+    values,
+)
+from ratesweep.sweeps.fingerprint import fingerprint, with_targets
 from ratesweep.sweeps.plan import Request
 from ratesweep.sweeps.rungs import checked_rungs
 from ratesweep.sweeps.shards import Shard
@@ -103,6 +113,7 @@ def freeze(given: config.Config, only: str | None = None) -> Sweep:
             shard=shard and str(shard),
             limits=_limits(experiment, declared),
         )
+        chosen = [estimators.built(estimator, seed) for estimator in chosen]
         study = Study(experiment, defaults, tuple(chosen), seed)
         parts = {experiment.__name__: experiment} | {one.label: one for one in chosen}
         shipped = pickled(study, parts)
@@ -111,6 +122,7 @@ def freeze(given: config.Config, only: str | None = None) -> Sweep:
         work = target or _request(study, cells, settings["trials"])
     store = settings.get("store", f"results/{given.name or experiment.__name__}.zarr")
     store = address(store, given.store_folder)
+    recorded = recording.encoded(settings["estimators"])
     return Sweep(
         identity=identity,
         grid=cells,
@@ -123,7 +135,7 @@ def freeze(given: config.Config, only: str | None = None) -> Sweep:
         shipped=shipped,
         folders=importer.used,
         searched=folders,
-        config=provenance.plain(settings | {"store": store}),
+        config=provenance.plain(settings | {"store": store, "estimators": recorded}),
     )
 
 
@@ -200,13 +212,25 @@ def _limits(experiment: Any, parameters: Mapping[str, grid.Parameter]) -> dict[s
 def _definition(estimator: Labelled) -> Definition:
     """Options at their defaults stay out, so that spelling one out changes nothing."""
     declared = inspect.signature(estimator.function).parameters
+    options, contents = {}, {}
+    for name, value in estimator.options.items():
+        if calls.targets(value):
+            options[name] = calls.text(value)
+            continue
+        default = declared[name].default if name in declared else inspect.Parameter.empty
+        outline, whole = _digests(value)
+        default_outline, default_whole = _digests(default)
+        if outline != default_outline:
+            options[name] = outline
+        if whole not in (outline, default_whole):
+            contents[name] = whole
+    code = with_targets(estimator.function, calls.targets(estimator.options))
+    definition = Definition(code=code, options=options)
+    if contents:
+        definition["contents"] = contents
+    return definition
 
-    def shown(value: Any) -> str:
-        return fingerprint(canonical(value))
 
-    options = {
-        name: shown(value)
-        for name, value in estimator.options.items()
-        if name not in declared or shown(value) != shown(declared[name].default)
-    }
-    return Definition(code=fingerprint(estimator.function), options=options)
+def _digests(option: Any) -> tuple[str, str]:
+    """Return an option's digest without the contents of its objects, and with them."""
+    return fingerprint(canonical(option), contents=False), fingerprint(canonical(option))

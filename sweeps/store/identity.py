@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self, TypedDict
+from typing import Any, NotRequired, Self, TypedDict
 
 from ratesweep.analysis import layout
 from ratesweep.tasks.errors import InputError
@@ -15,6 +15,8 @@ _ANOTHER = "Choose another store, as in store=other.zarr."
 class Definition(TypedDict):
     code: str
     options: dict[str, str]
+    contents: NotRequired[dict[str, str]]
+    """A digest of each option whose objects hold more than `options` covers, as a Pipeline does."""
 
 
 @dataclass(frozen=True)
@@ -93,7 +95,7 @@ def reconcile(
         stale = list(stored.estimators)
     for label, new in asked.estimators.items():
         old = stored.estimators.get(label, new)
-        if label in stale or old == new or (keep and old["options"] == new["options"]):
+        if label in stale or old == new or (keep and _may_keep(old, new)):
             continue
         if has_results(label):
             raise InputError(_changed(label, old, new))
@@ -120,7 +122,7 @@ def united(identities: Mapping[str, Identity]) -> Identity:
         for label, definition in identity.estimators.items():
             source, known = estimators.setdefault(label, (name, definition))
             if known != definition:
-                what = "code" if known["options"] == definition["options"] else "options"
+                what = "code" if {**known, "code": definition["code"]} == definition else "options"
                 raise InputError(
                     f"These stores do not belong together: {source} and {name} differ in the "
                     f"{what} of {label}{_pythons(known['code'], definition['code'])}."
@@ -146,6 +148,12 @@ def _difference(old: Identity, new: Identity, also: Sequence[str] = ()) -> tuple
     return None
 
 
+def _may_keep(old: Definition, new: Definition) -> bool:
+    """Only the code may differ, and contents of which the store has no record."""
+    recorded = old.get("contents", new.get("contents"))
+    return old["options"] == new["options"] and recorded == new.get("contents")
+
+
 def _changed(label: str, old: Definition, new: Definition) -> str:
     remedy = f"Pass --redo {label!r} to compute it again, or give it another name"
     if old["options"] != new["options"]:
@@ -154,6 +162,15 @@ def _changed(label: str, old: Definition, new: Definition) -> str:
             for one in (old, new)
         )
         return f"The store has {label} with {before}, and this sweep has {after}. {remedy}."
+    held, holds = old.get("contents", {}), new.get("contents", {})
+    if names := sorted({name for name, _ in held.items() ^ holds.items()}):
+        option = f"the option {names[0]} of {label}"
+        if held:
+            return f"Something in {option} has changed since its results were stored. {remedy}."
+        return (
+            f"The store has no record of all that {option} holds. {remedy}, or pass --keep if "
+            "it is as it was."
+        )
     return (
         f"The code of {label} has changed since its results were stored"
         f"{_pythons(old['code'], new['code'])}. {remedy}, or pass --keep if the edit changes no "
