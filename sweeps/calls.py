@@ -18,7 +18,6 @@ from ratesweep.sweeps import config
 from ratesweep.sweeps.fingerprint import fingerprint
 from ratesweep.sweeps.usercode import Importer, describe
 from ratesweep.tasks.errors import InputError, unknown
-from ratesweep.tasks.streams import canonical
 
 RESERVED = ("_target_", "_args_", "_partial_", "_recursive_", "_convert_", "_label_")
 """The keys beside a `_target_` that are not keyword arguments."""
@@ -96,7 +95,7 @@ def targets(option: Any) -> list[Callable[..., Any]]:
 
 
 def text(option: Any) -> str:
-    """Return an option in full, in one spelling: keys are sorted, and 1.0 is 1."""
+    """Return an option in full, with sorted keys. A library may tell 1.0 from 1, so this does."""
     if isinstance(option, Call):
         keywords = sorted(f"{name}={text(item)}" for name, item in option.keywords.items())
         arguments = [*map(text, option.arguments), *keywords]
@@ -109,7 +108,7 @@ def text(option: Any) -> str:
     if type(option) in (list, tuple):
         items = ", ".join(map(text, option))
         return f"[{items}]" if type(option) is list else f"({items})"
-    return fingerprint(canonical(option.item() if isinstance(option, np.generic) else option))
+    return fingerprint(option.item() if isinstance(option, np.generic) else option)
 
 
 def _calls(option: Any) -> Iterator[Call]:

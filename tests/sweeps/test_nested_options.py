@@ -250,6 +250,7 @@ def test_options_may_be_left_as_they_are_written():
     ("file", "old", "new", "message"),
     [
         ("sweep.yaml", "by: 2", "by: 3", r"Shrunk\(by=2, .* has model=models.Shrunk\(by=3"),
+        ("sweep.yaml", "by: 2", "by: 2.0", r"has model=models.Shrunk\(by=2.0"),
         ("sweep.yaml", "[1, 3]", "[1, 4]", r"Fraction\(1, 3\).*Fraction\(1, 4\)"),
         ("sweep.yaml", "fractions.Fraction", "builtins.complex", "builtins.complex"),
         ("sweep.yaml", "by: 2", "by: 2\n      _partial_: true", "partial"),
@@ -266,14 +267,13 @@ def test_a_change_at_any_depth_is_refused(file, old, new, message):
 
 def test_another_spelling_or_another_value_in_vary_is_no_change():
     before = load()
-    edit("sweep.yaml", "by: 2", "by: 2.0")
-    edit("sweep.yaml", "a: 1, b: -.5", "b: -0.5, a: 1.0")
+    edit("sweep.yaml", "a: 1, b: -.5", "b: -0.5, a: 1")
     assert load().identity == before.identity
     by_path, by_class = (
         {"_target_": one} for one in ("json.encoder.JSONEncoder", json.JSONEncoder)
     )
     assert load(model=by_path).identity == load(model=by_class).identity
-    few, more = (load(model=SHRUNK, vary={"model.by": by}) for by in ([2], [1, 2.0]))
+    few, more = (load(model=SHRUNK, vary={"model.by": by}) for by in ([2], [1.0, 2]))
     assert few.identity.estimators.items() < more.identity.estimators.items()
 
 
