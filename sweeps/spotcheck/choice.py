@@ -104,6 +104,8 @@ class StoredTrials:
         cube, values = self._cube, {}
         for witness in witnesses:
             cell = cube.identity.defaults | witness["cell"]
+            if not cube.has(cell):
+                continue
             number = cube.row({"estimator": cube.axes["estimator"][0], **cell})
             own = [index for index in estimators if self._labels[index] in witness["estimators"]]
             rows, trials = self._rows(own, number), np.full(len(own), witness["trial"])

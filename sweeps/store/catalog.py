@@ -11,6 +11,7 @@ from zarr.core.buffer import Buffer
 from zarr.storage import MemoryStore
 
 from ratesweep.analysis.layout import FORMAT_VERSION
+from ratesweep.sweeps.store import attributes
 from ratesweep.sweeps.store.folder import Folder
 from ratesweep.tasks.errors import InputError
 
@@ -30,16 +31,21 @@ class Catalog:
         (content,) = folder.read([_ROOT])
         if content is None and folder.is_vacant():
             raise InputError(f"There is no store at {folder}.")
+        if content is None and next(folder.read([".zgroup"])) is not None:
+            raise InputError(
+                f"{folder} is in Zarr's format 2, and a store is in 3. If it is a copy of one, "
+                "make it again with zarr_format=3."
+            )
         try:
             root = json.loads(content or b"")
-            version, _ = root["attributes"]["format_version"], root["attributes"]["definitions"]
+            version = root["attributes"]["format_version"]
         except (ValueError, LookupError, TypeError) as error:
             raise InputError(
                 f"{folder} is not a ratesweep store: it holds something else."
             ) from error
         if version != FORMAT_VERSION:
             raise InputError(
-                f"{folder} has store format {version}, but this release reads {FORMAT_VERSION}. "
+                f"{folder} has store format {version!r}, but this release reads {FORMAT_VERSION}. "
                 "Upgrade."
             )
         if not root.get("consolidated_metadata"):
@@ -47,7 +53,14 @@ class Catalog:
                 f"{folder} has lost its consolidated metadata. Restore it with "
                 "zarr.consolidate_metadata(path)."
             )
-        return cls(root["attributes"], root["consolidated_metadata"]["metadata"])
+        try:
+            arrays = dict(root["consolidated_metadata"]["metadata"])
+        except (ValueError, LookupError, TypeError) as error:
+            raise InputError(f"{folder} has malformed consolidated metadata.") from error
+        try:
+            return cls(attributes.checked(root["attributes"]), arrays)
+        except ValueError as error:
+            raise InputError(f"{folder} has malformed attributes: {error}.") from error
 
     def files(self) -> dict[str, bytes]:
         consolidated = {"kind": "inline", "must_understand": False, "metadata": self.arrays}
@@ -72,7 +85,7 @@ def array_document(
     dims: Sequence[str],
     shape: Sequence[int],
     chunks: Sequence[int],
-    dtype: Any,
+    dtype: str,
     fill: Any,
     keys: str = "default",
 ) -> Document:
@@ -81,7 +94,7 @@ def array_document(
         MemoryStore(files),
         shape=tuple(shape),
         chunks=tuple(chunks),
-        dtype=dtype,
+        dtype=str if dtype == "string" else dtype,
         fill_value=fill,
         dimension_names=list(dims),
         compressors=ZstdCodec(level=1, checksum=True),

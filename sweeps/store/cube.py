@@ -1,12 +1,13 @@
 """A store's arrays as one cube of estimators, cells and trials, for reading."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ratesweep.sweeps.store import shapes
+from ratesweep.sweeps.store import copies, names, shapes
 from ratesweep.sweeps.store.catalog import Catalog
 from ratesweep.sweeps.store.chunks import Chunk, Chunked, grouped, refuse
 from ratesweep.sweeps.store.folder import Folder
@@ -41,7 +42,17 @@ class Cube:
     ) -> None:
         self.folder, self.catalog, self._torn = folder, catalog or Catalog.read(folder), torn
         self.identity = Identity.from_attributes(self.catalog.attributes)
+        if catalog is None:
+            names.check_stored(self.identity, folder, self.catalog.arrays)
+        self.is_copy = copies.is_copy(folder, self.catalog, self.identity)
+        """Whether another program has written it, in a layout that we read but do not write."""
         self.axes = {name: self._axis(name) for name in self.identity.kinds}
+        for label in self.axes["estimator"]:
+            if label not in self.identity.estimators:
+                raise InputError(
+                    f"{folder} has results of {label!r}, but attrs['definitions'] does not say "
+                    "what that estimator is."
+                )
         self._arrays: dict[str, Chunked] = {}
         self._held: dict[str, NDArray[Any]] = {}
         self.tiling = shapes.Tiling(self.shape, self.array("status").chunks)
@@ -56,11 +67,12 @@ class Cube:
 
     @property
     def trials(self) -> int:
-        return int(self.catalog.arrays["trial"]["shape"][0])
+        return math.prod(self.catalog.arrays["trial"]["shape"])
 
     @property
     def variables(self) -> list[str]:
-        return [name for name in self.catalog.arrays if name not in (*self.axes, "trial")]
+        known = [name for name in self.catalog.arrays if shapes.is_known(name, self.identity)]
+        return [name for name in known if name not in (*self.axes, "trial")]
 
     @property
     def per_trial(self) -> list[str]:
@@ -68,8 +80,13 @@ class Cube:
 
     def array(self, name: str) -> Chunked:
         if name not in self._arrays:
-            self._arrays[name] = Chunked(self.folder, name, self.catalog.arrays[name], self._torn)
+            self._arrays[name] = self._opened(name, self._torn)
         return self._arrays[name]
+
+    def _opened(self, name: str, torn: Callable[[str], None]) -> Chunked:
+        if self.is_copy:
+            return copies.Adapted(self.folder, name, self.catalog, self.identity, torn)
+        return Chunked(self.folder, name, self.catalog.arrays[name], torn)
 
     def cells(self, name: str) -> NDArray[Any]:
         """A per-cell array, read-only."""
@@ -118,6 +135,10 @@ class Cube:
     def trial(self, name: str, where: Mapping[str, Value], trial: int) -> Any:
         return self.at(name, np.array([self.row(where)]), np.array([trial]))[0]
 
+    def has(self, where: Mapping[str, Value]) -> bool:
+        """Return whether these values are on the axes. A copy of a selection lacks some."""
+        return all(value in self.axes[name] for name, value in where.items())
+
     def row(self, where: Mapping[str, Value]) -> int:
         """Return the flat index of an estimator in a cell."""
         positions = [values.index(where[name]) for name, values in self.axes.items()]
@@ -127,7 +148,7 @@ class Cube:
         positions = np.unravel_index(row, self.shape)
         return {name: own[at] for (name, own), at in zip(self.axes.items(), positions, strict=True)}
 
-    def scan(self, names: Sequence[str]) -> Iterator[tuple[Chunk, list[NDArray[Any] | None]]]:
+    def scan(self, variables: Sequence[str]) -> Iterator[tuple[Chunk, list[NDArray[Any] | None]]]:
         """Every stored chunk of `status`, and the same chunk of the named variables.
 
         Each chunk of `status` is read before the values, which a live writer stores before it.
@@ -137,22 +158,22 @@ class Cube:
             for chunk in self.array("status").listed()[0]
             if all(at < size for at, size in zip(chunk, self.tiling.grid, strict=False))
         ]
-        readers = [self.array(name).read(chunks) for name in ("status", *names)]
+        readers = [self.array(name).read(chunks) for name in ("status", *variables)]
         for chunk, *values in zip(chunks, *readers, strict=True):
             yield chunk, values
 
     def entries(self) -> Iterator[Entries]:
         """All of them, in batches of bounded size."""
-        names = self.per_trial[:-1]
+        variables = self.per_trial[:-1]
         flat, batch, size = np.arange(np.prod(self.shape)).reshape(self.shape), [], 0
-        for chunk, (status, *others) in self.scan(names):
+        for chunk, (status, *others) in self.scan(variables):
             if status is None:
                 continue
             rows = flat[self.tiling.region(chunk)]
             inside = np.nonzero(status[(*map(slice, rows.shape), slice(self._left(chunk)))])
             values = {
                 name: np.full(len(inside[0]), self.array(name).fill) if own is None else own[inside]
-                for name, own in zip([*names, "status"], [*others, status], strict=True)
+                for name, own in zip([*variables, "status"], [*others, status], strict=True)
             }
             batch.append(
                 Entries(rows[inside[:-1]], inside[-1] + chunk[-1] * self.tiling.run, values)
@@ -173,14 +194,19 @@ class Cube:
                 f"The store is damaged: {self.folder}/{key} is lost, and an axis cannot be rebuilt."
             )
 
-        array = Chunked(self.folder, name, document := self.catalog.arrays[name], lost)
+        array = self._opened(name, lost)
         values = list(array.whole().tolist())
-        if values[-1:] == [array.fill] and shapes.WHOLE in document["attributes"]:
+        is_whole = shapes.WHOLE in self.catalog.arrays[name].get("attributes", {})
+        if values[-1:] == [array.fill] and is_whole and not self.is_copy:
             last = ((len(values) - 1) // array.chunks[0],)
             if next(array.read([last])) is None:
                 lost(array.key(last))
-        if len(set(values)) < len(values):  # a missing chunk reads as one value, repeated
-            lost(name)
+        # A missing chunk reads as the fill value, repeated.
+        if len(set(values)) < len(values) or any(value != value for value in values):
+            raise InputError(
+                f"The store is damaged: {self.folder}/{name} has a value twice, or NaN, and an "
+                "axis cannot be rebuilt."
+            )
         return values
 
 

@@ -8,12 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ratesweep.analysis.layout import WARNED
-from ratesweep.sweeps.store import shapes
+from ratesweep.sweeps.store import copies, shapes
 from ratesweep.sweeps.store.catalog import Catalog
 from ratesweep.sweeps.store.chunks import Chunked
 from ratesweep.sweeps.store.cube import Cube, Entries
 from ratesweep.sweeps.store.folder import Folder
 from ratesweep.sweeps.store.identity import Identity
+from ratesweep.tasks.errors import InputError
 from ratesweep.tasks.protocol import Value
 
 _CHUNKS_AT_ONCE = 64
@@ -25,6 +26,12 @@ class Editor(Cube):
         self.damage: list[str] = []
         """The chunks that were found torn or lost."""
         super().__init__(folder, catalog, self._discard)
+        for name in self.catalog.arrays:
+            if not shapes.is_known(name, self.identity):
+                raise InputError(
+                    f"{folder} has a variable {name!r} that is not the store's own, and a run "
+                    "could not keep it up to date. `ratesweep merge` copies the store without it."
+                )
 
     def _discard(self, key: str) -> None:
         self.damage.append(key)
@@ -84,9 +91,7 @@ class Editor(Cube):
         committed = copy.deepcopy(self.catalog.arrays)
         try:
             for name in new:
-                self.catalog.arrays[name] = shapes.variable_document(
-                    name, self.identity, lengths, 1
-                )
+                self.catalog.arrays[name] = shapes.document(name, self.identity, lengths, 1)
             self._resize(longer, max(trials, self.trials))
             self.catalog.commit(self.folder)
         except BaseException:  # the run's last note must not commit half a change
@@ -125,11 +130,9 @@ class Editor(Cube):
         better = shapes.Tiling(self.shape, shapes.chunk_shape(self.identity, lengths, trials))
         if 3 * better.runs(requested).sum() > now:
             return self
-        return self.copied(self.identity, lengths, trials, "v2")
+        return self.copied(self.identity, lengths, trials)
 
-    def copied(
-        self, identity: Identity, lengths: Mapping[str, int], trials: int, keys: str
-    ) -> "Editor":
+    def copied(self, identity: Identity, lengths: Mapping[str, int], trials: int) -> "Editor":
         """The store in chunks for these lengths and trials. A new parameter has its default alone.
 
         The chunks get names that no earlier layout had: by another encoding of the keys, or by one
@@ -141,12 +144,14 @@ class Editor(Cube):
         }
         catalog = copy.deepcopy(self.catalog)
         twin = Editor(self.folder, catalog)
-        twin.identity, twin.damage = identity, self.damage
+        twin.identity, twin.damage, twin.is_copy = identity, self.damage, False
         catalog.attributes.update(identity.attributes())
-        for name in axes.keys() - self.axes.keys():
-            catalog.arrays[name] = shapes.axis_document(name, identity.kinds[name])
-        for name in self.variables:
-            catalog.arrays[name] = shapes.variable_document(name, identity, lengths, trials, keys)
+        new_axes = [*axes, "trial"] if self.is_copy else axes.keys() - self.axes.keys()
+        for name in (*new_axes, *self.variables):
+            keys = self._unused_keys(name, len(shapes.form(name, identity).dims))
+            document = shapes.document(name, identity, lengths, trials, keys)
+            document["attributes"] |= self._users_attributes(name)
+            catalog.arrays[name] = document
         twin._resize(axes, self.trials)
         for name in set(self.variables) - set(self.per_trial):
             twin.save({name: self.cells(name).reshape(twin.array(name).shape)})
@@ -154,6 +159,18 @@ class Editor(Cube):
             twin.put(entries)
         catalog.commit(self.folder)
         return twin
+
+    def _unused_keys(self, name: str, dimensions: int) -> str:
+        """Return an encoding under which no key of the array's new layout is one of its old."""
+        if name not in self.catalog.arrays:
+            return "default"
+        old = Chunked(self.folder, name, self.catalog.arrays[name])
+        is_taken = old.key((0,) * len(old.shape)) == f"{name}/c" + ".0" * dimensions
+        return "v2" if is_taken else "default"
+
+    def _users_attributes(self, name: str) -> dict[str, Any]:
+        attributes = self.catalog.arrays.get(name, {}).get("attributes", {})
+        return {key: one for key, one in attributes.items() if key not in copies.XARRAY_ATTRIBUTES}
 
     def tidy(self) -> None:
         """Delete what a kill or an earlier layout has left. The old `status` goes first."""

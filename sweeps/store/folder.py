@@ -17,10 +17,16 @@ class Folder(Protocol):
         """None for a file that is not there."""
 
     def write(self, files: Mapping[str, bytes | None]) -> None:
-        """Each file is replaced whole, or deleted by None. On return all survive a power cut."""
+        """Each file is replaced whole, or deleted by None. On return all survive a power cut.
+
+        It raises outside `sole_writer`, and once the lease is lost.
+        """
 
     def names(self, array: str) -> list[str]:
-        """The files inside one array."""
+        """Return the files inside one array, at any depth, by their paths from there."""
+
+    def confuses(self, first: str, second: str) -> bool:
+        """Return whether two names that differ only in case or Unicode form may be one folder."""
 
     def is_vacant(self) -> bool: ...
 

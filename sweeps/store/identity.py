@@ -6,10 +6,12 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypedDict
 
 from ratesweep.analysis import layout
+from ratesweep.sweeps.store import names
 from ratesweep.tasks.errors import InputError
 from ratesweep.tasks.protocol import Value
 
 _ANOTHER = "Choose another store, as in store=other.zarr."
+_NESTED = ("parameters", "code", "estimators", "shard", "defaults")  # in `definitions`
 
 
 class Definition(TypedDict):
@@ -37,7 +39,8 @@ class Identity:
     @classmethod
     def from_attributes(cls, attributes: Mapping[str, Any]) -> Self:
         plain = {name: attributes[name] for name in ("experiment", "seed", "metrics")}
-        nested = json.loads(attributes["definitions"])
+        definitions = json.loads(attributes["definitions"])
+        nested = {name: definitions[name] for name in _NESTED if name in definitions}
         limits = layout.limits(attributes)
         return cls(**plain, **nested, limits=limits, has_defaults="defaults" in nested)
 
@@ -48,7 +51,7 @@ class Identity:
 
     def attributes(self) -> dict[str, Any]:
         """What is nested is JSON text, so that `Dataset.to_netcdf` takes it."""
-        nested = ["parameters", "code", "estimators", "shard", *["defaults"] * self.has_defaults]
+        nested = [name for name in _NESTED if name != "defaults" or self.has_defaults]
         return {
             "experiment": self.experiment,
             "seed": self.seed,
@@ -81,6 +84,7 @@ def reconcile(
     if difference := _difference(wider, asked, ("shard",)):
         name, before, after = difference
         raise InputError(f"The store has {name} {before}, and this sweep has {after}. {_ANOTHER}")
+    names.check_new(wider, stored)
     stale = [label for label in redo if label in stored.estimators]
     if stored.code != asked.code and not keep:
         if any(has_results(label) for label in stored.estimators if label not in redo):

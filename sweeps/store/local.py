@@ -1,30 +1,41 @@
-"""A store on a file system: durable writes, and a lock that dies with its holder."""
+"""A store on a file system: durable writes, by one writer at a time."""
 
+import errno
 import fcntl
 import glob
 import os
 import shutil
 import time
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import repeat
 from pathlib import Path
+from typing import Any
 
+from ratesweep.sweeps.store.lease import Lease, refusal
+from ratesweep.sweeps.store.lease_file import LeaseFile
 from ratesweep.tasks.errors import InputError
 
-LOCK = "status/writer.lock"  # inside an array: Zarr warns of a foreign file in the root
+# These are inside an array, as Zarr warns of a foreign file in the root.
+LOCK, LEASE = "status/writer.lock", "status/writer.lease"
 
 _PATIENCE = 1.0  # seconds; `has_writer` holds the lock for an instant
 _SYNCS_AT_ONCE = 4
+_UNSUPPORTED = {errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOTTY}
 
 
 class LocalFolder:
     def __init__(self, path: Path) -> None:
         self._path = path
+        self._lease = Lease(LeaseFile(path / LEASE), str(path))
 
     def __str__(self) -> str:
         return str(self._path)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return LocalFolder, (self._path,)
 
     def read(self, keys: Sequence[str]) -> Iterator[bytes | None]:
         for key in keys:
@@ -36,16 +47,12 @@ class LocalFolder:
             yield content
 
     def write(self, files: Mapping[str, bytes | None]) -> None:
-        """Zarr's own store renames without fsync, so a power cut could empty a committed chunk."""
-        paths = [self._path / key for key in files]
         try:
-            folders = {path.parent for path in paths}
-            for folder in [folder for folder in folders if not folder.is_dir()]:
-                folder.mkdir()
-                folders.add(self._path)
-            with ThreadPoolExecutor(_SYNCS_AT_ONCE) as pool:
-                list(pool.map(_replace, paths, files.values()))
-                list(pool.map(_sync, folders))
+            self._lease.renew()  # it is cheap here, and shows at once if the lease was removed
+            self._lease.confirm()
+            _write(self._path, files, self._lease.confirm)
+        except ConnectionError:
+            raise
         except OSError as error:
             raise OSError(
                 f"Cannot write to the store {self}: {error.strerror}. What it holds is safe: put "
@@ -53,59 +60,111 @@ class LocalFolder:
             ) from error
 
     def names(self, array: str) -> list[str]:
-        return os.listdir(folder) if (folder := self._path / array).is_dir() else []  # noqa: PTH208
+        return list(_files_below(f"{self._path}/{array}"))
+
+    def confuses(self, first: str, second: str) -> bool:
+        if (self._path / "ZARR.JSON").exists():
+            return True
+        with suppress(FileNotFoundError):  # some tell case apart, but not the forms of an accent
+            return (self._path / first).samefile(self._path / second)
+        return False
 
     def is_vacant(self) -> bool:
-        return not self._path.exists() or (self._path.is_dir() and not any(self._path.iterdir()))
+        """What `create` leaves before its commit does not count, nor a volume's `lost+found`."""
+        if not self._path.is_dir():
+            return not self._path.exists()
+        entries = {entry.name for entry in self._path.iterdir()}
+        if entries - {"status", "zarr.json.partial", "lost+found"}:
+            return False
+        return all(name.startswith("writer.") for name in self.names("status"))
 
     def create(self, files: Mapping[str, bytes]) -> None:
+        """A folder that exists is kept: it may be a mount point, or all that the user may write."""
+        if self._path.is_dir():
+            with self.sole_writer():
+                if self.is_vacant():  # the root alone describes the store
+                    self.write({"zarr.json": files["zarr.json"]})
+            return
         draft = self._path.with_name(f".{self._path.name}.{uuid.uuid4().hex[:8]}.partial")
         try:
             draft.mkdir(parents=True)
-            LocalFolder(draft).write(files)
+            _write(draft, files, lambda: None)
             draft.rename(self._path)
-            _sync(self._path.parent)
+            _sync_folder(self._path.parent)
         except OSError as error:
             shutil.rmtree(draft, ignore_errors=True)
             if self.is_vacant():  # otherwise another run made it first, and the lock decides
-                reason = getattr(error.__cause__ or error, "strerror", None)
-                raise InputError(f"Cannot create the store {self}: {reason}.") from error
+                raise InputError(f"Cannot create the store {self}: {error.strerror}.") from error
 
     @contextmanager
     def sole_writer(self) -> Iterator[None]:
-        try:
-            (self._path / LOCK).parent.mkdir(exist_ok=True)
-            lock = (self._path / LOCK).open("a")
-        except OSError as error:
-            raise InputError(f"Cannot write to the store {self}: {error.strerror}.") from error
-        with lock:
-            deadline = time.monotonic() + _PATIENCE
-            while not _try_lock(lock.fileno(), fcntl.LOCK_EX):
-                if time.monotonic() > deadline:
-                    raise InputError(f"Another run is writing to {self}. Wait for it, or stop it.")
-                time.sleep(0.05)
-            for draft in self._path.parent.glob(
-                f".{glob.escape(self._path.name)}.????????.partial"
-            ):
+        """The lock refuses at once where it holds. The lease refuses everywhere."""
+        with ExitStack() as stack:
+            try:
+                (self._path / LOCK).parent.mkdir(exist_ok=True)
+                lock = stack.enter_context((self._path / LOCK).open("a"))
+                deadline = time.monotonic() + _PATIENCE
+                while _lock_is_refused(lock.fileno(), fcntl.LOCK_EX):
+                    if time.monotonic() > deadline:
+                        raise refusal(str(self))
+                    time.sleep(0.05)
+                stack.enter_context(self._lease.held())
+            except OSError as error:
+                raise InputError(f"Cannot write to the store {self}: {error.strerror}.") from error
+            drafts = f".{glob.escape(self._path.name)}.????????.partial"
+            for draft in self._path.parent.glob(drafts):
                 shutil.rmtree(draft, ignore_errors=True)
             yield
 
     def has_writer(self) -> bool:
-        if not (self._path / LOCK).is_file():
-            return False
-        with (self._path / LOCK).open() as lock:
-            return not _try_lock(lock.fileno(), fcntl.LOCK_SH)
+        if (self._path / LOCK).is_file():
+            with (self._path / LOCK).open() as lock:
+                if _lock_is_refused(lock.fileno(), fcntl.LOCK_SH):
+                    return True
+        return self._lease.is_live()
 
 
-def _try_lock(descriptor: int, kind: int) -> bool:
+def _lock_is_refused(descriptor: int, kind: int) -> bool:
+    """Try to take the lock. A file system that has no locks refuses nobody."""
     try:
         fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
     except BlockingIOError:
-        return False
-    return True
+        return True
+    except OSError as error:
+        if error.errno not in (*_UNSUPPORTED, errno.ENOLCK):
+            raise
+    return False
 
 
-def _replace(path: Path, content: bytes | None) -> None:
+def _files_below(folder: str) -> Iterator[str]:
+    """Unlike `os.walk`, this does not take a folder that cannot be read for an empty one."""
+    with suppress(FileNotFoundError, NotADirectoryError), os.scandir(folder) as entries:
+        for entry in entries:
+            if entry.is_dir():
+                yield from (f"{entry.name}/{name}" for name in _files_below(entry.path))
+            else:
+                yield entry.name
+
+
+def _write(root: Path, files: Mapping[str, bytes | None], confirm: Callable[[], None]) -> None:
+    """Zarr's own store renames without fsync, so a power cut could empty a committed chunk."""
+    paths = [root / key for key in files]
+    folders = {path.parent for path in paths}
+    for folder in [folder for folder in folders if not folder.is_dir()]:
+        folder.mkdir()
+        folders.add(root)
+    with ThreadPoolExecutor(_SYNCS_AT_ONCE) as pool:
+        list(pool.map(_replace, paths, files.values(), repeat(confirm)))
+        list(pool.map(_sync_folder, folders))
+    for folder in folders:  # deleting chunks with keys such as c/0/0 leaves empty folders
+        with suppress(OSError):
+            while root not in (folder, folder.parent):
+                folder.rmdir()
+                folder = folder.parent
+
+
+def _replace(path: Path, content: bytes | None, confirm: Callable[[], None]) -> None:
+    confirm()
     if content is None:
         path.unlink(missing_ok=True)
         return
@@ -114,16 +173,36 @@ def _replace(path: Path, content: bytes | None) -> None:
         with partial.open("wb") as file:
             file.write(content)
             file.flush()
-            os.fsync(file.fileno())
+            _sync(file.fileno())
     except OSError:
         partial.unlink(missing_ok=True)
         raise
+    confirm()  # a sync can hang for longer than the lease lasts
     partial.replace(path)
 
 
-def _sync(folder: Path) -> None:
+def _sync(descriptor: int) -> None:
+    """On macOS, fsync leaves the data in the drive's cache, and F_FULLFSYNC does not."""
+    if (full_sync := getattr(fcntl, "F_FULLFSYNC", None)) is not None:
+        with _if_supported():
+            fcntl.fcntl(descriptor, full_sync)
+            return
+    os.fsync(descriptor)
+
+
+def _sync_folder(folder: Path) -> None:
     descriptor = os.open(folder, os.O_RDONLY)
     try:
-        os.fsync(descriptor)
+        with _if_supported():
+            _sync(descriptor)
     finally:
         os.close(descriptor)
+
+
+@contextmanager
+def _if_supported() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in _UNSUPPORTED:
+            raise

@@ -1,37 +1,25 @@
-"""A store on S3. One writer at a time holds a lease, which it renews by conditional puts."""
+"""A store on S3. It keeps the writer's lease in one object, which conditional puts replace."""
 
-import json
-import math
-import sys
-import threading
-import time
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from email.utils import parsedate_to_datetime
 from typing import Any
 
 import s3fs
 from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
 
+from ratesweep.sweeps.store.lease import Lease, Signature
 from ratesweep.sweeps.store.local import LOCK
 from ratesweep.tasks.errors import InputError
 
-LEASE_SECONDS = 30.0
-"""A lease that has not been renewed for this long is free. Its holder stops after half of it."""
-
-_RENEWALS = 15  # in that time
 _AT_ONCE = 32  # requests
-_NEVER = (-math.inf, -math.inf)
-
-
-def _clocks() -> tuple[float, float]:
-    """The first stands still while the machine sleeps, and the second can be set back."""
-    return time.monotonic(), time.time()
 
 
 class S3Folder:
+    """It is both a `Folder` and the `Register` of its own lease."""
+
     def __init__(self, url: str) -> None:
         self._url = url
         self._bucket, _, self._prefix = url.removeprefix("s3://").partition("/")
@@ -43,7 +31,7 @@ class S3Folder:
             config_kwargs={**limits, "max_pool_connections": _AT_ONCE + 1},
         )
         self._s3.retries = 2
-        self._signed = _NEVER
+        self._lease = Lease(self, url)
 
     def __str__(self) -> str:
         return self._url
@@ -63,14 +51,7 @@ class S3Folder:
 
     def write(self, files: Mapping[str, bytes | None]) -> None:
         def put(key: str, content: bytes | None) -> None:
-            if (
-                max(now - then for now, then in zip(_clocks(), self._signed, strict=True))
-                > LEASE_SECONDS / 2
-            ):
-                raise ConnectionError(
-                    f"The lease on {self} could not be renewed, so this run has stopped. What the "
-                    "store holds is safe, and the same command resumes."
-                )
+            self._lease.confirm()
             with self._reaching():
                 if content is None:
                     self._call("delete_object", key)
@@ -81,14 +62,27 @@ class S3Folder:
             list(pool.map(put, files, files.values()))
 
     def names(self, array: str) -> list[str]:
-        with self._reaching(), suppress(FileNotFoundError):
-            return [key.rpartition("/")[2] for key in self._s3.ls(f"{self._url}/{array}/")]
-        return []
+        prefix = f"{self._prefix}/{array}/"
+        page, names = {"Bucket": self._bucket, "Prefix": prefix}, []
+        with self._reaching():
+            while True:
+                listing = self._s3.call_s3("list_objects_v2", **page)
+                names += [one["Key"].removeprefix(prefix) for one in listing.get("Contents", ())]
+                if not listing["IsTruncated"]:
+                    return names
+                page["ContinuationToken"] = listing["NextContinuationToken"]
+
+    def confuses(self, first: str, second: str) -> bool:
+        """A server that keeps its objects as files can fold case, though S3 itself does not."""
+        return next(self.read(["ZARR.JSON"])) is not None
 
     def is_vacant(self) -> bool:
+        """The console's "Create folder" leaves an object named like the folder."""
+        marker = f"{self._prefix}/"
         with self._reaching(), suppress(FileNotFoundError):
-            page = {"Bucket": self._bucket, "Prefix": f"{self._prefix}/", "MaxKeys": 1}
-            return not self._s3.call_s3("list_objects_v2", **page).get("Contents")
+            page = {"Bucket": self._bucket, "Prefix": marker, "MaxKeys": 2}
+            listing = self._s3.call_s3("list_objects_v2", **page)
+            return all(one["Key"] == marker for one in listing.get("Contents", ()))
         raise InputError(f"There is no bucket {self._bucket!r}, so no store at {self}.")
 
     def create(self, files: Mapping[str, bytes]) -> None:
@@ -96,64 +90,34 @@ class S3Folder:
         with self._reaching():
             self._put_if("zarr.json", files["zarr.json"], None)
 
-    @contextmanager
-    def sole_writer(self) -> Iterator[None]:
-        tag: str | None = self._take_lease()
-        ended = threading.Event()
-
-        def renew() -> None:
-            nonlocal tag
-            while tag and not ended.wait(LEASE_SECONDS / _RENEWALS):
-                with suppress(ConnectionError):  # an outage; writes stop by themselves in time
-                    tag = self._sign(tag)
-
-        renewer = threading.Thread(target=renew, daemon=True)
-        renewer.start()
-        try:
-            yield
-        finally:
-            ended.set()
-            renewer.join()
-            with suppress(ConnectionError):
-                self.write({LOCK: None})
-            self._signed = _NEVER
+    def sole_writer(self) -> AbstractContextManager[None]:
+        return self._lease.held()
 
     def has_writer(self) -> bool:
-        return self._lease()[1] < LEASE_SECONDS / 2
+        return self._lease.is_live()
 
-    def _take_lease(self) -> str:
-        """A live holder shows itself by renewing. Only the server's clock is read."""
-        first, age = self._lease()
-        if age < LEASE_SECONDS:
-            print(f"{self} is leased. Waiting to see if its writer lives.", file=sys.stderr)
-        tag = first
-        while tag and tag == first and age <= LEASE_SECONDS + 1:  # the times are whole seconds
-            time.sleep(LEASE_SECONDS / _RENEWALS / 4)
-            tag, age = self._lease()
-        if tag in (first, None) and (own := self._sign(tag)):
-            return own
-        raise InputError(f"Another run is writing to {self}. Wait for it, or stop it.")
-
-    def _lease(self) -> tuple[str | None, float]:
-        """Its ETag and its age."""
+    def look(self) -> Signature | None:
+        """Only the server's clock is read."""
         with self._reaching(), suppress(FileNotFoundError):
             head = self._call("head_object", LOCK)
             now = parsedate_to_datetime(head["ResponseMetadata"]["HTTPHeaders"]["date"])
-            return head["ETag"], (now - head["LastModified"]).total_seconds()
-        return None, math.inf
+            age = (now - head["LastModified"]).total_seconds()
+            metadata = {name.lower(): value for name, value in head["Metadata"].items()}
+            return Signature(head["ETag"], metadata.get("owner", ""), age, age_is_sure=True)
+        return None
 
-    def _sign(self, tag: str | None) -> str | None:
-        """Replace the lease that has this ETag. None if another writer has done so first."""
-        began = _clocks()
+    def sign(self, owner: str, replacing: str | None) -> str | None:
+        content = uuid.uuid4().hex.encode()  # so that the ETag is new
         with self._reaching():
-            tag = self._put_if(LOCK, json.dumps(uuid.uuid4().hex).encode(), tag)
-        self._signed = began if tag else _NEVER
-        return tag
+            return self._put_if(LOCK, content, replacing, Metadata={"owner": owner})
 
-    def _put_if(self, key: str, content: bytes, tag: str | None) -> str | None:
+    def remove(self, tag: str) -> None:
+        self.write({LOCK: None})
+
+    def _put_if(self, key: str, content: bytes, tag: str | None, **options: Any) -> str | None:
         condition = {"IfMatch": tag} if tag else {"IfNoneMatch": "*"}
         try:
-            return str(self._call("put_object", key, Body=content, **condition)["ETag"])
+            return str(self._call("put_object", key, Body=content, **condition, **options)["ETag"])
         except OSError as error:
             response = getattr(error.__cause__, "response", None) or {}
             if response.get("ResponseMetadata", {}).get("HTTPStatusCode") in (404, 409, 412):

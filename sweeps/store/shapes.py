@@ -4,11 +4,12 @@ import math
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ratesweep.analysis import layout
+from ratesweep.analysis import layout, targets
 from ratesweep.sweeps.store.catalog import Document, array_document
 from ratesweep.sweeps.store.chunks import Chunk, grouped
 from ratesweep.sweeps.store.identity import Identity
@@ -22,7 +23,7 @@ SEARCH_RUNGS, SEARCH_TRIALS = 4, 256
 _CHUNK = 2**16  # slots, when the grid fills them
 _ROOMY_CHUNK = 2**15  # slots, up to which a small grid's chunks leave room to grow
 _AXIS_CHUNK, _TRIAL_CHUNK = 4096, 2**18
-_DTYPES = {"int": "int64", "float": "float64", "bool": "bool", "str": str}
+_DTYPES = {"int": "int64", "float": "float64", "bool": "bool", "str": "string"}
 
 
 def chunk_shape(identity: Identity, lengths: Mapping[str, int], trials: int) -> tuple[int, ...]:
@@ -45,29 +46,56 @@ def chunk_shape(identity: Identity, lengths: Mapping[str, int], trials: int) -> 
     return tuple(chunk)
 
 
-def axis_document(name: str, kind: str) -> Document:
-    chunk = _TRIAL_CHUNK if name == "trial" else _AXIS_CHUNK
-    return array_document([name], [0], [chunk], _DTYPES[kind], None) | {"attributes": {WHOLE: 1}}
+class Form(NamedTuple):
+    """What an array is, however it is cut into chunks."""
+
+    dims: list[str]
+    dtype: str
+    fill: float | None
+    """None for an axis."""
 
 
-def variable_document(
+def form(name: str, identity: Identity) -> Form:
+    dims = list(identity.kinds)
+    if kind := (identity.kinds | {"trial": "int"}).get(name):
+        return Form([name], _DTYPES[kind], None)
+    if name in identity.metrics:
+        return Form([*dims, "trial"], "float64", math.nan)
+    if name == "seconds":
+        return Form([*dims, "trial"], "float32", math.nan)
+    if name in ("status", layout.WARNED):
+        return Form([*dims, "trial"], "uint8", 0)
+    if name in ("requested", "completed"):
+        return Form(dims, "int64", 0)
+    if name in layout.THEORY.values():
+        return Form(dims, "float64", math.nan)
+    return Form([dim for dim in dims if dim != "n"], "uint8", 0)  # a target's codes
+
+
+def is_known(name: str, identity: Identity) -> bool:
+    """Return whether an array is part of the format, and not one that a user has added."""
+    return layout.is_reserved(name) or name in (*identity.parameters, *identity.metrics)
+
+
+def required(identity: Identity, attributes: Mapping[str, Any]) -> list[str]:
+    """Return the arrays that a store with these attributes cannot be without."""
+    per_cell = ["requested", "completed", *targets.stored(attributes)]
+    return [*identity.kinds, "trial", *per_trial(identity), *per_cell]
+
+
+def document(
     name: str, identity: Identity, lengths: Mapping[str, int], trials: int, keys: str = "default"
 ) -> Document:
-    """Empty, and chunked for axes of these lengths."""
-    dims, chunks = list(identity.kinds), list(chunk_shape(identity, lengths, 1)[:-1])
-    dtype, fill = "float64", math.nan
-    if name in per_trial(identity, [name]):
-        dims, chunks = [*dims, "trial"], list(chunk_shape(identity, lengths, trials))
-        dtype = {"seconds": "float32"}.get(name, dtype)
-        if name in ("status", layout.WARNED):
-            dtype, fill = "uint8", 0
-    elif name in ("requested", "completed"):
-        dtype, fill = "int64", 0
-    elif name not in layout.THEORY.values():  # a target's codes
-        chunks = list(chunk_shape(identity, {**lengths, "n": 1}, 1)[:-1])
-        del chunks[dims.index("n")], dims[dims.index("n")]
-        dtype, fill = "uint8", 0
-    return array_document(dims, [0] * len(dims), chunks, dtype, fill, keys)
+    """Return the metadata of an empty array, chunked for axes of these lengths."""
+    dims, dtype, fill = form(name, identity)
+    if dims == [name]:
+        chunk = _TRIAL_CHUNK if name == "trial" else _AXIS_CHUNK
+        return array_document(dims, [0], [chunk], dtype, fill, keys) | {"attributes": {WHOLE: 1}}
+    if "n" not in dims:
+        lengths = {**lengths, "n": 1}
+    sizes = chunk_shape(identity, lengths, trials if "trial" in dims else 1)
+    chunks = dict(zip([*identity.kinds, "trial"], sizes, strict=True))
+    return array_document(dims, [0] * len(dims), [chunks[dim] for dim in dims], dtype, fill, keys)
 
 
 def per_trial(identity: Identity, present: Container[str] = ()) -> list[str]:

@@ -14,7 +14,7 @@ from ratesweep.analysis.layout import DONE, FAILED, FORMAT_VERSION, NOT_RUN, THE
 from ratesweep.sweeps import signals
 from ratesweep.sweeps.grid import check_cube
 from ratesweep.sweeps.plan import Request
-from ratesweep.sweeps.store import repair, shapes
+from ratesweep.sweeps.store import names, repair, shapes
 from ratesweep.sweeps.store.catalog import Catalog
 from ratesweep.sweeps.store.cube import Entries
 from ratesweep.sweeps.store.editor import Editor
@@ -48,10 +48,11 @@ def writing(
 
 
 def empty_catalog(identity: Identity, lengths: Mapping[str, int], trials: int) -> Catalog:
-    kinds = identity.kinds | {"trial": "int"}
-    arrays = {name: shapes.axis_document(name, kind) for name, kind in kinds.items()}
-    for name in (*shapes.per_trial(identity), "requested", "completed"):
-        arrays[name] = shapes.variable_document(name, identity, lengths, trials)
+    names.check_new(identity)
+    arrays = {
+        name: shapes.document(name, identity, lengths, trials)
+        for name in shapes.required(identity, {})
+    }
     attributes = {"format_version": FORMAT_VERSION, **identity.attributes(), "failures": "[]"}
     return Catalog(attributes, arrays)
 
@@ -78,6 +79,9 @@ class Writer:
         identity, stale = reconcile(before, asked, repair.has_results(cube), redo, keep)
         check_cube([len({*cube.axes.get(name, ()), *axes[name]}) for name in identity.kinds])
         # Nothing has been written so far, so a refusal leaves the store as it was.
+        if cube.is_copy:
+            cube = cube.copied(before, cube.lengths, max(cube.trials, 1))
+            self._tidied = True  # readers may still be on the old chunks
         self.cube = cube
         self.dropped: dict[str, int] = {}
         """Results, by estimator."""
@@ -88,7 +92,7 @@ class Writer:
             self.forget(label)
         repair.repair(cube)
         if identity.parameters != before.parameters:
-            self.cube = cube.copied(identity, cube.lengths, max(cube.trials, 1), "default")
+            self.cube = cube.copied(identity, cube.lengths, max(cube.trials, 1))
             self._tidied = True  # readers may still be on the old chunks
         self.cube.identity = identity
         self.cube.annotate(identity.attributes())
@@ -203,8 +207,8 @@ class Writer:
             self._keep_failures(self.standing(self.failures()), failures)
 
     def standing(self, failures: Sequence[Failure]) -> list[Failure]:
-        """Those whose trials have not been done since."""
-        return [failure for failure in failures if self._status(failure) != DONE]
+        """Those whose trials are in the store, and have not been done since."""
+        return [failure for failure in failures if self._is_standing(failure)]
 
     def failed(self, labels: Sequence[str]) -> int:
         if not any(failure["estimator"] in labels for failure in self.failures()):
@@ -222,13 +226,13 @@ class Writer:
     def _keep_failures(self, kept: list[Failure], new: Sequence[Failure]) -> None:
         self.cube.annotate({"failures": _distinct_examples([*kept, *new], "error")})
 
-    def _status(self, failure: Failure) -> int:
+    def _is_standing(self, failure: Failure) -> bool:
         where = {
             "estimator": failure["estimator"],
             **self.cube.identity.defaults,
             **failure["cell"],
         }
-        return int(self.cube.trial("status", where, failure["trial"]))
+        return self.cube.has(where) and self.cube.trial("status", where, failure["trial"]) != DONE
 
 
 def _distinct_examples(examples: Sequence[Mapping[str, Any]], text: str) -> str:

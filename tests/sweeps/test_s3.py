@@ -8,8 +8,7 @@ import xarray as xr
 
 from ratesweep import sweeps
 from ratesweep.sweeps import InputError
-from ratesweep.sweeps.store import folder, local
-from ratesweep.sweeps.store import s3 as bucket
+from ratesweep.sweeps.store import folder, lease, local
 
 from studies import assert_same_numbers, done, edit, wait_until
 
@@ -43,14 +42,14 @@ def test_every_command(ray, s3, command):
 
 
 def test_a_live_lease_is_refused_and_a_dead_one_waited_out(s3, monkeypatch):
-    monkeypatch.setattr(bucket, "LEASE_SECONDS", 3.0)
+    monkeypatch.setattr(lease, "LEASE_SECONDS", 3.0)
     first, second = (folder.folder_at(f"{s3}/store") for _ in range(2))
     with first.sole_writer():
         assert second.has_writer()
         with pytest.raises(InputError, match="Another run"), second.sole_writer():
             pass
     assert not second.has_writer()
-    first._take_lease()  # and never renew it
+    first._lease.take()  # and never renew it
     first.write({"a": b"1"})
     with second.sole_writer():
         with pytest.raises(ConnectionError, match="could not be renewed"):
@@ -62,7 +61,7 @@ def test_a_live_lease_is_refused_and_a_dead_one_waited_out(s3, monkeypatch):
 def test_an_outage_gives_a_clear_error_and_a_store_that_resumes(
     ray, s3, s3_server, command, monkeypatch
 ):
-    monkeypatch.setattr(bucket, "LEASE_SECONDS", 4.0)
+    monkeypatch.setattr(lease, "LEASE_SECONDS", 4.0)
     store = f"{s3}/study.zarr"
     edit("study.py", "return data.mean() +", "import time; time.sleep(0.05); return data.mean() +")
     outage = threading.Thread(

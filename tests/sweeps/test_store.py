@@ -134,8 +134,8 @@ def test_a_stop_at_any_write_leaves_a_store_that_reads_and_resumes(monkeypatch):
     run("grid.n=10", "trials=5", "estimators=[mean]")
     replace, copies = local._replace, []
 
-    def replace_and_copy(path, content):
-        replace(path, content)
+    def replace_and_copy(*arguments):
+        replace(*arguments)
         copies.append(shutil.copytree(STORE, f"{len(copies)}.zarr"))
 
     with monkeypatch.context() as patch:
