@@ -88,7 +88,7 @@ class StoredTrials:
 
     def _of_witnesses(self, seen: list[Witness], estimators: list[int]) -> StoredProbe:
         cube, values = self._cube, {}
-        for witness in seen[:MOST_TRIALS]:
+        for witness in filter(self._has, seen[:MOST_TRIALS]):
             cell, trial = self._number(witness), witness["trial"]
             chosen = [index for index in estimators if self._labels[index] in witness["estimators"]]
             rows, trials = self._rows(chosen, cell), np.full(len(chosen), trial)
@@ -103,7 +103,7 @@ class StoredTrials:
         draws = {
             Place(self._number(witness), 0, witness["trial"]): witness["draw"]
             for witness in witnesses.latest(self._runs)
-            if witness["draw"] is not None
+            if witness["draw"] is not None and self._has(witness)
         }
         in_turn = [(place.cell, place.trial) for place in draws]
         return StoredProbe(self._probe(in_turn, draws), {}, draws)
@@ -124,6 +124,10 @@ class StoredTrials:
             if cell in memory:
                 spans.append(Span(cell, tuple(chosen), range(trial, trial + 1)))
         return Probe(spans, cells, max(memory.values(), default=0.0), twin=False)
+
+    def _has(self, witness: Witness) -> bool:
+        """Say whether the store has a witness's cell. A copy of a selection may not."""
+        return self._cube.has(self._cube.identity.defaults | witness["cell"])
 
     def _number(self, witness: Witness) -> int:
         """Return the number of a witness's cell, which is its row under the first estimator."""

@@ -145,7 +145,7 @@ def test_a_wheel_runs_beside_the_users_own_tasks_analysis_and_conf(tmp_path):
         capture_output=True,
         text=True,
     )
-    assert done.stdout.split() == [str(site / "ratesweep/sweeps/__init__.py"), "600", "12"], (
+    assert done.stdout.split() == [str(site / "ratesweep/sweeps/__init__.py"), "600", "20"], (
         done.stderr
     )
 
