@@ -44,7 +44,7 @@ def address(store: Any, base: Path | None = None) -> str:
         raise InputError(f"store must be a path, not {store!r}.")
     scheme, is_url, rest = text.partition("://")
     if not is_url:
-        return str(((base or Path.cwd()) / Path(store).expanduser()).resolve())
+        return str(((base or Path()) / Path(store).expanduser()).resolve())
     if scheme.lower() != "s3" or "/" not in rest.strip("/"):
         raise InputError(f"store={text}: the only URL that a store can have is s3://bucket/name.")
     return f"s3://{rest.strip('/')}"
