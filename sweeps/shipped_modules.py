@@ -20,10 +20,10 @@ def install(shipped: Mapping[str, Mapping[str, Any]], script: str | None) -> Non
     """
     _shipped.clear()
     _shipped.update(shipped)
-    if "__main__" in shipped:
-        main = ModuleType("__main__")
+    main = ModuleType("__main__")
+    if script and "__main__" in shipped:
         main.__file__ = script
-        sys.modules["__main__"] = sys.modules["__mp_main__"] = main  # the second is a child's name
+    sys.modules["__main__"] = sys.modules["__mp_main__"] = main  # the second is a child's name
     for name in shipped.keys() & sys.modules.keys():
         vars(sys.modules[name]).update(shipped[name])
     if _Finder not in sys.meta_path:

@@ -21,6 +21,7 @@ from ratesweep.tasks.outcomes import Outcomes
 
 _DECLARED_FROM = 2**27  # bytes; each distinct request is a queue of its own inside Ray
 _LOOK_EVERY = 2.0  # seconds
+_LAST_CALL = 2.5  # seconds: a running block of the default length, and one queued behind it
 _LONGEST_SILENCE = 30.0  # seconds without a word from the head
 
 
@@ -106,8 +107,13 @@ class Pool:
             yield self._running.pop(handle), result
 
     def cancel(self) -> None:
-        for handle in self._running:
-            ray.cancel(handle)
+        """End the tasks that are left, once those of a usual length have had time to finish.
+
+        Cancelling a task just as it is sent or answered can abort the whole process, inside Ray.
+        """
+        if handles := list(self._running):
+            for handle in ray.wait(handles, num_returns=len(handles), timeout=_LAST_CALL)[1]:
+                ray.cancel(handle)
 
     def close(self) -> None:
         self._closed.set()
