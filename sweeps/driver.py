@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING, Any
 
@@ -91,15 +91,23 @@ class _Run:
         if writer.redefined:
             self._enter()
 
-    def fulfil(self, request: plan.Request, stage: str = "") -> int:
-        """Run what the store lacks of a request, and return how many of its results have failed."""
+    def fulfil(
+        self,
+        request: plan.Request,
+        stage: str = "",
+        save_searches: Callable[[], None] | None = None,
+    ) -> int:
+        """Run what the store lacks of a request, and return how many of its results have failed.
+
+        A search's round has a `stage`, and `save_searches` is called once the store may change.
+        """
         sweep, writer, progress = self._sweep, self._writer, self._progress
-        self._request, self._searching = request, bool(stage)
-        self._holding = self._check is None and writer.has_trials(sweep.labels)
+        self._request, self._save_searches = request, save_searches
+        self._holding = self._check is None and writer.has_trials()
         if self._holding:
             placement = Placement(writer.cube, request)
         else:
-            writer.request(request, searching=self._searching)
+            self._record_request()
             placement = writer.placement
         todo = plan.subtract(placement.stored(), self._flags["retry_failed"])
         if not stage:
@@ -107,14 +115,19 @@ class _Run:
             say(f"{sweep.store}: {stored:,} results stored, {todo.missing:,} to run")
         if todo.spans:
             progress.total, progress.stage = progress.total + todo.missing, stage
-            self._compute(todo)
+            self._compute(todo, may_give_up=not (stage or todo.done))
         elif self._holding:
-            writer.request(request, searching=self._searching)
+            writer.request(request, searching=bool(stage))
         if self._received:
             raise KeyboardInterrupt
         return todo.failed + progress.failed
 
-    def _compute(self, todo: plan.Plan) -> None:
+    def _record_request(self) -> None:
+        self._writer.request(self._request, searching=self._save_searches is not None)
+        if self._save_searches:
+            self._save_searches()
+
+    def _compute(self, todo: plan.Plan, may_give_up: bool) -> None:
         sweep, writer = self._sweep, self._writer
         schedule = Schedule(todo.spans, sweep.cluster.block_seconds, sweep.cluster.block_trials)
         if self._check is None:
@@ -126,10 +139,10 @@ class _Run:
         if not self._progress.started:
             self._stack.enter_context(self._progress)
         try:
-            self._pump(schedule, cluster, self._check, not (self._searching or todo.done))
+            self._pump(schedule, cluster, self._check, may_give_up)
         except Refusal:
             self._discard()
-            if not self._holding:  # all that these estimators have is from this run
+            if not self._holding:  # all that the store has is from this run
                 for label in sweep.labels:
                     writer.forget(label)
             raise
@@ -145,7 +158,7 @@ class _Run:
     def _admit(self, check: SpotCheck) -> None:
         """Let any held request and results into the store, as the spot check has passed."""
         if self._holding:
-            self._writer.request(self._request, searching=self._searching)
+            self._record_request()
             self._holding = False
             self._begin_adding()
         if self._record and check.facts.keys() - self._record.keys():

@@ -4,13 +4,16 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from ratesweep.analysis import targets
 from ratesweep.analysis.targets import FOUND, Stop, Target
 from ratesweep.sweeps import search, survey
 from ratesweep.sweeps.grid import Grid
 from ratesweep.sweeps.plan import Request
 from ratesweep.sweeps.rungs import Rungs, checked_rungs
 from ratesweep.sweeps.spec import Sweep
+from ratesweep.sweeps.store.cube import Cube
 from ratesweep.sweeps.store.writer import Writer
 from ratesweep.tasks.trials import Study
 
@@ -35,35 +38,51 @@ def pursue(
     target: Target,
     searches: list[_Open],
     writer: Writer,
-    fulfil: Callable[[Request, str], object],
+    fulfil: Callable[[Request, str, Callable[[], None]], object],
     again: bool,
 ) -> None:
     """`fulfil` records a request and runs what it lacks. `again` retraces finished searches."""
-    writer.request(_round(sweep, searches)[0], searching=True)
-    name = writer.target(target)
-    places = writer.cube.places(name, sweep.labels, sweep.grid)
-    codes = writer.cube.cells(name).copy().reshape(-1)
+    stops = _stored_stops(sweep, target, writer.cube)
+    if earlier := [one for one in searches if stops[one[:2]] != Stop.NOT_SEARCHED]:
+        writer.request(_round(sweep, earlier)[0], searching=True)  # an edited theory reopens them
+        stops = _stored_stops(sweep, target, writer.cube)
     # Memory depends on the machine, so that limit is tried again.
     searches = [
         one
         for one in searches
-        if again or codes[places[one[:2]]] in (Stop.NOT_SEARCHED, Stop.UNFINISHED, Stop.MEMORY)
+        if again or stops[one[:2]] in (Stop.NOT_SEARCHED, Stop.UNFINISHED, Stop.MEMORY)
     ]
     for one in searches:
-        if codes[places[one[:2]]] not in FOUND:
-            codes[places[one[:2]]] = Stop.UNFINISHED
+        if stops[one[:2]] not in FOUND:
+            stops[one[:2]] = Stop.UNFINISHED
+
+    def save() -> None:
+        name = writer.target(target)
+        codes = writer.cube.cells(name).copy()
+        codes.reshape(-1)[writer.cube.places(name, sweep.labels, sweep.grid)] = stops
+        writer.cube.save({name: codes})
+
     while searches:
-        writer.cube.save({name: codes.reshape(writer.cube.array(name).shape).copy()})
         request, estimators, cells = _round(sweep, searches)
         largest = max(map(int, request.grid.axes["n"]))
-        fulfil(request, f"{len(searches):,} search(es) open, n up to {largest:,}")
+        fulfil(request, f"{len(searches):,} search(es) open, n up to {largest:,}", save)
         outcomes = writer.placement.moments(target.metric, estimators, cells)
         search.advance([one.search for one in searches], outcomes, target.level)
         for one in searches:
             if one.search.stop != Stop.UNFINISHED:
-                codes[places[one[:2]]] = one.search.stop
+                stops[one[:2]] = one.search.stop
         searches = [one for one in searches if one.search.stop == Stop.UNFINISHED]
-    writer.cube.save({name: codes.reshape(writer.cube.array(name).shape)})
+    save()
+
+
+def _stored_stops(sweep: Sweep, target: Target, cube: Cube) -> NDArray[np.uint8]:
+    """Return why each search for this target last stopped, as (estimator, setting)."""
+    stops = np.full((len(sweep.labels), len(sweep.grid)), Stop.NOT_SEARCHED, np.uint8)
+    for name, stored in targets.stored(cube.catalog.attributes).items():
+        if stored == target:
+            places = cube.places(name, sweep.labels, sweep.grid)
+            stops[places >= 0] = cube.cells(name).ravel()[places[places >= 0]]
+    return stops
 
 
 def _round(sweep: Sweep, searches: list[_Open]) -> tuple[Request, list[int], list[int]]:

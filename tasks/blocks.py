@@ -17,8 +17,8 @@ from ratesweep.tasks.protocol import Value
 from ratesweep.tasks.trials import Guard, Runner, Study
 
 _QUICK = 0.005  # seconds for a trial of one estimator, above which seeding costs under 1%
-_FEWEST_WATCHED = 4  # trials, below which watching costs as much as seeding
-_COMPARED = 32  # trials that each process runs both ways, once
+_FEWEST_WATCHED = 16  # trials, below which watching costs about as much as seeding
+_COMPARED = 32  # trials that a process runs both ways at first; then it is one for each span
 
 
 @dataclass
@@ -101,9 +101,9 @@ def _attempt(runner: Runner, span: Span, log: Log, deadline: float, habits: Habi
     if global_generators.loaded() != loaded:
         return 0
     # Code can also read a generator without moving it, as through `np.random.get_state`.
-    compared = habits.compared.get(span.estimators, 0)
-    if watched and compared < _COMPARED:
-        trials = rest[: min(count, _COMPARED - compared)]
+    if watched:
+        compared = habits.compared.get(span.estimators, 0)
+        trials = rest[:count][: max(_COMPARED - compared, 1)]
         if not _same_when_seeded(runner, trials, log, start):
             habits.used.update(generator.module for generator in watched)
             return 0

@@ -30,6 +30,8 @@ def numpy_generator() -> np.random.RandomState:
 
 
 def _seed_numpy(entropy: bytes) -> None:
+    if not isinstance(np.random.mtrand.get_bit_generator(), np.random.MT19937):  # a trial set it
+        np.random.mtrand.set_bit_generator(np.random.MT19937())
     numpy_generator().seed(np.frombuffer(entropy, "<u4"))
 
 
@@ -111,6 +113,7 @@ def borrowed() -> Iterator[None]:
     """Put the generators back after trials in the caller's process. Numba's cannot be read."""
     with ExitStack() as stack:
         stack.callback(numpy_generator().set_state, numpy_generator().get_state(legacy=False))
+        stack.callback(np.random.mtrand.set_bit_generator, np.random.mtrand.get_bit_generator())
         stack.callback(random.setstate, random.getstate())
         if torch := sys.modules.get("torch"):
             stack.callback(torch.set_rng_state, torch.get_rng_state())

@@ -20,14 +20,17 @@ from ratesweep.tasks.streams import Streams
 from ratesweep.tasks.trials import Guard, Runner, Study
 
 SECONDS = 0.3
-"""What a probe may spend: a quarter of a percent of two core-minutes. Two trials always run."""
+"""What a probe may spend: a quarter of a percent of two core-minutes."""
 
 # A checksum reads a bounded part of a draw.
 _MOST_ITEMS, _MOST_DEPTH, _MOST_NUMBERS = 16, 3, 1000
 
 
 class Probe(NamedTuple):
-    """Trials to observe, the cheapest first. Those that would take too long are skipped."""
+    """Trials to observe. Those that would take too long are skipped.
+
+    A span with no estimators asks for the draws alone.
+    """
 
     spans: list[Span]
     cells: dict[int, dict[str, Value]]
@@ -35,6 +38,8 @@ class Probe(NamedTuple):
     """Bytes for one trial, or 0 if that is not known."""
     twin: bool
     """Whether this is one of a sweep's two probes that must not share a process."""
+    least: int = 2
+    """How many trials run however long they take."""
     allowance: int = 0
     """It may take as long as this many of its quickest trials, if that is above `SECONDS`."""
 
@@ -57,6 +62,10 @@ class Observation(NamedTuple):
     metrics: list[float]
     draw: Trace
     estimate: Trace
+
+
+DRAW_ALONE = -1
+"""In place of an estimator's position."""
 
 
 class Place(NamedTuple):
@@ -95,16 +104,15 @@ def observe(study: Study, probe: Probe, guard: Guard | None = None) -> Observed:
 
 
 def _has_time(probe: Probe, span: Span, times: dict[int, list[float]]) -> bool:
-    """Say whether a span should run. A new cell is guessed from the last, at a cost of n²."""
-    seconds = [one for own in times.values() for one in own]
-    if not seconds:
+    """Say whether a span should run. A cell that is not timed yet is guessed at a cost of n²."""
+    seconds = [one for timed in times.values() for one in timed]
+    if len(seconds) < probe.least:
         return True
-    known = span.cell if span.cell in times else next(reversed(times))
-    size, known_size = (max(int(probe.cells[cell]["n"]), 1) for cell in (span.cell, known))
-    each = min(times[known]) * max(size / known_size, 1) ** 2
+    sizes = {cell: max(int(probe.cells[cell]["n"]), 1) for cell in (span.cell, *times)}
+    guesses = (min(times[cell]) * max(sizes[span.cell] / sizes[cell], 1) ** 2 for cell in times)
+    each = min(times.get(span.cell) or guesses)
     spent = sum(seconds[1:])  # the first trial also imports and compiles
-    allowed = max(SECONDS, probe.allowance * min(seconds))
-    return len(seconds) < 2 or spent + each * len(span.trials) <= allowed
+    return spent + each * len(span.trials) <= max(SECONDS, probe.allowance * min(seconds))
 
 
 class _Observer(Runner):
@@ -117,7 +125,10 @@ class _Observer(Runner):
 
     def observe(self, trial: int, log: Log) -> dict[Place, Observation]:
         start = len(log.values)
+        self._traces.clear()
         run_seeded(self, trial, log)
+        if not self._estimators and (trace := self._traces.get(self._streams)):
+            return {Place(self._span.cell, DRAW_ALONE, trial): Observation([], trace, trace)}
         rows = np.reshape(log.values[start:], (-1, len(log.metrics))).tolist()
         observations = {}
         for index, (_, streams, _), metrics in zip(
@@ -144,8 +155,9 @@ class _Observer(Runner):
         return scores
 
     def _trace(self, checksum: float, streams: Streams, trial: int) -> None:
+        used_rng = streams.was_used()
         moved = global_generators.moved(global_generators.loaded(), streams.key, trial)
-        self._traces[streams] = Trace(checksum, streams.was_used(), moved)
+        self._traces[streams] = Trace(checksum, used_rng, moved)
 
 
 def _digest(value: Any) -> str:

@@ -1,6 +1,7 @@
 """One trial: draw once, give every estimator the same draw, and score each."""
 
 import math
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -93,7 +94,8 @@ class Runner:
 
         The global generators in `seeded` are seeded before the draw and before each estimator.
         """
-        cell, last = self._cell, self._estimators[-1][2]
+        cell = self._cell
+        last = self._estimators[-1][2] if self._estimators else None
         for count, trial in enumerate(trials, start=1):
             if seeded:
                 global_generators.seed(seeded, self._streams.key, trial)
@@ -103,6 +105,7 @@ class Runner:
                 self._fail_all(error, trial, log)
             else:
                 raised_by_draw = log.take_raised() if log.raised else None
+                filters = list(warnings.filters)
                 for label, streams, call in self._estimators:
                     if seeded:
                         global_generators.seed(seeded, streams.key, trial)
@@ -114,6 +117,8 @@ class Runner:
                         log.done(self.score(estimate, isolated(truth), streams, trial), seconds)
                     except _FAILURES as error:
                         log.failed(error, label, cell, trial)
+                    if warnings.filters != filters:
+                        _restore(filters)
                     if raised_by_draw or log.raised:
                         log.warned((raised_by_draw or {}) | log.take_raised(), label, cell, trial)
                 data = truth = own = estimate = None  # or two draws would be in memory at once
@@ -139,3 +144,9 @@ class Runner:
             log.failed(error, label, self._cell, trial)
             if raised:
                 log.warned(raised, label, self._cell, trial)
+
+
+def _restore(filters: list[Any]) -> None:
+    """Put the warning filters back, so that one estimator's do not hold for the next."""
+    warnings.resetwarnings()
+    warnings.filters[:] = filters  # type: ignore[index]

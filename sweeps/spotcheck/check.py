@@ -48,7 +48,7 @@ class SpotCheck:
             self._first = _Job(choice.new_trials(request, spans))
             self._reserved: Block = schedule.reserve(self._first.probe.spans[0])
             if sweep.repeatable:
-                self._second = _Job(choice.reordered(self._first.probe))
+                self._second = _Job(choice.reordered(self._first.probe, spans))
         self._jobs = [job for job in (self._first, self._second) if job]
         self._jobs += [job for job, _ in self._stored]
         self._waiting = deque(self._jobs)
@@ -65,13 +65,12 @@ class SpotCheck:
         """Return the first span of each cell, unless stored trials can stand for its first run."""
         covered = {place.estimator for _, stored in self._stored for place in stored.values}
         first_spans = {span.cell: span for span in reversed(todo.spans)}
-        return {
-            cell: span
-            for cell, span in reversed(first_spans.items())
-            if self._keep
-            or span.trials.start < 2 * span.trials.step
-            or not covered.issuperset(span.estimators)
-        }
+        chosen = {}
+        for cell, span in reversed(first_spans.items()):
+            trials_stored = span.trials.start // span.trials.step  # a shard has every k-th
+            if self._keep or trials_stored < 2 or not covered.issuperset(span.estimators):
+                chosen[cell] = span
+        return chosen
 
     def _memory(self, cell: dict[str, Value]) -> float | None:
         """Return a trial's bytes in a stored cell, or None if it is refused or too large now."""
@@ -104,6 +103,8 @@ class SpotCheck:
         if isinstance(result, Loss):
             job.losses += 1
             if job.losses < _ATTEMPTS:
+                # Fewer trials may avoid one that kills its worker.
+                job.probe = job.probe._replace(spans=job.probe.spans[: 2 * job.probe.least])
                 self._waiting.append(job)
                 return None
             say(f"A part of the spot check could not be made. {result.reason}")

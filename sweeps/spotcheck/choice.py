@@ -31,10 +31,22 @@ def new_trials(request: Request, first_spans: Mapping[int, Span]) -> Probe:
     return Probe(spans, described, float(request.memory[chosen].max()), twin=True)
 
 
-def reordered(probe: Probe) -> Probe:
-    """Return the same trials, with each pair and the estimators the other way round."""
-    spans = [Span(span.cell, span.estimators[::-1], span.trials[::-1]) for span in probe.spans]
-    return probe._replace(spans=spans)
+def reordered(probe: Probe, first_spans: Mapping[int, Span]) -> Probe:
+    """Return the same trials in another order, so that each finds other state left behind.
+
+    Each pair and the estimators are the other way round. Ahead of them goes a trial at another n
+    and one at other parameters, since a cache may be blind to either.
+    """
+    first, *others = probe.cells
+    n = probe.cells[first]["n"]
+    same_n = [cell for cell in others if probe.cells[cell]["n"] == n]
+    # One more trial of a dearer cell is a small cost only if the run has many there.
+    larger_n = [c for c in others if c not in same_n and len(first_spans[c].trials) >= MOST_TRIALS]
+    leads = [first_spans[cell] for cell in (*larger_n[:1], *same_n[:1])]
+    spans = [lead._replace(trials=lead.trials[:1]) for lead in leads]
+    for cell, estimators, trials in probe.spans:
+        spans += [Span(cell, estimators[::-1], range(trial, trial + 1)) for trial in trials[::-1]]
+    return probe._replace(spans=spans, least=max(len(leads) + 1, probe.least))
 
 
 def varied(positions: NDArray[np.intp], sizes: Sequence[Value]) -> list[int]:

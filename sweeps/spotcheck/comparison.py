@@ -69,7 +69,7 @@ def from_stored(
     found: list[Difference] = []
     for column, metric in enumerate(metrics):
         before = {place: values[column] for place, values in stored.items()}
-        now = {place: seen.metrics[column] for place, seen in again.items()}
+        now = {place: again[place].metrics[column] for place in stored.keys() & again.keys()}
         found += _differences(metric, before, now)
     return found
 
@@ -89,7 +89,7 @@ def identical(observations: Mapping[Place, Observation]) -> list[tuple[Place, Ob
         (place, seen), *others = trials
         # As text, NaN equals NaN.
         alike = bool(others) and all(repr(other) == repr(seen) for _, other in others)
-        if alike and not (seen.draw.used_rng or seen.estimate.used_rng):
+        if alike and seen.metrics and not (seen.draw.used_rng or seen.estimate.used_rng):
             found.append((place, seen))
     return found
 
@@ -112,8 +112,11 @@ def _differences(
     quantity: str, first: Mapping[Place, float], second: Mapping[Place, float]
 ) -> Iterator[Difference]:
     """Yield the values that differ by more than rounding. NaN differs from nothing."""
-    size = float(np.median(np.nan_to_num(np.abs(list(first.values()))))) if first else 0.0
-    for trials in _by_row(first).values():
+    sizes = defaultdict(list)
+    for place, value in first.items():
+        sizes[place.estimator].append(abs(value))
+    for (_, estimator), trials in _by_row(first).items():
+        size = float(np.median(np.nan_to_num(sizes[estimator])))
         allowed = tolerance([value for _, value in trials], size)
         for place, value in trials:
             if place in second and abs(second[place] - value) > allowed:

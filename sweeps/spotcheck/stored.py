@@ -12,7 +12,7 @@ from ratesweep.sweeps.spotcheck import witnesses
 from ratesweep.sweeps.spotcheck.choice import LITTLE_MEMORY, MOST_TRIALS, varied
 from ratesweep.sweeps.spotcheck.witnesses import Witness
 from ratesweep.sweeps.store.cube import Cube
-from ratesweep.tasks.observation import SECONDS, Place, Probe
+from ratesweep.tasks.observation import DRAW_ALONE, SECONDS, Place, Probe
 from ratesweep.tasks.outcomes import Span
 from ratesweep.tasks.protocol import Floats, Value
 
@@ -58,8 +58,10 @@ class StoredTrials:
             waiting = [index for index in waiting if index not in together]
             chosen = [k for k in together if k in growing or self._is_quick(k, cells[0])]
             probes.append(self._of_cells(cells, chosen))
-        if not any(stored.probe.spans for stored in probes):
-            probes = [self._of_draws()]
+        # Other data would show in a metric, unless that is a whole number such as a test's 0 or 1.
+        known = [metrics for stored in probes for metrics in stored.values.values()]
+        if all(value.is_integer() for metrics in known for value in metrics):
+            probes.append(self._of_draws())
         return [stored for stored in probes if stored.probe.spans]
 
     def _cells_of(self, estimator: int) -> list[int]:
@@ -99,9 +101,9 @@ class StoredTrials:
         return StoredProbe(self._probe(in_turn, values), values, {})
 
     def _of_draws(self) -> StoredProbe:
-        """Return a probe of the data alone, which the store's other estimators have been given."""
+        """Return a probe of the data alone, which the store's estimators have been given."""
         draws = {
-            Place(self._number(witness), 0, witness["trial"]): witness["draw"]
+            Place(self._number(witness), DRAW_ALONE, witness["trial"]): witness["draw"]
             for witness in witnesses.latest(self._runs)
             if witness["draw"] is not None and self._has(witness)
         }

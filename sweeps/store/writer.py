@@ -98,9 +98,8 @@ class Writer:
         self.cube.annotate(identity.attributes())
         self.redefined = identity != before
 
-    def has_trials(self, labels: Sequence[str]) -> bool:
-        positions = self.cube.positions("estimator", labels)
-        return bool(self.cube.cells("completed")[positions[positions >= 0]].any())
+    def has_trials(self) -> bool:
+        return bool(self.cube.cells("completed").any())
 
     def forget(self, label: str) -> None:
         """Drop an estimator's trials, and all that the store says of them."""

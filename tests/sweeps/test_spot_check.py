@@ -144,6 +144,22 @@ def test_a_warm_start_in_a_global_is_refused(score, command):
     assert stored_results(command) == 0
 
 
+@pytest.mark.parametrize("key", ["len(data)", "experiment.sigma"])
+def test_a_cache_that_is_blind_to_a_parameter_is_refused(key):
+    cached = f"return data.mean() + CACHE.setdefault({key}, experiment.sigma / len(data))"
+    edit("study.py", "def mean(data, rng)", "CACHE = {}\ndef mean(data, experiment)")
+    edit("study.py", ESTIMATE, cached)
+    with pytest.raises(InputError, match="mean does not repeat"):
+        run("trials=100")
+
+
+def test_an_estimator_that_diverges_hides_no_other():
+    edit("study.py", ESTIMATE, "return np.random.default_rng().normal()")
+    edit("study.py", "return np.sort(data)", "return 1e20 * np.sort(data)")
+    with pytest.raises(InputError, match="mean does not repeat"):
+        run()
+
+
 def test_a_search_is_checked_too():
     edit("study.py", DRAW, f"return {UNSEEDED['default_rng']}, 0.0")
     with pytest.raises(InputError, match="does not repeat"):
@@ -163,7 +179,9 @@ def test_rounding_is_no_difference(command):
     assert command("replay", STORE, "n=10", "sigma=1", "trial=3")[0] == 0
 
 
-@pytest.mark.parametrize("more", ["trials=60", "grid.sigma=4", "estimators=[mean,study.resampled]"])
+@pytest.mark.parametrize(
+    "more", ["trials=60", "grid.sigma=4", "estimators=[mean,study.resampled]", "target.level=0.01"]
+)
 def test_an_edited_file_is_refused_like_edited_code(more, command):
     edit("study.py", ESTIMATE, READS_A_FILE)
     Path("shift.txt").write_text("0")
@@ -186,7 +204,18 @@ def test_a_new_estimator_gets_the_data_that_the_stored_ones_got(command):
     new = ["run", "study.yaml", "estimators=[study.resampled]"]
     code, _, err = command(*new)
     assert (code, "Location.sample draws other data" in err) == (2, True)
+    assert sweeps.open(STORE)["estimator"].values.tolist() == ["mean", "trim10"]
     assert command(*new, "--keep")[0] == command(*new, "trials=60")[0] == 0
+
+
+def test_other_data_is_seen_where_no_stored_metric_shows_it(command):
+    edit("study.py", "rng.normal(0.0,", "rng.normal(float(open('shift.txt').read()),")
+    edit("study.py", SCORE, RARE_EVENT)
+    Path("shift.txt").write_text("0")
+    run()
+    Path("shift.txt").write_text("0.1")
+    code, _, err = command("run", "study.yaml", "trials=60")
+    assert (code, "Location.sample draws other data" in err) == (2, True)
 
 
 def test_keep_accepts_an_edited_file_once(command):

@@ -92,6 +92,20 @@ def test_a_warning_that_the_code_silences_is_not_counted():
     assert "warned" not in analysis.summarize(sweeps.run("study.yaml"))
 
 
+@pytest.mark.parametrize("action", ["error", "ignore"])
+def test_one_estimators_filter_does_not_hold_for_another(action):
+    edit(
+        "study.py",
+        "return data.mean() +",
+        f"__import__('warnings').simplefilter({action!r})\n    return data.mean() +",
+    )
+    edit("study.py", 'raise ValueError("too large")', WARNS)
+    summary = analysis.summarize(
+        sweeps.run("study.yaml", [BOTH, "grid.n=10", "grid.sigma=1"]), "error"
+    )
+    assert (summary["failed"].sum(), summary["warned"].sum()) == (0, above_one(10, 1))
+
+
 def test_a_report_on_a_selection_says_what_it_leaves_out(command):
     edit("study.py", "data[0] > 1", "len(data) > 100")
     results = sweeps.run("study.yaml", [BOTH])

@@ -91,6 +91,20 @@ def test_a_generator_that_few_trials_use_is_still_seeded():
     assert habits.used == {"random"}
 
 
+def test_a_draw_that_is_put_back_is_seen_in_a_later_cell_too():
+    study = study_of(lambda rng: peek())
+    assert values(study, habits=Habits(compared={(0,): TRIALS})) == one_by_one(study)
+
+
+def test_a_trial_may_replace_numpys_bit_generator():
+    def sample(rng):
+        first = np.random.random()
+        np.random.set_bit_generator(np.random.PCG64(0))
+        return first
+
+    assert values(study_of(sample)) == one_by_one(study_of(lambda rng: np.random.random()))
+
+
 def test_code_that_draws_from_rng_alone_is_spared_the_seeding():
     habits = Habits()
     values(study_of(lambda rng: rng.random()), habits=habits)
