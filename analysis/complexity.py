@@ -78,7 +78,9 @@ def complexities(cells: Statistics, level: float) -> pd.DataFrame:
 
     usable = table["usable"].to_numpy()
     own, starts = np.unique((np.cumsum(first) - 1)[usable], return_index=True)
-    n, mean, se, done = table.loc[usable, ["n", "mean", "se", "done"]].to_numpy(float).T
+    n, mean, se, done = (
+        cells.usable.loc[table.index[usable], ["n", "mean", "se", "done"]].to_numpy(float).T
+    )
     binary = table[usable].groupby("estimator")["binary"].transform("all").to_numpy(bool)[starts]
     found = crossings(Points(n, mean, se**2 * done, done), starts, binary, level)
     estimate, log_se, least, most = np.full((4, len(settings)), math.nan)

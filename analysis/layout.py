@@ -125,6 +125,17 @@ def unrepeatable(attributes: Mapping[Any, Any]) -> list[str]:
     return list(json.loads(attributes.get("unrepeatable", "[]")))
 
 
+def deterministic(attributes: Mapping[Any, Any]) -> list[str]:
+    """Return the estimators whose trials drew nothing, in every spot check since they began."""
+    verdicts: dict[str, bool] = {}
+    for run in runs(attributes):
+        for label in run.get("redo", ()):
+            verdicts.pop(label, None)
+        for label, drew_nothing in run.get("deterministic", {}).items():
+            verdicts[label] = drew_nothing and verdicts.get(label, True)
+    return [label for label, drew_nothing in verdicts.items() if drew_nothing]
+
+
 def warning_examples(attributes: Mapping[Any, Any]) -> list[Warned]:
     return list(json.loads(attributes.get("warnings", "[]")))
 

@@ -89,7 +89,9 @@ class Statistics:
 
     @property
     def usable(self) -> pd.DataFrame:
-        return self.table[self.table["usable"]]
+        """The cells that enter a fit. A deterministic trial counts as two that agree."""
+        usable = self.table[self.table["usable"]]
+        return usable.assign(done=usable["done"].clip(lower=2))
 
     @cached_property
     def binary(self) -> bool:
@@ -131,16 +133,19 @@ def statistics(
     table = cell_table(results, [metric], [*stored, *searched])
     notes = table.attrs.pop("notes")
     failing, kept = table["failed"] > 0, drop_failures or bool(latest and latest.drop_failures)
+    exact = table["estimator"].isin(layout.deterministic(results.attrs))
+    exact &= (table["done"] == 1) & (table["pending"] == 0) & ~table["binary"]
     table = table.assign(
+        se=table["se"].mask(exact, 0.0),
         **dict.fromkeys(set(theory) - set(stored), math.nan),
-        usable=(table["done"] > 1) & (kept | ~failing),
+        usable=((table["done"] > 1) | exact) & (kept | ~failing),
     )
     parameters = list(map(column, layout.parameters(results)))
     found = Statistics(table, metric, parameters, searched, notes, layout.limits(results.attrs))
     for cells, wording in (
         (failing & ~table["usable"], "Left out {:,} cell(s) with failed trials"),
         (failing & table["usable"], "Dropped the failed trials of {:,} cell(s)"),
-        (~failing & (table["done"] == 1), "Left out {:,} cell(s) with a single trial"),
+        (~failing & ~exact & (table["done"] == 1), "Left out {:,} cell(s) with a single trial"),
     ):
         if cells.any():
             examples = table.loc[cells, ["estimator", *found.varying]][:3].to_dict("records")

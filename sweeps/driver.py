@@ -59,14 +59,13 @@ def execute(
         writer = stack.enter_context(writing(folder, sweep.identity, axes, trials, redo, keep))
         if lost := list(dict.fromkeys(writer.cube.damage)):
             say(f"Damage in {', '.join(lost[:5])}{' …' * (len(lost) > 5)}: those trials run again.")
-        for label, count in writer.dropped.items():
-            say(f"Dropped the {count:,} stored results of {label}.")
         run.begin(writer)
         if isinstance(work, plan.Request):
             return run.fulfil(work)
         say(f"{sweep.store}: searching for the n at which {work.metric} falls to {work.level:g}")
         with sweep.opened():
             rounds.pursue(sweep, work, searches, writer, run.fulfil, retry_failed)
+        run.redefine()
         return writer.failed(sweep.labels)
 
 
@@ -88,7 +87,14 @@ class _Run:
 
     def begin(self, writer: Writer) -> None:
         self._writer = writer
-        if writer.redefined:
+        if not (writer.stale and writer.has_trials()):  # or else once the spot check has passed
+            self.redefine()
+
+    def redefine(self) -> None:
+        """Drop what is stale, and record any new definitions. A second call does nothing."""
+        for label, count in self._writer.drop_stale().items():
+            say(f"Dropped the {count:,} stored results of {label}.")
+        if self._writer.redefined:
             self._enter()
 
     def fulfil(
@@ -106,6 +112,7 @@ class _Run:
         self._holding = self._check is None and writer.has_trials()
         if self._holding:
             placement = Placement(writer.cube, request)
+            placement.rows[np.isin(request.labels, writer.stale)] = -1
         else:
             self._record_request()
             placement = writer.placement
@@ -117,6 +124,7 @@ class _Run:
             progress.total, progress.stage = progress.total + todo.missing, stage
             self._compute(todo, may_give_up=not (stage or todo.done))
         elif self._holding:
+            self.redefine()
             writer.request(request, searching=bool(stage))
         if self._received:
             raise KeyboardInterrupt
@@ -132,13 +140,13 @@ class _Run:
         schedule = Schedule(todo.spans, sweep.cluster.block_seconds, sweep.cluster.block_trials)
         if self._check is None:
             keep = self._flags["keep"]
-            self._check = SpotCheck(sweep, writer.cube, self._request, todo, schedule, keep)
+            self._check = SpotCheck(sweep, writer, self._request, todo, schedule, keep)
             if not self._holding:
                 self._begin_adding()
-        cluster = self.connect()
-        if not self._progress.started:
-            self._stack.enter_context(self._progress)
         try:
+            cluster = self.connect()
+            if not self._progress.started:
+                self._stack.enter_context(self._progress)
             self._pump(schedule, cluster, self._check, may_give_up)
         except Refusal:
             self._discard()
@@ -146,10 +154,16 @@ class _Run:
                 for label in sweep.labels:
                     writer.forget(label)
             raise
-        finally:
-            if self._holding:
-                self._discard()
-            writer.flush()
+        except BaseException:
+            self._end_computing()
+            raise
+        self._end_computing()
+
+    def _end_computing(self) -> None:
+        if self._holding:  # the run was stopped before the spot check ended
+            self._discard()
+            self.redefine()  # since the command that resumes has no --redo
+        self._writer.flush()
 
     def _discard(self) -> None:
         self._writer.discard()
@@ -158,6 +172,7 @@ class _Run:
     def _admit(self, check: SpotCheck) -> None:
         """Let any held request and results into the store, as the spot check has passed."""
         if self._holding:
+            self.redefine()
             self._record_request()
             self._holding = False
             self._begin_adding()

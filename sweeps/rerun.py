@@ -10,9 +10,9 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from ratesweep.analysis import layout, selection
+from ratesweep.analysis.rounding import tolerance
 from ratesweep.sweeps import config, recording, spec, values
 from ratesweep.sweeps.progress import say
-from ratesweep.sweeps.spotcheck.comparison import tolerance
 from ratesweep.sweeps.store.cube import Cube
 from ratesweep.sweeps.store.folder import folder_at
 from ratesweep.sweeps.store.identity import Identity

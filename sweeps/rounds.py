@@ -13,7 +13,6 @@ from ratesweep.sweeps.grid import Grid
 from ratesweep.sweeps.plan import Request
 from ratesweep.sweeps.rungs import Rungs, checked_rungs
 from ratesweep.sweeps.spec import Sweep
-from ratesweep.sweeps.store.cube import Cube
 from ratesweep.sweeps.store.writer import Writer
 from ratesweep.tasks.trials import Study
 
@@ -42,10 +41,10 @@ def pursue(
     again: bool,
 ) -> None:
     """`fulfil` records a request and runs what it lacks. `again` retraces finished searches."""
-    stops = _stored_stops(sweep, target, writer.cube)
+    stops = _stored_stops(sweep, target, writer)
     if earlier := [one for one in searches if stops[one[:2]] != Stop.NOT_SEARCHED]:
         writer.request(_round(sweep, earlier)[0], searching=True)  # an edited theory reopens them
-        stops = _stored_stops(sweep, target, writer.cube)
+        stops = _stored_stops(sweep, target, writer)
     # Memory depends on the machine, so that limit is tried again.
     searches = [
         one
@@ -75,13 +74,15 @@ def pursue(
     save()
 
 
-def _stored_stops(sweep: Sweep, target: Target, cube: Cube) -> NDArray[np.uint8]:
+def _stored_stops(sweep: Sweep, target: Target, writer: Writer) -> NDArray[np.uint8]:
     """Return why each search for this target last stopped, as (estimator, setting)."""
+    cube = writer.cube
     stops = np.full((len(sweep.labels), len(sweep.grid)), Stop.NOT_SEARCHED, np.uint8)
     for name, stored in targets.stored(cube.catalog.attributes).items():
         if stored == target:
             places = cube.places(name, sweep.labels, sweep.grid)
             stops[places >= 0] = cube.cells(name).ravel()[places[places >= 0]]
+    stops[np.isin(sweep.labels, writer.stale)] = Stop.NOT_SEARCHED
     return stops
 
 

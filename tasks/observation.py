@@ -52,8 +52,6 @@ class Trace(NamedTuple):
     used_rng: bool
     moved: dict[str, float]
     """The next number of each global generator that it moved."""
-    digest: str = ""
-    """Of a whole draw that left `rng` unused. It may hold `rng`, for the estimator to draw from."""
 
 
 class Observation(NamedTuple):
@@ -142,8 +140,8 @@ class _Observer(Runner):
     def draw(self, streams: Streams, trial: int) -> Any:
         drawn = super().draw(streams, trial)
         self._trace(_checksum(drawn), streams, trial)
-        if not streams.was_used():
-            self._traces[streams] = self._traces[streams]._replace(digest=_digest(drawn))
+        if not streams.was_used() and _holds_rng(drawn, streams, trial):
+            self._traces[streams] = self._traces[streams]._replace(used_rng=True)
         return drawn
 
     def score(self, estimate: Any, truth: Any, streams: Streams, trial: int) -> Any:
@@ -160,9 +158,17 @@ class _Observer(Runner):
         self._traces[streams] = Trace(checksum, used_rng, moved)
 
 
+def _holds_rng(drawn: Any, streams: Streams, trial: int) -> bool:
+    """Say whether a draw keeps its unused `rng`, as a simulator does for an estimator to run."""
+    streams.at(trial + 1)
+    moved = _digest(drawn)
+    streams.at(trial)
+    return moved != _digest(drawn)
+
+
 def _digest(value: Any) -> str:
     digest = hashlib.sha256()
-    with suppress(Exception):  # what cannot be pickled is known by its checksum alone
+    with suppress(Exception):  # the user's data need not be fit to pickle
         digest.update(cloudpickle.dumps(value, 5, lambda buffer: digest.update(buffer.raw())))
     return digest.hexdigest()
 

@@ -75,13 +75,17 @@ class Limits:
             raise InputError(f"{text!r} has one value here: none of its parameters varies.")
         if self._declared:
             axis = replace(axis, in_theory=all(part.in_theory for part in moving))
-        table = points.table
-        nudged = {part.columns[0]: part.values(table) * _NUDGE**part.direction for part in moving}
-        with np.errstate(all="ignore"):
-            change = np.log(axis.values(table.assign(**nudged)) / axis.values(table)).round(9)
-        signs = np.unique(np.sign(change[np.isfinite(change)]))
-        direction = int(signs[0]) if len(signs) == 1 else 0
+        ways = {_way(axis, part, points.table) for part in moving if part.direction}
+        direction = ways.pop() if len(ways) == 1 else 0
         return replace(axis, direction=self._directions.get(text, direction))
+
+
+def _way(expression: Axis, parameter: Axis, table: pd.DataFrame) -> int:
+    """Return 1 if an expression mostly grows as a parameter nears its limit, -1 if it shrinks."""
+    nudged = {parameter.columns[0]: parameter.values(table) * _NUDGE**parameter.direction}
+    with np.errstate(all="ignore"):
+        change = np.log(expression.values(table.assign(**nudged)) / expression.values(table))
+    return int(np.sign(np.sign(change[np.isfinite(change)].round(9)).sum()))
 
 
 def _directions(limits: Mapping[str, float]) -> dict[str, int]:

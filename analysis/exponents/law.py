@@ -40,6 +40,7 @@ _OWN_EXPONENTS = (0.03, 0.1, 0.3, 1.0)  # how far the curves' exponents might sp
 _APART_ODDS = 0.05  # the prior odds of each
 _SLOWEST_FALL, _LEVEL_ODDS = -0.1, 10.0  # above that exponent, these are the odds of a floor
 _NEGLIGIBLE = 1e-4  # a component's weight, over the heaviest's
+_TAIL = 0.025  # of a 95% interval
 _COMMON_ERRORS = 3
 _MISFIT = 1e-4  # a p-value, at the greatest roughness
 
@@ -106,6 +107,14 @@ class Law:
             if same.any() and solution.model.floor == self.form.floor:
                 parts.append(_Part(solution, posteriors.take(same)))
         return Law(parts)
+
+    def floors(self) -> Floats:
+        """Return each curve's floor and its interval, which reaches 0 if there may be no floor."""
+        floors = self.in_its_form().posterior(Solution.floor).summary().clip(0)
+        without = [part for solution, part in self.parts if not solution.model.floor]
+        if sum(self._weights(part).sum() for part in without) > _TAIL:
+            floors[1] = 0
+        return np.asarray(floors)
 
     @cached_property
     def exponent(self) -> Mixture:

@@ -160,8 +160,7 @@ def _of_fit(fit: Fit, places: pd.DataFrame, reasons: list[str]) -> pd.DataFrame:
     values[:, ~finite] = math.nan
     if (endless := ahead & ~finite).any():
         if fit.form.floor:
-            floors = fit.law.in_its_form().posterior(Solution.floor).summary().clip(0)
-            values = np.where(endless, floors, values)
+            values = np.where(endless, fit.law.floors(), values)
         else:
             reasons.append(f"{label}: the law has no floor to give at n=inf.")
     distance = (towards * log_x - swept.max(axis=1, keepdims=True)).clip(0).sum(axis=-1)

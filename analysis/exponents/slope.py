@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr, stdtrit
 
-from ratesweep.analysis.exponents.curves import Curves
+from ratesweep.analysis.exponents.curves import Curves, Readings
 from ratesweep.analysis.exponents.law import Form
 from ratesweep.analysis.exponents.model import Departure, Model
 from ratesweep.analysis.exponents.solution import Solution, solve
@@ -81,8 +81,8 @@ class Slope:
 
 def local_slopes(curves: Curves) -> list[dict[str, Any]]:
     """The slope between neighbouring values of the first axis, over the curves that have both."""
-    readings, log_x = curves.readings, curves.log_x
-    step = np.diff(log_x, axis=1)
+    readings, log_x = _averaged_over_ties(curves), curves.log_x
+    step = np.diff(log_x, axis=1).round(9)
     pair = curves.positive[:, :-1] & curves.positive[:, 1:]
     pair &= (step[..., 0] > 0) & (step[..., 1:] == 0).all(axis=-1)
     left, right = (readings.take(side).take(pair) for side in (np.s_[:, :-1], np.s_[:, 1:]))
@@ -101,6 +101,27 @@ def local_slopes(curves: Curves) -> list[dict[str, Any]]:
     columns = (map(_plain, start), map(_plain, end), slope, slope - half, slope + half)
     names = ("from", "to", "slope", "low", "high")
     return [dict(zip(names, map(float, row), strict=True)) for row in zip(*columns, strict=True)]
+
+
+def _averaged_over_ties(curves: Curves) -> Readings:
+    """Return the readings, with their mean wherever cells share a value of an expression."""
+    readings = curves.readings
+    starts = np.diff(curves.log_x, axis=1, prepend=-np.inf).round(9).any(axis=-1)
+    if (starts | ~curves.read).all():
+        return readings
+    place = np.cumsum(starts).reshape(starts.shape)
+
+    def total(values: Floats | float) -> Floats:
+        sums = np.bincount(place.ravel(), np.where(curves.positive, values, 0).ravel())
+        return np.asarray(sums[place], float)
+
+    count = total(1).clip(1)
+    return replace(
+        readings,
+        log_value=total(readings.log_value) / count,
+        variance=total(readings.variance) / count**2,
+        steady_variance=total(readings.steady_variance) / count**2,
+    )
 
 
 def _plain(log_x: float) -> float:

@@ -12,6 +12,7 @@ import xarray as xr
 from ratesweep.analysis import layout
 from ratesweep.analysis.complexity import chosen_level, complexities
 from ratesweep.analysis.exponents.axes import Axis, Limits
+from ratesweep.analysis.exponents.collapse import misfit_notes
 from ratesweep.analysis.exponents.fits import Fit, fits_of
 from ratesweep.analysis.exponents.grouping import Bundle, bundle
 from ratesweep.analysis.exponents.law import Form
@@ -96,7 +97,9 @@ class _Question:
 
     def fits(self, family: Points) -> Iterator[Fit]:
         if self.expression:
-            yield from self._fits(bundle(family, [self.expression], self.notes))
+            for one in self._fits(bundle(family, [self.expression], self.notes)):
+                self.notes.extend(misfit_notes(one.bundle))
+                yield one
             return
         wanted = [name for name in self.joint or family.numeric if name in family.numeric]
         others = [name for name in wanted if name != "n"]
@@ -197,7 +200,7 @@ def _row(fit: Fit) -> dict[str, Any]:
         with np.errstate(over="ignore"):
             constant = np.exp(law.posterior(Solution.log_constant).summary()).ravel()
         if fit.form.floor:
-            floor = law.posterior(Solution.floor).summary().clip(0).ravel()
+            floor = fit.law.floors().ravel()
     for name, values in (("constant", constant), ("floor", floor)):
         row[name], row[f"{name}_low"], row[f"{name}_high"] = values
     return row

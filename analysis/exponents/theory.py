@@ -41,7 +41,10 @@ def theory_of(bundle: Bundle) -> Theory | None:
     if family.theory_has_floor and not bundle.may_have_floors:
         return None  # its two terms have unknown constants, so their sum has no exponent
     log_values = np.log(values)
-    exponent, power = _exact_law(curves, log_values) or _law_in_the_limit(curves, log_values)
+    exact = _exact_law(curves, log_values)
+    if not exact and len(bundle.axis.columns) > 1:
+        return None  # it is no power of this expression, so it claims no exponent in it
+    exponent, power = exact or _law_in_the_limit(curves, log_values)
     # A theory holds up to a constant, which may well depend on a parameter that it leaves out.
     if exponent == power == 0 and not bundle.axis.in_theory:
         return None

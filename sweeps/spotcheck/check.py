@@ -15,7 +15,7 @@ from ratesweep.sweeps.schedule import Block, Loss, Schedule
 from ratesweep.sweeps.spec import Sweep
 from ratesweep.sweeps.spotcheck import choice, comparison, refusals, witnesses
 from ratesweep.sweeps.spotcheck.stored import StoredProbe, StoredTrials
-from ratesweep.sweeps.store.cube import Cube
+from ratesweep.sweeps.store.writer import Writer
 from ratesweep.tasks.errors import InputError
 from ratesweep.tasks.observation import Observation, Observed, Place, Probe
 from ratesweep.tasks.outcomes import Outcomes, Span
@@ -34,32 +34,44 @@ class _Job:
 
 class SpotCheck:
     def __init__(
-        self, sweep: Sweep, cube: Cube, request: Request, todo: Plan, schedule: Schedule, keep: bool
+        self,
+        sweep: Sweep,
+        writer: Writer,
+        request: Request,
+        todo: Plan,
+        schedule: Schedule,
+        keep: bool,
     ) -> None:
         self._sweep, self._request, self._schedule, self._keep = sweep, request, schedule, keep
-        self._runs = layout.runs(cube.catalog.attributes)
+        self._runs = layout.runs(writer.cube.catalog.attributes)
         self._trials = sum(len(span.trials) for span in todo.spans)
         self.facts: provenance.Run = {}
         """What the run's provenance is to keep, once the check has passed."""
 
-        self._stored = [(_Job(stored.probe), stored) for stored in self._stored_probes(cube, todo)]
+        self._stored = [
+            (_Job(stored.probe), stored) for stored in self._stored_probes(writer, todo)
+        ]
         self._first = self._second = None
         if spans := self._spans_to_run_twice(todo):
             self._first = _Job(choice.new_trials(request, spans))
             self._reserved: Block = schedule.reserve(self._first.probe.spans[0])
             if sweep.repeatable:
                 self._second = _Job(choice.reordered(self._first.probe, spans))
-        self._jobs = [job for job in (self._first, self._second) if job]
+        self._shared = None
+        if sweep.identity.shard and sweep.repeatable:
+            self._shared = _Job(choice.shared_by_shards(request))
+        self._jobs = [job for job in (self._first, self._second, self._shared) if job]
         self._jobs += [job for job, _ in self._stored]
         self._waiting = deque(self._jobs)
         self._running: list[_Job] = []
 
-    def _stored_probes(self, cube: Cube, todo: Plan) -> list[StoredProbe]:
+    def _stored_probes(self, writer: Writer, todo: Plan) -> list[StoredProbe]:
         if not self._sweep.repeatable:
             return []
         growing = {index for span in todo.spans for index in span.estimators}
         with self._sweep.opened():
-            return StoredTrials(cube, self._sweep.labels, self._memory).probes(growing)
+            stored = StoredTrials(writer.cube, self._sweep.labels, writer.stale, self._memory)
+            return stored.probes(growing)
 
     def _spans_to_run_twice(self, todo: Plan) -> dict[int, Span]:
         """Return the first span of each cell, unless stored trials can stand for its first run."""
@@ -123,6 +135,9 @@ class SpotCheck:
     def _judge(self) -> None:
         self._compare_new_trials()
         self._compare_stored_trials()
+        if self._shared:
+            probe, seen = self._shared.probe, self._shared.observations
+            self.facts["landmarks"] = witnesses.landmarks(probe, self._sweep.identity, seen)
         if self._request.trials.max() > 1:
             self._refuse_identical_trials()
 
@@ -134,6 +149,9 @@ class SpotCheck:
         if differences := comparison.between(*runs, sweep.identity.metrics):
             raise refusals.not_repeating(sweep.study, probe, differences[0])
         self.facts["witnesses"] = witnesses.of_probe(probe, sweep.labels, *runs)
+        if self._request.trials.max() == 1:
+            verdicts = comparison.drew_nothing(self._first.observations)
+            self.facts["deterministic"] = {sweep.labels[k]: one for k, one in verdicts.items()}
 
     def _compare_stored_trials(self) -> None:
         study, metrics = self._sweep.study, self._sweep.identity.metrics

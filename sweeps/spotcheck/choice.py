@@ -12,6 +12,7 @@ from ratesweep.tasks.protocol import Value
 
 MOST_TRIALS = 64  # in a probe
 _MOST_SETTINGS, _MOST_SIZES = 6, 3  # cells that vary the other parameters, and cells that vary n
+_SHARED_TRIALS = 4
 LITTLE_MEMORY = 2**27  # bytes, which any worker can spare
 
 
@@ -47,6 +48,16 @@ def reordered(probe: Probe, first_spans: Mapping[int, Span]) -> Probe:
     for cell, estimators, trials in probe.spans:
         spans += [Span(cell, estimators[::-1], range(trial, trial + 1)) for trial in trials[::-1]]
     return probe._replace(spans=spans, least=max(len(leads) + 1, probe.least))
+
+
+def shared_by_shards(request: Request) -> Probe:
+    """Return the first few trials of one cheap cell, whichever shards they belong to."""
+    cell = varied(request.grid.cells, request.grid.axes["n"])[0]
+    everyone = tuple(range(len(request.labels)))
+    count = min(_SHARED_TRIALS, int(request.trials.max()))
+    spans = [Span(cell, everyone, range(trial, trial + 1)) for trial in range(count)]
+    cells = {cell: request.grid.cell(cell)}
+    return Probe(spans, cells, float(request.memory[cell]), twin=False, least=1)
 
 
 def varied(positions: NDArray[np.intp], sizes: Sequence[Value]) -> list[int]:

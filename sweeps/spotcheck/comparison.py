@@ -6,12 +6,11 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from ratesweep.analysis.rounding import tolerance
 from ratesweep.tasks.observation import Observation, Place
 
 _Item = TypeVar("_Item")
 
-_SHARE_OF_SPREAD = 1e-3  # a shift of this size in every trial is the error of a million trials
-_SHARE_OF_SIZE = 1e-12  # rounding in double precision, after a long computation
 _DATA = "a checksum of the data"
 
 
@@ -23,18 +22,6 @@ class Difference(NamedTuple):
     second: float
     in_draw: bool = False
     """Whether the two runs already differed in their data."""
-
-
-def tolerance(values: Sequence[float], size: float = 0.0) -> float:
-    """Return how far rounding may move a quantity that takes these values over a cell's trials.
-
-    `size` is its usual size in other cells, since here it may be nothing but rounding.
-    """
-    middle = float(np.median(values))
-    deviation = float(np.median(np.abs(np.subtract(values, middle))))
-    # With a single value, there is room for rounding in single precision.
-    spread = deviation or _SHARE_OF_SPREAD * abs(middle)
-    return _SHARE_OF_SPREAD * spread + _SHARE_OF_SIZE * max(abs(middle), size)
 
 
 def between(
@@ -92,6 +79,15 @@ def identical(observations: Mapping[Place, Observation]) -> list[tuple[Place, Ob
         if alike and seen.metrics and not (seen.draw.used_rng or seen.estimate.used_rng):
             found.append((place, seen))
     return found
+
+
+def drew_nothing(observations: Mapping[Place, Observation]) -> dict[int, bool]:
+    """Say, for each estimator, whether neither it nor its draws touched any generator."""
+    verdicts: dict[int, bool] = {}
+    for place, seen in observations.items():
+        drew = any(trace.used_rng or trace.moved for trace in (seen.draw, seen.estimate))
+        verdicts[place.estimator] = verdicts.get(place.estimator, True) and not drew
+    return verdicts
 
 
 def has_fixed_data(observations: Mapping[Place, Observation]) -> bool:

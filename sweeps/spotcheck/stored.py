@@ -29,14 +29,22 @@ class StoredProbe(NamedTuple):
 
 class StoredTrials:
     def __init__(
-        self, cube: Cube, labels: list[str], memory_of: Callable[[dict[str, Value]], float | None]
+        self,
+        cube: Cube,
+        labels: list[str],
+        stale: list[str],
+        memory_of: Callable[[dict[str, Value]], float | None],
     ) -> None:
-        """`memory_of` gives a trial's bytes in a cell, or None if the cell cannot run here."""
+        """The results of the `stale` estimators do not count, as they are to go.
+
+        `memory_of` gives a trial's bytes in a cell, or None if the cell cannot run here.
+        """
         self._cube, self._labels, self._memory_of = cube, labels, memory_of
         self._runs = layout.runs(cube.catalog.attributes)
         self._positions = cube.positions("estimator", labels)
         self._cell_count = int(np.prod(cube.shape[1:]))
-        self._completed = cube.cells("completed").reshape(cube.shape[0], self._cell_count)
+        self._completed = cube.cells("completed").reshape(cube.shape[0], self._cell_count).copy()
+        self._completed[cube.positions("estimator", stale)] = 0
 
     def probes(self, growing: Container[int]) -> list[StoredProbe]:
         """Return probes for the sweep's estimators, of which those in `growing` gain trials."""

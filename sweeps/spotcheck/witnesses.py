@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypedDict
 
 from ratesweep.sweeps.provenance import Run
+from ratesweep.sweeps.store.identity import Identity
+from ratesweep.sweeps.store.landmarks import Landmark
 from ratesweep.tasks.observation import Observation, Place, Probe
 from ratesweep.tasks.protocol import Value
 
@@ -47,6 +49,22 @@ def of_probe(
         witness = witnesses.setdefault((place.cell, place.trial), new)
         witness["estimators"].append(labels[place.estimator])
     return list(witnesses.values())[:_MOST]
+
+
+def landmarks(
+    probe: Probe, identity: Identity, observations: Mapping[Place, Observation]
+) -> list[Landmark]:
+    """Return the results of the trials that every shard runs, for `merge` to compare."""
+    labels = list(identity.estimators)
+    return [
+        Landmark(
+            estimator=labels[place.estimator],
+            cell=probe.cells[place.cell],
+            trial=place.trial,
+            metrics=dict(zip(identity.metrics, seen.metrics, strict=True)),
+        )
+        for place, seen in observations.items()
+    ]
 
 
 def latest(runs: Sequence[Run]) -> list[Witness]:

@@ -14,6 +14,7 @@ from ratesweep.sweeps import provenance
 from ratesweep.sweeps.grid import Grid
 from ratesweep.sweeps.plan import Request
 from ratesweep.sweeps.shards import Shard
+from ratesweep.sweeps.store import landmarks
 from ratesweep.sweeps.store.cube import Cube, Entries
 from ratesweep.sweeps.store.folder import address, folder_at
 from ratesweep.sweeps.store.identity import united
@@ -37,13 +38,15 @@ def merge(stores: Sequence[Any], output: Any) -> Merged:
     target = address(output)
     if not sources or any(f"{target}/".startswith(f"{place}/") for place in sources):
         raise InputError("merge needs stores to read, and an output that is none of them.")
-    folder, identities = (
-        folder_at(target),
-        {place: cube.identity for place, cube in sources.items()},
-    )
-    identity = united(
-        identities if folder.is_vacant() else {target: Cube(folder).identity} | identities
-    )
+    folder = folder_at(target)
+    cubes = sources if folder.is_vacant() else {target: Cube(folder)} | sources
+    identity = united({place: cube.identity for place, cube in cubes.items()})
+    attributes = {place: cube.catalog.attributes for place, cube in cubes.items()}
+    if notes := landmarks.disagreements(attributes):
+        raise InputError(
+            f"These stores do not belong together. {notes[0]} The likely cause is an edited data "
+            "file, or another version of a library. Run the outdated shards again, with --redo."
+        )
     axes = {
         name: list(dict.fromkeys(value for cube in sources.values() for value in cube.axes[name]))
         for name in identity.kinds

@@ -4,6 +4,7 @@ import json
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -83,20 +84,32 @@ class Writer:
             cube = cube.copied(before, cube.lengths, max(cube.trials, 1))
             self._tidied = True  # readers may still be on the old chunks
         self.cube = cube
-        self.dropped: dict[str, int] = {}
-        """Results, by estimator."""
-        for label in sorted(set(stale) & set(cube.axes["estimator"])):
-            self.dropped[label] = int(
-                cube.cells("completed")[cube.axes["estimator"].index(label)].sum()
-            )
-            self.forget(label)
         repair.repair(cube)
+        self.stale = sorted(set(stale) & set(cube.axes["estimator"]))
+        """The estimators whose results are to go, which `drop_stale` does."""
+        self._identity, self.redefined = identity, identity != before
+        if self.stale:  # until then, the store says which code they came from
+            estimators = identity.estimators | before.estimators
+            identity = replace(identity, code=before.code, estimators=estimators)
         if identity.parameters != before.parameters:
             self.cube = cube.copied(identity, cube.lengths, max(cube.trials, 1))
             self._tidied = True  # readers may still be on the old chunks
+        self._identify(identity)
+
+    def drop_stale(self) -> dict[str, int]:
+        """Drop the results that are to be computed again, and return their counts by estimator."""
+        counts = {}
+        for label in self.stale:
+            position = self.cube.axes["estimator"].index(label)
+            counts[label] = int(self.cube.cells("completed")[position].sum())
+            self.forget(label)
+        self.stale = []
+        self._identify(self._identity)
+        return counts
+
+    def _identify(self, identity: Identity) -> None:
         self.cube.identity = identity
         self.cube.annotate(identity.attributes())
-        self.redefined = identity != before
 
     def has_trials(self) -> bool:
         return bool(self.cube.cells("completed").any())

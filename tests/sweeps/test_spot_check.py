@@ -83,6 +83,18 @@ def test_trials_that_are_all_the_same_are_refused(draw, command):
     assert stored_results(command) == 12
 
 
+def test_a_deterministic_study_gets_its_exponent_from_one_trial():
+    sizes = ["grid.n=8,16,32,64,128,256", "grid.sigma=1", "estimators=[mean]", "trials=1"]
+    assert analysis.fit(run(*sizes, "store=random")).empty
+    edit("study.py", DRAW, "return np.arange(self.n) / self.n, 0.5")  # the error is -1/(2n)
+    results = run(*sizes)
+    (row,) = analysis.fit(results).itertuples()
+    assert (row.exponent, row.high - row.low) == pytest.approx((-2, 0), abs=0.01)
+    assert analysis.sample_complexity(results, 1e-4)["sample_complexity"][0] == pytest.approx(
+        50, 0.02
+    )
+
+
 def test_fixed_data_may_meet_a_random_estimator(command):
     edit("study.py", DRAW, "return np.arange(self.n), 0.0")
     code, _, err = command("run", "study.yaml", "estimators=[study.resampled]")
@@ -216,6 +228,26 @@ def test_other_data_is_seen_where_no_stored_metric_shows_it(command):
     Path("shift.txt").write_text("0.1")
     code, _, err = command("run", "study.yaml", "trials=60")
     assert (code, "Location.sample draws other data" in err) == (2, True)
+
+
+def test_a_redo_that_is_refused_drops_nothing(command):
+    before = run()
+    edit("study.py", ESTIMATE, "return np.random.default_rng().normal()")
+    assert command("run", "study.yaml", "--redo", "mean")[0] == 2
+    assert_same_numbers(sweeps.open(STORE), before)
+    assert "The code of mean has changed" in command("run", "study.yaml")[2]
+
+
+def test_shards_from_before_and_after_an_edit_do_not_merge(command):
+    edit("study.py", ESTIMATE, READS_A_FILE)
+    shards = [STORE.replace(".zarr", f".shard-{k}-of-2.zarr") for k in (1, 2)]
+    for shard in (1, 2):
+        Path("shift.txt").write_text(str(shard))
+        run(f"shard={shard}/2")
+    code, _, err = command("merge", *shards, "-o", STORE)
+    assert (code, "other code or data" in err, Path(STORE).exists()) == (2, True, False)
+    run("shard=1/2", redo="mean")
+    assert command("merge", *shards, "-o", STORE)[0] == 0
 
 
 def test_keep_accepts_an_edited_file_once(command):

@@ -282,6 +282,35 @@ def test_an_expression_collapses_the_parameters_in_it():
     assert (row.limit, row.low < 1.5 < row.high) == ("k*log(p-k)→∞", True)
 
 
+def test_an_expression_says_no_more_than_it_can():
+    axes = {"n": [16, 32, 64, 128, 256], "d": [1, 2, 4]}
+    results = planted.dataset(noisy(lambda n, d: d**2 / n), axes, 2000)
+    results["theory_decay"] = results["d"] ** 2 / results["n"] ** 0.5 + 0 * results["requested"]
+    right, wrong = (
+        analysis.fit(results, against=text, limits={"d": np.inf}) for text in ("n/d**2", "n/d")
+    )
+    # The two limits pull each expression opposite ways, and the bound is a power of neither.
+    assert {(only(one).limit, only(one).verdict) for one in (right, wrong)} == {("", "no theory")}
+    assert right.attrs["notes"] == []
+    assert "no function of n/d alone" in wrong.attrs["notes"][0]
+    # From n/d = 16 to 32, and on to 64, each value has a cell for each d.
+    local = {one["from"]: one["slope"] for one in only(wrong).local_slopes}
+    assert (local[16], local[32]) == pytest.approx((-1, -1), abs=0.1)
+
+
+def test_a_floor_that_may_not_be_there_has_an_interval_from_zero():
+    rng = np.random.default_rng(0)
+
+    def least_squares_risk(shape, n):
+        return rng.chisquare(5, shape) / (n - 15)
+
+    samples = (planted.dataset(least_squares_risk, {"n": [20, 40, 80, 160]}, 10) for _ in range(40))
+    rows = [only(table) for table in map(analysis.fit, samples) if len(table)]
+    lows = [row.floor_low for row in rows if row.floor > 0]
+    assert len(lows) >= 5
+    assert sum(low > 0 for low in lows) <= 2
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
