@@ -9,7 +9,8 @@ from scipy.special import ndtr, ndtri
 
 from ratesweep.tasks.protocol import Floats
 
-_HALVINGS = 24  # of the bracket around a quantile, which leaves 1e-7 of its width
+_PRECISION = 1e-5  # of a quantile, in standard deviations of the heaviest component
+_MOST_HALVINGS = 60  # of the bracket around it
 
 
 @dataclass(frozen=True)
@@ -28,8 +29,9 @@ class Mixture:
         sd = np.concatenate([part.sd for part in parts], axis=-1)
         return cls(weight / weight.sum(), mean, sd)
 
-    def average(self) -> Floats:
-        return self.mean @ self.weight
+    def likeliest(self) -> Floats:
+        """Return the heaviest component's mean. A light one may lie too far off to average."""
+        return self.mean[..., self.weight.argmax()]
 
     def share_below(self, value: float) -> float:
         """The share of a single mixture that lies below a value."""
@@ -44,7 +46,10 @@ class Mixture:
         """
         of_components = self.mean + ndtri(share) * self.sd
         low, high = of_components.min(axis=-1), of_components.max(axis=-1)
-        for _ in range(_HALVINGS):
+        close_enough = _PRECISION * self.sd[..., self.weight.argmax()]
+        for _ in range(_MOST_HALVINGS):
+            if (high - low <= close_enough).all():
+                break
             middle = (low + high) / 2
             too_low = ndtr((middle[..., None] - self.mean) / self.sd) @ self.weight < share
             low, high = np.where(too_low, middle, low), np.where(too_low, high, middle)

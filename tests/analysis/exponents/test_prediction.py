@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from ratesweep import analysis
+from ratesweep.analysis.exponents.mixture import Mixture
 from ratesweep.tasks.errors import InputError
 
 import calibration
@@ -76,3 +77,9 @@ def test_a_probability_is_never_predicted_above_1():
 def test_a_bad_place_is_refused(results, at, options, message):
     with pytest.raises(InputError, match=message):
         analysis.predict(results, at, **options)
+
+
+def test_a_light_component_far_off_moves_neither_the_quantiles_nor_the_likeliest_value():
+    mixture = Mixture(np.array([1 - 1e-9, 1e-9]), np.array([3.0, -1e12]), np.ones(2))
+    assert mixture.summary() == pytest.approx([3, 3 - 1.96, 3 + 1.96], abs=1e-3)
+    assert mixture.likeliest() == 3
