@@ -22,7 +22,7 @@ def what_would_narrow(fit: Fit) -> str:
     log_x = np.repeat(curves.take(curves.last_points).log_x, _DOUBLINGS, axis=1)
     log_x[..., 0] += axis.direction * math.log(2) * np.arange(1, _DOUBLINGS + 1)
     unread = curves.with_points_at(log_x, read=False)
-    expected = fit.on(unread).law.in_its_form().posterior(Solution.log_value).likeliest()
+    expected = fit.on(unread).law.in_its_form().posterior(Solution.log_prediction).likeliest()
     share = np.exp(expected).clip(max=1) if curves.binary else unread.readings.share
 
     def half_width(design: Curves, trials_factor: float) -> float:

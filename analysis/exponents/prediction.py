@@ -16,7 +16,6 @@ from ratesweep.analysis.exponents.axes import Axis, Limits
 from ratesweep.analysis.exponents.fits import Fit, fits_of
 from ratesweep.analysis.exponents.grouping import bundle
 from ratesweep.analysis.exponents.points import Points, gather
-from ratesweep.analysis.exponents.solution import Solution
 from ratesweep.analysis.selection import matching
 from ratesweep.analysis.summary import statistics
 from ratesweep.tasks.errors import InputError, require, unknown
@@ -173,6 +172,6 @@ def _values(fit: Fit, log_x: Floats) -> Floats:
     curves = fit.bundle.curves
     law = fit.on(curves.with_points_at(log_x, read=False)).law
     added = np.s_[:, -log_x.shape[1] :]
-    logs = law.posterior(lambda solution: Solution.log_value(solution).take(added)).summary()
+    logs = law.posterior(lambda solution: solution.log_prediction().take(added)).summary()
     with np.errstate(over="ignore"):
         return np.asarray(np.exp(logs).clip(max=1 if curves.binary else math.inf))

@@ -1,10 +1,11 @@
 """Solve the model. It is linear in logs but for a floor and for shares, which take a few steps."""
 
+import math
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
-from scipy.special import chdtrc, logsumexp, softmax
+from scipy.special import chdtrc, erfcx, logsumexp, softmax
 
 from ratesweep.analysis.exponents.guess import Guess
 from ratesweep.analysis.exponents.model import FLAT, Departure, Model
@@ -106,6 +107,35 @@ class Solution:
             variance=linear.variance + self._rough_variance,
         )
 
+    def log_prediction(self) -> Combination:
+        """Return `log_value`, made linear anew so that it also holds far beyond the readings.
+
+        A fit may put a floor below 0, where the law would fall through 0. The value then stays
+        at the mean of the floor's positive part.
+        """
+        if not self.model.floor:
+            return self.log_value()
+        shared = _average(self.posteriors)
+        decay = np.exp(self._smooth_log_decay().at(shared) + self.model.offset)
+        floor = self.floor().at(shared)
+        sd = self.floor().moments(self.posteriors)[1][..., self.posteriors.log_evidence.argmax()]
+        positive_part = floor + sd * math.sqrt(2 / math.pi) / erfcx(-floor / sd / math.sqrt(2))
+        value = np.maximum(decay + floor, np.where(floor < 0, positive_part, 0))
+        decaying = (decay / value)[..., None]
+        own = np.dstack([decaying * self._own_of_decay, self._floor_scale / value])
+        linear = self._combination(own, decaying * self.model.shared_columns)
+        return replace(
+            linear,
+            offset=linear.offset - linear.at(shared) + np.log(value),
+            variance=linear.variance + self._rough_variance,
+        )
+
+    def _smooth_log_decay(self) -> Combination:
+        """Return the log of the decaying part, without the model's offset or any roughness."""
+        own = np.zeros_like(self._own)
+        own[..., : self._own_of_decay.shape[-1]] = self._own_of_decay
+        return self._combination(own, self.model.shared_columns)
+
     def log_constant(self) -> Combination:
         """(curve, 1)"""
         own = np.zeros_like(self._own[:, :1])
@@ -121,9 +151,7 @@ class Solution:
     def better_guess(self) -> Guess:
         """A step towards the posterior mean."""
         guess, shared = self.guess, _average(self.posteriors)
-        own = np.zeros_like(self._own)
-        own[..., : self._own_of_decay.shape[-1]] = self._own_of_decay
-        smooth = self._combination(own, self.model.shared_columns).at(shared) + self.model.offset
+        smooth = self._smooth_log_decay().at(shared) + self.model.offset
         _, roughness = self._noise_and_roughness(shared)
         step = smooth + roughness / self.decaying.clip(1e-300) - guess.log_decay
         floor = guess.floor

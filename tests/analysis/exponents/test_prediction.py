@@ -83,3 +83,12 @@ def test_a_light_component_far_off_moves_neither_the_quantiles_nor_the_likeliest
     mixture = Mixture(np.array([1 - 1e-9, 1e-9]), np.array([3.0, -1e12]), np.ones(2))
     assert mixture.summary() == pytest.approx([3, 3 - 1.96, 3 + 1.96], abs=1e-3)
     assert mixture.likeliest() == 3
+
+
+def test_a_floor_that_is_fitted_below_zero_sends_no_prediction_to_zero():
+    rng, axes = np.random.default_rng(300), {"n": [250 * 2**j for j in range(9)], "d": [8, 16, 32]}
+    samples = [calibration.grid_of(rng, "power", "lognormal", axes, 8) for _ in range(60)]
+    results = samples[-1]  # one of its curves ends on a low mean, and the others on high ones
+    assert "floor" in analysis.fit(results)["model"][0]
+    table = analysis.predict(results, {"n": 1e6})
+    assert (table["value"] > 3 * table["d"] / 1e6 / 10).all()
