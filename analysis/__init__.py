@@ -3,25 +3,26 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+# The function takes the place of its package, which has the same name.
+from ratesweep.analysis.report import report
+
 if TYPE_CHECKING:
     from ratesweep.analysis import figures
-    from ratesweep.analysis.complexity import sample_complexity
+    from ratesweep.analysis.complexity.table import sample_complexity
     from ratesweep.analysis.exponents.prediction import predict
     from ratesweep.analysis.exponents.table import fit
-    from ratesweep.analysis.page import report
+    from ratesweep.analysis.measures.summary import summarize
     from ratesweep.analysis.selection import select
-    from ratesweep.analysis.summary import summarize
 
 __all__ = ["figures", "fit", "predict", "report", "sample_complexity", "select", "summarize"]
 
-# Imported on first use: `ratesweep status` needs the layout alone, and has a second to run in.
+# Imported on first use: `ratesweep status` needs the schema alone, and has a second to run in.
 _HOMES = {
     "fit": "exponents.table",
     "predict": "exponents.prediction",
-    "report": "page",
-    "sample_complexity": "complexity",
+    "sample_complexity": "complexity.table",
     "select": "selection",
-    "summarize": "summary",
+    "summarize": "measures.summary",
 }
 
 

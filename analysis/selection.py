@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ratesweep.analysis import commas, layout
+from ratesweep.analysis import commas, schema
 from ratesweep.tasks.errors import InputError, unknown
 from ratesweep.tasks.protocol import Value
 from ratesweep.tasks.streams import rounded
@@ -20,10 +20,10 @@ def select(results: xr.Dataset, where: Mapping[str, Any]) -> xr.Dataset:
     A value may be a list, a slice with both ends included, or text such as "1e3,1e4", "100..1e4",
     "..0.1" or "range(8,33,8)".
     """
-    axes = ["estimator", *layout.parameters(results), "trial"]
-    if layout.WHOLE_STORE not in results.encoding:
+    axes = ["estimator", *schema.parameters(results), "trial"]
+    if schema.WHOLE_STORE not in results.encoding:
         whole, results = results, results.copy()
-        results.encoding[layout.WHOLE_STORE] = whole
+        results.encoding[schema.WHOLE_STORE] = whole
     for name, wanted in where.items():
         if name not in axes:
             raise unknown("parameter", name, axes)

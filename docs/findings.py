@@ -13,8 +13,8 @@ from matplotlib.figure import Figure
 from scipy.special import ndtri
 
 from ratesweep import analysis, sweeps
-from ratesweep.analysis import overview
 from ratesweep.analysis.exponents import wording
+from ratesweep.analysis.report import overview
 from ratesweep.tasks import lingam, rgg
 
 FOLDER = Path(sys.argv[1])

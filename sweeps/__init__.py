@@ -7,37 +7,17 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
+# The function takes the place of its package, which has the same name.
+from ratesweep.sweeps.run import run
 from ratesweep.tasks.errors import InputError
 
 if TYPE_CHECKING:
     import xarray as xr
 
-    from ratesweep.sweeps.rerun import Replayed
+    from ratesweep.sweeps.run.replay import Replayed
     from ratesweep.sweeps.store.merge import Merged
 
 __all__ = ["InputError", "merge", "open", "replay", "run"]
-
-
-def run(
-    sweep: str | os.PathLike[str] | Mapping[str, Any],
-    overrides: Iterable[str] = (),
-    *,
-    redo: Iterable[str] = (),
-    keep: bool = False,
-    retry_failed: bool = False,
-    squeeze: bool = True,
-) -> "xr.Dataset":
-    """Compute what `sweep` asks for and its store lacks, then `open` the store.
-
-    `sweep` is a preset's name, a YAML file, or a mapping that may hold classes and functions.
-    `redo` names estimators whose stored results are to be dropped and computed again. `keep`
-    declares that an edit to the code changes no result. `retry_failed` runs failed trials again.
-    """
-    from ratesweep.sweeps import driver, spec
-
-    frozen = spec.load(sweep, _several(overrides))
-    driver.execute(frozen, redo=_several(redo), keep=keep, retry_failed=retry_failed)
-    return open(frozen.store, squeeze=squeeze)
 
 
 def open(store: str | os.PathLike[str], *, squeeze: bool = True) -> "xr.Dataset":
@@ -67,10 +47,6 @@ def replay(
 
     The code is found through the store's provenance, or else in `sweep`.
     """
-    from ratesweep.sweeps import rerun
+    from ratesweep.sweeps.run import replay
 
-    return rerun.replay(store, where, sweep)
-
-
-def _several(items: Iterable[str]) -> list[str]:
-    return [items] if isinstance(items, str) else list(items)
+    return replay.replay(store, where, sweep)

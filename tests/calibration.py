@@ -6,13 +6,14 @@ from scipy.optimize import brentq
 from scipy.special import ndtr, ndtri
 
 from ratesweep import analysis
-from ratesweep.analysis import layout
-from ratesweep.analysis.complexity import complexities
+from ratesweep.analysis import schema
+from ratesweep.analysis.complexity.table import complexities
 from ratesweep.analysis.exponents.table import exponents
-from ratesweep.analysis.moments import Moments
-from ratesweep.analysis.summary import Statistics
+from ratesweep.analysis.measures.moments import Moments
+from ratesweep.analysis.measures.summary import Statistics
 from ratesweep.analysis.targets import Stop
-from ratesweep.sweeps import options, search
+from ratesweep.sweeps.designs import search
+from ratesweep.sweeps.spec import options
 
 import planted
 
@@ -158,7 +159,7 @@ def _cells(values, columns):
     table = pd.DataFrame(
         {"n": n, "metric": "loss", "usable": True, "done": moments.count, "binary": moments.binary}
         | moments.columns()
-        | dict.fromkeys(layout.THEORY.values(), np.nan)
+        | dict.fromkeys(schema.THEORY.values(), np.nan)
         | columns(index)
     )
     return Statistics(table, "loss", [name for name in ("n", "d") if name in table], {}, [], {})

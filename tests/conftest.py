@@ -1,7 +1,8 @@
 import pytest
 from hypothesis import settings
 
-from ratesweep.sweeps import cli, cluster
+from ratesweep.sweeps import cli
+from ratesweep.sweeps.executors import cluster
 
 import servers
 from studies import SOURCE, SWEEP

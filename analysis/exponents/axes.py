@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ratesweep.analysis import layout
+from ratesweep.analysis import schema
 from ratesweep.analysis.exponents.points import N_STAR, Points
-from ratesweep.analysis.summary import Statistics
+from ratesweep.analysis.measures.summary import Statistics
 from ratesweep.tasks.errors import InputError, unknown
 from ratesweep.tasks.protocol import Floats
 
@@ -35,7 +35,7 @@ class Axis:
         return {1: f"{self.name}→∞", -1: f"{self.name}→0", 0: ""}[self.direction]
 
     def values(self, table: pd.DataFrame) -> Floats:
-        if self.columns == (layout.column(self.name),):
+        if self.columns == (schema.column(self.name),):
             return table[self.columns[0]].to_numpy(float)
         named = {name.removeprefix("grid."): table[name].to_numpy(float) for name in self.columns}
         with np.errstate(all="ignore"):
@@ -53,7 +53,7 @@ class Limits:
         self._parameters = [name.removeprefix("grid.") for name in numeric]
         self._declared = _directions(cells.limits)
         names = [*self._parameters, *([against] if against else [])]
-        self._directions = self._declared | _directions(layout.checked_limits(given or {}, names))
+        self._directions = self._declared | _directions(schema.checked_limits(given or {}, names))
 
     def axis(self, column: str) -> Axis:
         name = column.removeprefix("grid.")
@@ -66,7 +66,7 @@ class Limits:
         names = _names_in(text, self._parameters)
         if "n" in names and points.quantity == N_STAR:
             raise InputError(f"N* is a value of n, so it cannot be fitted against {text!r}.")
-        parts = [self.axis(layout.column(name)) for name in names]
+        parts = [self.axis(schema.column(name)) for name in names]
         if [text] == names:
             return parts[0]
         axis = Axis(text, tuple(part.columns[0] for part in parts), 0, None)

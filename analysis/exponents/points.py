@@ -7,11 +7,11 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from ratesweep.analysis import layout
+from ratesweep.analysis import schema
 from ratesweep.analysis.exponents.curves import Readings
-from ratesweep.analysis.layout import spell
-from ratesweep.analysis.moments import steadied
-from ratesweep.analysis.summary import Statistics
+from ratesweep.analysis.measures.moments import steadied
+from ratesweep.analysis.measures.summary import Statistics
+from ratesweep.analysis.schema import spell
 
 N_STAR = "sample_complexity"
 
@@ -56,16 +56,16 @@ class Points:
 
     @property
     def theory_has_floor(self) -> bool:
-        return self.are_means and bool((self.table[layout.THEORY["floor"]] > 0).any())
+        return self.are_means and bool((self.table[schema.THEORY["floor"]] > 0).any())
 
     @property
     def theory_is_sharp(self) -> bool:
-        return bool((self.table[layout.THEORY["sharp"]] == 1).all())
+        return bool((self.table[schema.THEORY["sharp"]] == 1).all())
 
     def families(self) -> Iterator[Self]:
         """The points of each estimator, category and regime. No law is fitted across two."""
         categories = [name for name in self.varying if name not in self.numeric]
-        keys = ["estimator", *categories, layout.THEORY["regime"]]
+        keys = ["estimator", *categories, schema.THEORY["regime"]]
         family = self.table.groupby(keys, dropna=False).ngroup().to_numpy()
         order = np.argsort(family, kind="stable")
         for rows in np.split(order, np.flatnonzero(np.diff(family[order])) + 1):
@@ -114,7 +114,7 @@ def _means(cells: Statistics, notes: list[str]) -> Points:
 
 
 def _shares(table: pd.DataFrame) -> Readings:
-    share, trials, theory = table[["mean", "done", layout.THEORY["decay"]]].to_numpy(float).T
+    share, trials, theory = table[["mean", "done", schema.THEORY["decay"]]].to_numpy(float).T
     inside = share.clip(0.5 / trials, 1 - 0.5 / trials)
     variance = (1 - inside) / (inside * trials)
     return Readings.of(np.log(inside), variance, theory, share=share, trials=trials)
@@ -122,7 +122,7 @@ def _shares(table: pd.DataFrame) -> Readings:
 
 def _logs_of_means(table: pd.DataFrame) -> Readings:
     """A mean of 0 or below has no logarithm, and is NaN."""
-    mean, se, done, theory = table[["mean", "se", "done", layout.THEORY["decay"]]].to_numpy(float).T
+    mean, se, done, theory = table[["mean", "se", "done", schema.THEORY["decay"]]].to_numpy(float).T
     mean = np.where(mean > 0, mean, np.nan)
     relative = done * (se / mean) ** 2  # the squared coefficient of variation of one trial
     typical = pd.Series(relative).groupby(table["estimator"].to_numpy()).transform("median")
@@ -145,5 +145,5 @@ def _complexities(found: pd.DataFrame, varying: list[str], notes: list[str]) -> 
             f" (N* {first['bound']}{where}{reason})."
         )
     table = found[~missing]
-    needed, log_se, theory = table[[N_STAR, "log_se", layout.THEORY[N_STAR]]].to_numpy(float).T
+    needed, log_se, theory = table[[N_STAR, "log_se", schema.THEORY[N_STAR]]].to_numpy(float).T
     return Points(N_STAR, table, Readings.of(np.log(needed), log_se**2, theory), varying)

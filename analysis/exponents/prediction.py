@@ -10,14 +10,14 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ratesweep.analysis import layout
-from ratesweep.analysis.complexity import chosen_level, complexities
+from ratesweep.analysis import schema
+from ratesweep.analysis.complexity.table import chosen_level, complexities
 from ratesweep.analysis.exponents.axes import Axis, Limits
 from ratesweep.analysis.exponents.fits import Fit, fits_of
 from ratesweep.analysis.exponents.grouping import bundle
 from ratesweep.analysis.exponents.points import Points, gather
+from ratesweep.analysis.measures.summary import statistics
 from ratesweep.analysis.selection import matching
-from ratesweep.analysis.summary import statistics
 from ratesweep.tasks.errors import InputError, require, unknown
 from ratesweep.tasks.protocol import Floats
 
@@ -74,7 +74,7 @@ def _read(
         raise InputError("Say where to predict, as in n=1e6.")
     given, swept = {}, {}
     for name in sorted(at, key=lambda name: name != "n"):
-        if (column := layout.column(name)) not in parameters:
+        if (column := schema.column(name)) not in parameters:
             raise unknown("parameter", name, [one.removeprefix("grid.") for one in parameters])
         values = at[name].split(",") if isinstance(at[name], str) else at[name]
         given[column] = list(values) if isinstance(values, Iterable) else [values]

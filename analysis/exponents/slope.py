@@ -13,7 +13,7 @@ from ratesweep.analysis.exponents.curves import Curves, Readings
 from ratesweep.analysis.exponents.law import Form
 from ratesweep.analysis.exponents.model import Departure, Model
 from ratesweep.analysis.exponents.solution import Solution, solve
-from ratesweep.analysis.moments import Z95
+from ratesweep.analysis.measures.moments import Z95
 from ratesweep.tasks.protocol import Floats
 
 _SIGNIFICANT = 0.001  # the p-value under which a misfit counts; a sweep makes many tests

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ratesweep.analysis import layout
-from ratesweep.analysis.complexity import chosen_level, complexities
+from ratesweep.analysis import schema
+from ratesweep.analysis.complexity.table import chosen_level, complexities
 from ratesweep.analysis.exponents.axes import Axis, Limits
 from ratesweep.analysis.exponents.collapse import misfit_notes
 from ratesweep.analysis.exponents.fits import Fit, fits_of
@@ -21,7 +21,7 @@ from ratesweep.analysis.exponents.slope import local_slopes
 from ratesweep.analysis.exponents.solution import Solution
 from ratesweep.analysis.exponents.terms import terms_of
 from ratesweep.analysis.exponents.verdicts import judge
-from ratesweep.analysis.summary import Statistics, statistics
+from ratesweep.analysis.measures.summary import Statistics, statistics
 from ratesweep.tasks.errors import InputError, unknown
 
 COLUMNS = [
@@ -67,7 +67,7 @@ def exponents(
     """The table of `fit`: of N* if `found` holds the `complexities`, and otherwise of the mean."""
     points, notes = gather(cells, found)
     joint = [parameters] if isinstance(parameters, str) else list(parameters)
-    joint = list(dict.fromkeys(map(layout.column, joint)))
+    joint = list(dict.fromkeys(map(schema.column, joint)))
     for name in joint:
         if name not in points.numeric:
             raise unknown("numeric parameter that varies:", name, points.numeric)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from ratesweep.analysis import layout
+from ratesweep.analysis import schema
 from ratesweep.analysis.exponents.curves import Readings
 from ratesweep.analysis.exponents.fits import Fit
 from ratesweep.analysis.exponents.points import Points
@@ -46,7 +46,7 @@ def terms_of(fits: list[Fit], notes: list[str]) -> list[Points]:
 def _floors(fit: Fit) -> Readings:
     floor, variance, common = fit.law.in_its_form().errors(Solution.floor)
     floor = np.where(floor > 0, floor, np.nan)
-    theory = fit.bundle.settings[layout.THEORY["floor"]].to_numpy(float)
+    theory = fit.bundle.settings[schema.THEORY["floor"]].to_numpy(float)
     return Readings.of(
         np.log(floor), variance / floor**2, theory, common_errors=common / floor[:, None]
     )

@@ -7,8 +7,8 @@ from typing import Any
 
 import pandas as pd
 
-from ratesweep.analysis import tables
 from ratesweep.analysis.exponents.points import N_STAR
+from ratesweep.analysis.measures import tables
 
 _MOST_DECIMALS = 4
 _OF_A_BOUND = {"consistent": "bound holds", "inconsistent": "bound broken"}

@@ -4,9 +4,9 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from ratesweep.analysis import layout
+from ratesweep.analysis import schema
 from ratesweep.analysis.targets import Target
-from ratesweep.sweeps.shards import Shard
+from ratesweep.sweeps.store.shards import Shard
 
 _NUMBER = int | float
 _EXAMPLE = {"estimator": str, "cell": dict, "trial": int}
@@ -36,7 +36,7 @@ def checked(attributes: Mapping[str, Any]) -> dict[str, Any]:
     attributes = dict(attributes)
     for name in ("parameters", "metrics"):
         if isinstance(attributes.get(name), str):
-            attributes[name] = layout.as_list(attributes[name])
+            attributes[name] = schema.as_list(attributes[name])
     parsed = dict(attributes)
     for name in attributes.keys() & {key.removesuffix("?") for key in _AS_JSON_TEXT}:
         try:

@@ -10,7 +10,7 @@ from zarr.codecs import ZstdCodec
 from zarr.core.buffer import Buffer
 from zarr.storage import MemoryStore
 
-from ratesweep.analysis.layout import FORMAT_VERSION
+from ratesweep.analysis.schema import FORMAT_VERSION
 from ratesweep.sweeps.store import attributes
 from ratesweep.sweeps.store.folder import Folder
 from ratesweep.tasks.errors import InputError

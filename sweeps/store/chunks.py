@@ -18,7 +18,7 @@ from zarr.buffer import default_buffer_prototype
 from zarr.core.metadata import ArrayV3Metadata
 from zarr.storage import MemoryStore
 
-from ratesweep.analysis.layout import REMEDY
+from ratesweep.analysis.schema import REMEDY
 from ratesweep.sweeps.store.catalog import Document
 from ratesweep.sweeps.store.folder import Folder
 from ratesweep.tasks.errors import InputError

@@ -16,7 +16,7 @@ from ratesweep.tasks.errors import InputError
 from ratesweep.tasks.protocol import Value
 
 if TYPE_CHECKING:  # it loads Hydra, which no reader needs
-    from ratesweep.sweeps.grid import Grid
+    from ratesweep.sweeps.spec.grid import Grid
 
 _ENTRIES_AT_ONCE = 2**20
 

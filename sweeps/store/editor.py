@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ratesweep.analysis.layout import WARNED
+from ratesweep.analysis.schema import WARNED
 from ratesweep.sweeps.store import copies, shapes
 from ratesweep.sweeps.store.catalog import Catalog
 from ratesweep.sweeps.store.chunks import Chunked

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NotRequired, Self, TypedDict
 
-from ratesweep.analysis import layout
+from ratesweep.analysis import schema
 from ratesweep.sweeps.store import names
 from ratesweep.tasks.errors import InputError
 from ratesweep.tasks.protocol import Value
@@ -43,7 +43,7 @@ class Identity:
         plain = {name: attributes[name] for name in ("experiment", "seed", "metrics")}
         definitions = json.loads(attributes["definitions"])
         nested = {name: definitions[name] for name in _NESTED if name in definitions}
-        limits = layout.limits(attributes)
+        limits = schema.limits(attributes)
         return cls(**plain, **nested, limits=limits, has_defaults="defaults" in nested)
 
     @property

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any, TypedDict
 
-from ratesweep.analysis import layout
+from ratesweep.analysis import schema
 from ratesweep.analysis.rounding import tolerance
 from ratesweep.tasks.protocol import Value
 
@@ -21,9 +21,9 @@ def disagreements(attributes_by_store: Mapping[str, Mapping[str, Any]]) -> list[
     first: dict[tuple[str, str], dict[int, tuple[str, float]]] = defaultdict(dict)
     notes: dict[str, str] = {}
     for store, attributes in attributes_by_store.items():
-        recorded = [run["landmarks"] for run in layout.runs(attributes) if "landmarks" in run]
+        recorded = [run["landmarks"] for run in schema.runs(attributes) if "landmarks" in run]
         for mark in recorded[-1] if recorded else ():
-            row = layout.spell({"estimator": mark["estimator"], **mark["cell"]})
+            row = schema.spell({"estimator": mark["estimator"], **mark["cell"]})
             for metric, value in mark["metrics"].items():
                 known = first[row, metric]
                 other, before = known.setdefault(mark["trial"], (store, value))

@@ -8,16 +8,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ratesweep.analysis import layout, targets
-from ratesweep.analysis.layout import DONE, NOT_RUN, THEORY, spell
-from ratesweep.sweeps import provenance
-from ratesweep.sweeps.grid import Grid
-from ratesweep.sweeps.plan import Request
-from ratesweep.sweeps.shards import Shard
-from ratesweep.sweeps.store import landmarks
+from ratesweep.analysis import schema, targets
+from ratesweep.analysis.schema import DONE, NOT_RUN, THEORY, spell
+from ratesweep.sweeps.spec.grid import Grid
+from ratesweep.sweeps.store import landmarks, provenance
 from ratesweep.sweeps.store.cube import Cube, Entries
 from ratesweep.sweeps.store.folder import address, folder_at
 from ratesweep.sweeps.store.identity import united
+from ratesweep.sweeps.store.plan import Request
+from ratesweep.sweeps.store.shards import Shard
 from ratesweep.sweeps.store.writer import Writer, writing
 from ratesweep.tasks.errors import InputError
 
@@ -55,16 +54,16 @@ def merge(stores: Sequence[Any], output: Any) -> Merged:
     with writing(folder, identity, axes, trials) as writer:
         for cube in sources.values():
             _absorb(writer, cube, merged)
-        runs = [run for cube in sources.values() for run in layout.runs(cube.catalog.attributes)]
+        runs = [run for cube in sources.values() for run in schema.runs(cube.catalog.attributes)]
         shards = [cube.identity.shard for cube in sources.values() if cube.identity.shard]
         provenance.record(writer.cube, *runs, provenance.of_merge(list(sources), shards))
-        merged.notes += _missing_shards(layout.runs(writer.cube.catalog.attributes))
+        merged.notes += _missing_shards(schema.runs(writer.cube.catalog.attributes))
     return merged
 
 
 def _absorb(writer: Writer, source: Cube, merged: Merged) -> None:
     completed = source.cells("completed")
-    layout.check_counts(source.cells("requested"), completed)
+    schema.check_counts(source.cells("requested"), completed)
     requested = source.cells("requested").reshape(source.shape[0], -1 if source.trials else 0)
     cells = np.flatnonzero(requested.any(axis=0))
     if not len(cells):
@@ -84,8 +83,8 @@ def _absorb(writer: Writer, source: Cube, merged: Merged) -> None:
     moved = np.full(requested.shape, -1)
     moved[:, cells] = writer.placement.rows
     failures = writer.standing(json.loads(source.catalog.attributes["failures"]))
-    writer.keep_warnings(layout.warning_examples(source.catalog.attributes))
-    writer.mark_unrepeatable(layout.unrepeatable(source.catalog.attributes))
+    writer.keep_warnings(schema.warning_examples(source.catalog.attributes))
+    writer.mark_unrepeatable(schema.unrepeatable(source.catalog.attributes))
     for entries in source.entries():
         entries = entries._replace(rows=moved.ravel()[entries.rows])
         # A live writer may have got further since `requested` was read.

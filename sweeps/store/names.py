@@ -4,7 +4,7 @@ import unicodedata
 from collections.abc import Container, Iterator
 from typing import TYPE_CHECKING
 
-from ratesweep.analysis import layout
+from ratesweep.analysis import schema
 from ratesweep.sweeps.store.folder import Folder
 from ratesweep.tasks.errors import InputError
 
@@ -40,7 +40,7 @@ def _lookalikes(identity: "Identity") -> Iterator[tuple[str, str]]:
     seen: dict[str, list[str]] = {}
     for name in (*identity.parameters, *identity.metrics):
         folded = _folded(name)
-        is_the_stores = layout.is_reserved(folded) or folded == "zarr.json"
+        is_the_stores = schema.is_reserved(folded) or folded == "zarr.json"
         for other in seen.setdefault(folded, [folded] if is_the_stores else []):
             yield other, name
         seen[folded].append(name)

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from ratesweep.analysis.layout import DONE, WARNED
-from ratesweep.analysis.moments import Moments
-from ratesweep.sweeps.plan import NOT_ASKED, Request, Stored
-from ratesweep.sweeps.shards import Shard
+from ratesweep.analysis.measures.moments import Moments
+from ratesweep.analysis.schema import DONE, WARNED
 from ratesweep.sweeps.store.chunks import grouped
 from ratesweep.sweeps.store.cube import Cube, Entries
+from ratesweep.sweeps.store.plan import NOT_ASKED, Request, Stored
+from ratesweep.sweeps.store.shards import Shard
 from ratesweep.tasks.outcomes import Outcomes
 from ratesweep.tasks.protocol import Value
 

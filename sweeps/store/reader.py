@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from xarray.backends import BackendArray
 from xarray.core import indexing
 
-from ratesweep.analysis.layout import WHOLE_STORE
+from ratesweep.analysis.schema import WHOLE_STORE
 from ratesweep.sweeps.store.chunks import Chunked
 from ratesweep.sweeps.store.cube import Cube
 from ratesweep.sweeps.store.folder import folder_at

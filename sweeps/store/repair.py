@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ratesweep.analysis import targets
-from ratesweep.analysis.layout import DONE, FAILED, NOT_RUN
+from ratesweep.analysis.schema import DONE, FAILED, NOT_RUN
 from ratesweep.sweeps.store.chunks import Chunk
 from ratesweep.sweeps.store.cube import Cube
 from ratesweep.sweeps.store.editor import Editor

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ratesweep.analysis import layout, targets
+from ratesweep.analysis import schema, targets
 from ratesweep.sweeps.store.catalog import Document, array_document
 from ratesweep.sweeps.store.chunks import Chunk, grouped
 from ratesweep.sweeps.store.identity import Identity
@@ -63,18 +63,18 @@ def form(name: str, identity: Identity) -> Form:
         return Form([*dims, "trial"], "float64", math.nan)
     if name == "seconds":
         return Form([*dims, "trial"], "float32", math.nan)
-    if name in ("status", layout.WARNED):
+    if name in ("status", schema.WARNED):
         return Form([*dims, "trial"], "uint8", 0)
     if name in ("requested", "completed"):
         return Form(dims, "int64", 0)
-    if name in layout.THEORY.values():
+    if name in schema.THEORY.values():
         return Form(dims, "float64", math.nan)
     return Form([dim for dim in dims if dim != "n"], "uint8", 0)  # a target's codes
 
 
 def is_known(name: str, identity: Identity) -> bool:
     """Return whether an array is part of the format, and not one that a user has added."""
-    return layout.is_reserved(name) or name in (*identity.parameters, *identity.metrics)
+    return schema.is_reserved(name) or name in (*identity.parameters, *identity.metrics)
 
 
 def required(identity: Identity, attributes: Mapping[str, Any]) -> list[str]:
@@ -103,7 +103,7 @@ def per_trial(identity: Identity, present: Container[str] = ()) -> list[str]:
 
     The one for warnings is among them only if it is in `present`.
     """
-    optional = [layout.WARNED] if layout.WARNED in present else []
+    optional = [schema.WARNED] if schema.WARNED in present else []
     return [*identity.metrics, "seconds", *optional, "status"]
 
 

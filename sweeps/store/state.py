@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ratesweep.analysis import layout, tables, targets
-from ratesweep.sweeps.shards import Shard
+from ratesweep.analysis import schema, targets
+from ratesweep.analysis.measures import tables
 from ratesweep.sweeps.store.cube import Cube
 from ratesweep.sweeps.store.folder import Folder
 from ratesweep.sweeps.store.repair import census
+from ratesweep.sweeps.store.shards import Shard
 
 _MOST_CELLS = 1000  # with warnings, in the JSON
 _CELLS_SHOWN = 10  # of those, in the text
@@ -33,7 +34,7 @@ def state(folder: Folder) -> dict[str, Any]:
         "pending": (asked - completed).clip(0).sum(axis=others),
     }
     warned = _warned(cube)
-    if layout.WARNED in cube.variables:
+    if schema.WARNED in cube.variables:
         counts["warned"] = warned.sum(axis=others)
     searches = []
     for name, target in targets.stored(cube.catalog.attributes).items():
@@ -57,17 +58,17 @@ def state(folder: Folder) -> dict[str, Any]:
         },
         "targets": searches,
         "failures": json.loads(cube.catalog.attributes["failures"]),
-        "warnings": layout.warning_examples(cube.catalog.attributes),
+        "warnings": schema.warning_examples(cube.catalog.attributes),
         "warned_cells": _most_warned(cube, warned),
-        "unrepeatable": layout.unrepeatable(cube.catalog.attributes),
+        "unrepeatable": schema.unrepeatable(cube.catalog.attributes),
     }
 
 
 def _warned(cube: Cube) -> NDArray[np.int64]:
     """Return how many trials raised a warning, by estimator and cell."""
     counts = np.zeros(cube.shape, np.int64)
-    if layout.WARNED in cube.variables:
-        for chunk, (status, warned) in cube.scan([layout.WARNED]):
+    if schema.WARNED in cube.variables:
+        for chunk, (status, warned) in cube.scan([schema.WARNED]):
             if status is not None and warned is not None:
                 region = cube.tiling.region(chunk)
                 inside = tuple(slice(part.stop - part.start) for part in region)
@@ -110,10 +111,10 @@ def text(state: dict[str, Any]) -> str:
             f"{state['experiment']}, seed {state['seed']}{shard}: {word}",
             tables.aligned(columns, [False] + [True] * (len(columns) - 1)),
             *searches,
-            *layout.failure_notes(state["failures"], failed),
-            *layout.warning_notes(state["warnings"], warned),
+            *schema.failure_notes(state["failures"], failed),
+            *schema.warning_notes(state["warnings"], warned),
             *_warned_cells(state["warned_cells"]),
-            *map(tables.wrapped, layout.unrepeatable_notes(state["unrepeatable"])),
+            *map(tables.wrapped, schema.unrepeatable_notes(state["unrepeatable"])),
         ]
     )
 
@@ -123,7 +124,7 @@ def _warned_cells(cells: list[dict[str, Any]]) -> list[str]:
         return []
     lines = ["Trials that raised a warning, by cell:"]
     for one in cells[:_CELLS_SHOWN]:
-        lines.append(f"  {one['warned']:,} of {one['estimator']} at {layout.spell(one['cell'])}")
+        lines.append(f"  {one['warned']:,} of {one['estimator']} at {schema.spell(one['cell'])}")
     if len(cells) > _CELLS_SHOWN:
         lines.append("  … and more: see `ratesweep query`.")
     return lines

@@ -10,11 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ratesweep.analysis import layout, targets
-from ratesweep.analysis.layout import DONE, FAILED, FORMAT_VERSION, NOT_RUN, THEORY
-from ratesweep.sweeps import signals
-from ratesweep.sweeps.grid import check_cube
-from ratesweep.sweeps.plan import Request
+from ratesweep.analysis import schema, targets
+from ratesweep.analysis.schema import DONE, FAILED, FORMAT_VERSION, NOT_RUN, THEORY
+from ratesweep.sweeps.run import signals
+from ratesweep.sweeps.spec.grid import check_cube
 from ratesweep.sweeps.store import names, repair, shapes
 from ratesweep.sweeps.store.catalog import Catalog
 from ratesweep.sweeps.store.cube import Entries
@@ -22,6 +21,7 @@ from ratesweep.sweeps.store.editor import Editor
 from ratesweep.sweeps.store.folder import Folder
 from ratesweep.sweeps.store.identity import Identity, reconcile
 from ratesweep.sweeps.store.placement import Placement
+from ratesweep.sweeps.store.plan import Request
 from ratesweep.tasks.outcomes import Failure, Outcomes, Warned
 from ratesweep.tasks.protocol import Value
 
@@ -122,13 +122,13 @@ class Writer:
         for kind in attributes.keys() & {"failures", "warnings"}:
             others = [old for old in json.loads(attributes[kind]) if old["estimator"] != label]
             changes[kind] = json.dumps(others)
-        if label in (marked := layout.unrepeatable(attributes)):
+        if label in (marked := schema.unrepeatable(attributes)):
             changes["unrepeatable"] = json.dumps([other for other in marked if other != label])
         self.cube.annotate(changes)
 
     def mark_unrepeatable(self, labels: Sequence[str]) -> None:
         """Record that these estimators get trials which were not checked to repeat."""
-        if marked := sorted({*layout.unrepeatable(self.cube.catalog.attributes), *labels}):
+        if marked := sorted({*schema.unrepeatable(self.cube.catalog.attributes), *labels}):
             self.cube.annotate({"unrepeatable": json.dumps(marked)})
 
     def request(self, request: Request, *, searching: bool = False, merging: bool = False) -> None:
@@ -232,7 +232,7 @@ class Writer:
 
     def keep_warnings(self, new: Sequence[Warned]) -> None:
         if new:
-            kept = layout.warning_examples(self.cube.catalog.attributes)
+            kept = schema.warning_examples(self.cube.catalog.attributes)
             self.cube.annotate({"warnings": _distinct_examples([*kept, *new], "warning")})
 
     def _keep_failures(self, kept: list[Failure], new: Sequence[Failure]) -> None:

@@ -13,7 +13,8 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 from ratesweep import analysis, sweeps
-from ratesweep.analysis import figures, summary, targets
+from ratesweep.analysis import figures, targets
+from ratesweep.analysis.measures import summary
 from ratesweep.tasks.errors import InputError
 
 import planted
@@ -267,5 +268,5 @@ def test_the_command(tmp_path, monkeypatch, command):
 
 
 def test_other_commands_do_not_load_matplotlib():
-    code = "import sys, ratesweep.sweeps.commands; sys.exit('matplotlib' in sys.modules)"
+    code = "import sys, ratesweep.sweeps.cli.commands; sys.exit('matplotlib' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -5,8 +5,8 @@ import xarray as xr
 from scipy import stats
 
 from ratesweep import analysis
-from ratesweep.analysis import cells, tables
-from ratesweep.analysis.summary import trial_tables
+from ratesweep.analysis.measures import slabs, tables
+from ratesweep.analysis.measures.summary import trial_tables
 from ratesweep.tasks.errors import InputError
 
 import planted
@@ -21,7 +21,7 @@ def results():
 
 @pytest.mark.parametrize("slab", [7, 2**21])
 def test_summary_against_scipy_with_holes_and_failures(results, slab, monkeypatch):
-    monkeypatch.setattr(cells, "_SLAB", slab)
+    monkeypatch.setattr(slabs, "_SLAB", slab)
     results["status"][0, 0, 0, 0, 0, :10] = [2] * 4 + [0] * 6
     results["requested"][0, 1, 2] = 0
     table = analysis.summarize(results)

@@ -4,7 +4,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from ratesweep.sweeps import cluster
+from ratesweep.sweeps.executors import cluster
 
 import kills
 from studies import SOURCE, SWEEP

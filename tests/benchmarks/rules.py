@@ -3,7 +3,7 @@
 import tempfile
 
 from ratesweep import analysis, sweeps
-from ratesweep.sweeps import cluster
+from ratesweep.sweeps.executors import cluster
 from ratesweep.tasks.lingam import SOURCES
 
 from timing import header, row

@@ -12,7 +12,9 @@ from contextlib import nullcontext
 import numpy as np
 from scipy.special import ndtr
 
-from ratesweep.sweeps import cluster, driver, spec
+from ratesweep.sweeps.executors import cluster
+from ratesweep.sweeps.run import driver
+from ratesweep.sweeps.spec import loading
 from ratesweep.tasks.observation import Observed
 from ratesweep.tasks.outcomes import Outcomes
 
@@ -75,7 +77,7 @@ class Pool:
 
 
 if __name__ == "__main__":
-    sweep = spec.load(sys.argv[1], sys.argv[2:])
+    sweep = loading.load(sys.argv[1], sys.argv[2:])
     cluster.connect = lambda _: nullcontext(Pool(binary="binary" in sweep.store))
     began = time.perf_counter()
     driver.execute(sweep)

@@ -8,7 +8,7 @@ import time
 from dataclasses import dataclass
 
 from ratesweep import sweeps
-from ratesweep.sweeps import cluster
+from ratesweep.sweeps.executors import cluster
 
 from timing import header, row
 

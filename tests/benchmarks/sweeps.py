@@ -15,7 +15,7 @@ import xyzpy
 from ray import tune
 
 from ratesweep import sweeps
-from ratesweep.sweeps import cluster
+from ratesweep.sweeps.executors import cluster
 
 from timing import header, row
 

@@ -10,8 +10,8 @@ import psutil
 import pytest
 
 from ratesweep import sweeps
-from ratesweep.analysis import layout
-from ratesweep.sweeps import allocation, sources
+from ratesweep.analysis import schema
+from ratesweep.sweeps.executors import allocation, sources
 
 import servers
 from studies import COMMAND, STORE, assert_same_numbers, done, edit, launch, wait_until
@@ -92,7 +92,7 @@ def test_a_job_is_submitted_stopped_and_submitted_again(ray, cluster, there, stu
     assert "Exponents of squared_error" in log
     assert b": finished" in watch.communicate(timeout=60)[0]
     results = sweeps.open(STORE)
-    assert [run["command"].split()[1] for run in layout.runs(results.attrs)] == ["submit"] * 2
+    assert [run["command"].split()[1] for run in schema.runs(results.attrs)] == ["submit"] * 2
     assert_same_numbers(results, sweeps.run("study.yaml", ["store=local.zarr"]))
     assert "authentication" in ask("jobs", RAY_AUTH_TOKEN="wrong").stderr.lower()
 

@@ -6,13 +6,15 @@ import numpy as np
 import pytest
 from hydra import compose, initialize_config_module
 
-from ratesweep.sweeps import InputError, cluster, spec
+from ratesweep.sweeps import InputError
+from ratesweep.sweeps.executors import cluster
+from ratesweep.sweeps.spec import loading
 
 from studies import SOURCE, SWEEP, edit
 
 
 def axes(*overrides, source="lingam"):
-    return spec.load(source, overrides).grid.axes
+    return loading.load(source, overrides).grid.axes
 
 
 @pytest.mark.parametrize(
@@ -56,25 +58,27 @@ def test_a_large_integer_is_exact(study):
 
 def test_a_union_counts_a_cell_once_and_overrides_reach_every_grid(study):
     union = "grid=[{n:10,sigma:[1,2]},{n:[10,20],sigma:2}]"
-    grid = spec.load("study.yaml", [union]).grid
+    grid = loading.load("study.yaml", [union]).grid
     assert [tuple(grid.cell(k).values()) for k in range(len(grid))] == [(10, 1), (10, 2), (20, 2)]
     assert axes(union, "grid.sigma=5", source="study.yaml") == {"n": [10, 20], "sigma": [5]}
 
 
 def test_labels(study):
     varied = "{_target_:study.trimmed,vary:{share:[0.1,0.2,0.1]}}"
-    sweep = spec.load("study.yaml", [f"estimators=[study.mean,{varied},study.mean]"])
+    sweep = loading.load("study.yaml", [f"estimators=[study.mean,{varied},study.mean]"])
     assert sweep.labels == ["mean", "trimmed[share=0.1]", "trimmed[share=0.2]"]
-    assert spec.load("study.yaml", ["estimators=[trim10,mean]"]).labels == ["trim10", "mean"]
-    assert spec.load("lingam", ["estimators=minimax,sobolev"]).labels == ["minimax", "sobolev"]
+    assert loading.load("study.yaml", ["estimators=[trim10,mean]"]).labels == ["trim10", "mean"]
+    assert loading.load("lingam", ["estimators=minimax,sobolev"]).labels == ["minimax", "sobolev"]
 
 
 def test_where_the_store_goes(study, monkeypatch):
     (study / "elsewhere").mkdir()
     monkeypatch.chdir(study / "elsewhere")
-    assert spec.load("../study.yaml", []).store == f"{study}/results/study.zarr"
-    assert spec.load("../study.yaml", ["store=é a=b,c.zarr"]).store == f"{Path.cwd()}/é a=b,c.zarr"
-    assert spec.load("rgg", []).store == f"{Path.cwd()}/results/rgg.zarr"
+    assert loading.load("../study.yaml", []).store == f"{study}/results/study.zarr"
+    assert (
+        loading.load("../study.yaml", ["store=é a=b,c.zarr"]).store == f"{Path.cwd()}/é a=b,c.zarr"
+    )
+    assert loading.load("rgg", []).store == f"{Path.cwd()}/results/rgg.zarr"
 
 
 def test_a_file_may_start_from_a_preset(study):

@@ -9,9 +9,9 @@ import pytest
 from scipy import sparse, stats
 from scipy.io import mmwrite
 
-from ratesweep.sweeps.data.graphs import read_graph
-from ratesweep.sweeps.data.layout import Options
-from ratesweep.sweeps.data.network import Choices
+from ratesweep.sweeps.cli.readers.graphs import read_graph
+from ratesweep.sweeps.cli.readers.layout import Options
+from ratesweep.sweeps.cli.readers.network import Choices
 from ratesweep.tasks import rgg
 from ratesweep.tasks.errors import InputError
 

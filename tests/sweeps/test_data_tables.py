@@ -6,9 +6,9 @@ import sys
 import numpy as np
 import pytest
 
-from ratesweep.sweeps.data import files
-from ratesweep.sweeps.data.layout import Options
-from ratesweep.sweeps.data.pairs import read_pair
+from ratesweep.sweeps.cli.readers import files
+from ratesweep.sweeps.cli.readers.layout import Options
+from ratesweep.sweeps.cli.readers.pairs import read_pair
 from ratesweep.tasks import lingam
 from ratesweep.tasks.errors import InputError
 
@@ -191,7 +191,7 @@ def test_an_error_is_one_line_in_the_files_words(command, tmp_path):
 
 def test_direction_imports_nothing_heavy():
     script = (
-        "import sys, ratesweep.sweeps.commands, ratesweep.sweeps.data.direction\n"
+        "import sys, ratesweep.sweeps.cli.commands, ratesweep.sweeps.cli.direction\n"
         "print(*{'xarray', 'zarr', 'ray', 'hydra', 'matplotlib', 'networkx'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "\n"

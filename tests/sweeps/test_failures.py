@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from ratesweep import sweeps
-from ratesweep.analysis import layout
+from ratesweep.analysis import schema
 from ratesweep.sweeps.store import local
 from ratesweep.tasks.global_generators import numpy_generator
 
@@ -23,7 +23,7 @@ FRAGILE = "estimators=[mean,study.fragile]"
 
 def test_failures_are_replayed_and_retried(command):
     results = sweeps.run("study.yaml", [FRAGILE]).load()
-    (failure,) = layout.failures(results)
+    (failure,) = schema.failures(results)
     where = [f"{name}={value}" for name, value in failure["cell"].items()]
     where.append(f"trial={failure['trial']}")
     code, out, err = command("replay", STORE, *where)
@@ -40,7 +40,7 @@ def test_failures_are_replayed_and_retried(command):
     assert command("run", "study.yaml", FRAGILE, "--retry-failed", "--keep")[0] == 0
     mended = sweeps.open(STORE)
     assert_same_numbers(mended, sweeps.run("study.yaml", [FRAGILE, "store=clean"]))
-    assert layout.failures(mended) == []
+    assert schema.failures(mended) == []
     assert (mended["seconds"] == results["seconds"]).sum() == (results["status"] == 1).sum()
 
 
@@ -65,7 +65,7 @@ def test_a_trial_that_outlasts_the_timeout_fails_alone(stuck, message, monkeypat
     cell = ["grid.n=10", "grid.sigma=1", "trials=5", "cluster.block_trials=1"]
     results = sweeps.run("study.yaml", ["estimators=[study.fragile]", *cell, "timeout=0.5"])
     assert sorted(results["status"].values.ravel()) == [1, 1, 1, 1, 2]
-    assert message in layout.failures(results)[0]["error"]
+    assert message in schema.failures(results)[0]["error"]
 
 
 def test_a_full_disk_gives_a_clear_error_and_a_store_that_resumes(command, monkeypatch):
@@ -103,7 +103,7 @@ def test_each_run_leaves_its_provenance():
     commit = subprocess.check_output(["git", "rev-parse", "HEAD"], text=True).strip()
     sweeps.run("study.yaml", ["trials=${cluster.block_trials}", "cluster.block_trials=3"])
     edit("study.yaml", "trials: 50", "trials: 4")
-    first, second = layout.runs(sweeps.run("study.yaml").attrs)
+    first, second = schema.runs(sweeps.run("study.yaml").attrs)
     assert (first["git_commit"], first["git_dirty"], second["git_dirty"]) == (commit, False, True)
     assert (first["config"]["trials"], first["results"], second["results"]) == (3, 36, 12)
     assert first["started"] < first["ended"] <= second["started"]

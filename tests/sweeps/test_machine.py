@@ -12,9 +12,8 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
 from ratesweep import analysis, sweeps
-from ratesweep.sweeps import plan
-from ratesweep.sweeps.grid import Grid
-from ratesweep.sweeps.store import editor, folder, local, shapes
+from ratesweep.sweeps.spec.grid import Grid
+from ratesweep.sweeps.store import editor, folder, local, plan, shapes
 from ratesweep.sweeps.store.identity import Definition, Identity
 from ratesweep.sweeps.store.writer import writing
 from ratesweep.tasks.outcomes import Outcomes

@@ -13,8 +13,9 @@ import yaml
 from scipy import stats
 
 from ratesweep import sweeps
-from ratesweep.sweeps import InputError, config, spec
-from ratesweep.sweeps.fingerprint import fingerprint
+from ratesweep.sweeps import InputError
+from ratesweep.sweeps.spec import config, loading
+from ratesweep.sweeps.spec.fingerprint import fingerprint
 from ratesweep.sweeps.store.identity import reconcile
 from ratesweep.tasks.blocks import run_trial
 from ratesweep.tasks.streams import stream
@@ -100,7 +101,7 @@ def sweep_of(*entries):
 
 
 def load(*overrides, **entry):
-    return spec.load(sweep_of(entry) if entry else "sweep.yaml", overrides)
+    return loading.load(sweep_of(entry) if entry else "sweep.yaml", overrides)
 
 
 def extend(before, after, keep=False):
@@ -119,7 +120,7 @@ def test_the_manuals_models_give_what_they_give_by_hand():
     entries = yaml.safe_load(example.replace("study.", "models."))["estimators"]
     weighted = {"_target_": "sklearn.svm.SVC", "class_weight": {0: 1, 1: 5}}
     entries += [{"name": "weighted", "model": weighted}, {"name": "own", "model": SHRUNK}]
-    sweep = spec.load(sweep_of(*entries), [])
+    sweep = loading.load(sweep_of(*entries), [])
 
     def margin(model, x, y, point=((1.0, 1.0),)):
         return model.fit(x, y).decision_function(point)[0]
@@ -280,7 +281,7 @@ def test_another_spelling_or_another_value_in_vary_is_no_change():
 def test_a_submitted_config_describes_the_same_estimators():
     overrides = ["estimators.0.vary.model.by=1,2", "estimators=[fit[model.by=2]]"]
     Path("job.yaml").write_text(yaml.safe_dump(config.read("sweep.yaml", overrides).settings))
-    job = spec.load("job.yaml", [])
+    job = loading.load("job.yaml", [])
     assert (job.labels, job.identity) == (["fit[model.by=2]"], load(*overrides).identity)
 
 

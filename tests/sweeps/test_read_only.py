@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from ratesweep import tasks
-from ratesweep.sweeps.cluster import session
+from ratesweep.sweeps.executors.cluster import session
 
 
 @pytest.fixture

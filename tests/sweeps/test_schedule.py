@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ratesweep.sweeps import plan
-from ratesweep.sweeps.schedule import Schedule
+from ratesweep.sweeps.run.schedule import Schedule
+from ratesweep.sweeps.store import plan
 from ratesweep.tasks.outcomes import Span
 
 

@@ -9,7 +9,10 @@ import xarray as xr
 
 from ratesweep import analysis, sweeps
 from ratesweep.analysis.targets import Stop
-from ratesweep.sweeps import InputError, driver, search, spec
+from ratesweep.sweeps import InputError
+from ratesweep.sweeps.designs import search
+from ratesweep.sweeps.run import driver
+from ratesweep.sweeps.spec import loading
 
 import calibration
 from studies import assert_same_numbers, edit, snapshot
@@ -144,7 +147,7 @@ def test_limits_on_trials_memory_and_a_growing_draw(law, monkeypatch):
     bound, reason = stopped("target.max_trials=600")
     low, high = map(float, bound.split(" to "))
     assert (low < 1e3 < high, reason) == (True, "the trials reached target.max_trials")
-    monkeypatch.setattr("ratesweep.sweeps.rungs.DEFAULT_MAX_N", 4096)
+    monkeypatch.setattr("ratesweep.sweeps.designs.rungs.DEFAULT_MAX_N", 4096)
     edit("law.py", "rng.random(), None", "rng.random(self.n)[0], None")
     assert stopped("estimators=[law.coin]") == ("> 4096", "n reached its limit, target.max_n")
     monkeypatch.setattr(driver.allocation, "memory", lambda: 300)
@@ -168,11 +171,11 @@ def test_a_step_and_a_floor_end_a_search_early():
 
 @pytest.mark.parametrize("overrides", [["target.level=0.1"], ["+target={level:0.1}"]])
 def test_a_target_drops_what_it_inherits_and_n_drops_a_target(study, overrides):
-    assert spec.load("lingam", overrides).work.level == 0.1
+    assert loading.load("lingam", overrides).work.level == 0.1
     Path("own.yaml").write_text("defaults: [lingam, _self_]\ntarget: {level: 0.2}")
-    assert spec.load("own.yaml", ["target={precision:0.05}"]).work[1:3] == (0.2, 0.05)
-    assert spec.load("own.yaml", ["grid.n=50"]).work.trials.max() == 100
-    assert spec.load("lingam_local", ["grid.n=50", "trials=7"]).work.trials.max() == 7
+    assert loading.load("own.yaml", ["target={precision:0.05}"]).work[1:3] == (0.2, 0.05)
+    assert loading.load("own.yaml", ["grid.n=50"]).work.trials.max() == 100
+    assert loading.load("lingam_local", ["grid.n=50", "trials=7"]).work.trials.max() == 7
 
 
 @pytest.mark.parametrize(
@@ -191,13 +194,13 @@ def test_a_target_drops_what_it_inherits_and_n_drops_a_target(study, overrides):
 )
 def test_bad_targets(overrides, message):
     with pytest.raises(InputError, match=message):
-        spec.load("lingam", overrides.split())
+        loading.load("lingam", overrides.split())
 
 
 def test_a_file_with_both_is_refused(study):
     edit("study.yaml", "trials: 50", "target: {level: 0.1}")
     with pytest.raises(InputError, match=r"both target and grid\.n"):
-        spec.load("study.yaml", [])
+        loading.load("study.yaml", [])
 
 
 def test_a_search_leaves_the_callers_classes_alone(ray, study):

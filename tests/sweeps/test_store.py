@@ -9,7 +9,8 @@ import pytest
 import xarray as xr
 
 from ratesweep import analysis, sweeps
-from ratesweep.sweeps import InputError, spec
+from ratesweep.sweeps import InputError
+from ratesweep.sweeps.spec import loading
 from ratesweep.sweeps.store import folder, local
 from ratesweep.tasks.streams import stream
 
@@ -109,9 +110,9 @@ def test_what_counts_as_an_estimators_code(file, old, new, counts):
     Path("helper.py").write_text("def used(): return 1\ndef unused(): return 2")
     Path("whole.py").write_text("value = 1")
     Path("late.py").write_text("value = 1")
-    before = spec.load("study.yaml", ["estimators=[own.rule]"]).identity
+    before = loading.load("study.yaml", ["estimators=[own.rule]"]).identity
     edit(file, old, new)
-    assert (spec.load("study.yaml", ["estimators=[own.rule]"]).identity != before) == counts
+    assert (loading.load("study.yaml", ["estimators=[own.rule]"]).identity != before) == counts
 
 
 @pytest.mark.parametrize(

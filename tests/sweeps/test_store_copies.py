@@ -11,7 +11,7 @@ import xarray as xr
 from zarr.codecs import BloscCodec, BytesCodec, TransposeCodec
 
 from ratesweep import analysis, sweeps
-from ratesweep.analysis import layout
+from ratesweep.analysis import schema
 from ratesweep.sweeps import InputError
 from ratesweep.sweeps.store import folder, local, state
 from ratesweep.sweeps.store.cube import Cube
@@ -194,7 +194,7 @@ def test_a_copy_replays_redoes_extends_gains_a_field_and_is_rechunked(ray, comma
 
 def test_a_selection_extends_though_it_lacks_the_witnesses_of_a_run(ray):
     results = sweeps.run("study.yaml", ["trials=2"])
-    (run,) = layout.runs(results.attrs)
+    (run,) = schema.runs(results.attrs)
     run["witnesses"] = [{"cell": {"n": 10, "sigma": 1.0}, "trial": 0, "estimators": ["mean"]}]
     results.sel(n=[100]).assign_attrs(runs=json.dumps([run])).to_zarr("part")
     assert_same_numbers(sweeps.run("study.yaml", ["trials=2", "store=part"]), results)

@@ -1,0 +1,98 @@
+"""The report's figures. Each draws on the Axes that it is given, and changes nothing else.
+
+`results` is a store's Dataset or any selection of it; `level`, `metric` and `drop_failures` are as
+in `analysis.fit`. The legend stands to the right of the Axes, so use a constrained layout or save
+with `bbox_inches="tight"`. Where the results cannot give a figure, `InputError` says why.
+"""
+
+from typing import Literal
+
+import xarray as xr
+from matplotlib.axes import Axes
+
+from ratesweep.analysis.complexity.table import chosen_level, level_or_default
+from ratesweep.analysis.measures.summary import statistics
+from ratesweep.analysis.report.figures import curves, phases, scaling
+from ratesweep.analysis.report.figures.view import View
+from ratesweep.tasks.errors import unknown
+
+__all__ = ["collapse", "error_curves", "phase_diagram", "sample_complexity"]
+
+
+def error_curves(
+    ax: Axes,
+    results: xr.Dataset,
+    level: float | None = None,
+    metric: str | None = None,
+    *,
+    n_scale: Literal["log", "linear"] = "log",
+    drop_failures: bool = False,
+) -> Axes:
+    """The mean against n with 95% bands: a curve for each estimator and setting.
+
+    With `n_scale="linear"`, an error that falls exponentially in n is a straight line.
+    """
+    if n_scale not in ("log", "linear"):
+        raise unknown("n_scale", n_scale, ["log", "linear"])
+    curves.against_n(ax, _view(results, level, metric, drop_failures), n_scale)
+    return ax
+
+
+def sample_complexity(
+    ax: Axes,
+    results: xr.Dataset,
+    level: float | None = None,
+    metric: str | None = None,
+    *,
+    parameter: str | None = None,
+    drop_failures: bool = False,
+) -> Axes:
+    """N* against `parameter`, with 95% intervals, the scaled theory and the lower bound.
+
+    The default is the numeric parameter with the most values, or else `estimator`.
+    """
+    cells = statistics(results, metric, drop_failures, level)
+    view = View(cells, level_or_default(cells, level))
+    scaling.against(ax, view, view.column(parameter) if parameter else scaling.axes_of(view)[0])
+    return ax
+
+
+def collapse(
+    ax: Axes,
+    results: xr.Dataset,
+    level: float | None = None,
+    metric: str | None = None,
+    *,
+    drop_failures: bool = False,
+) -> Axes:
+    """The mean against n × the theory's rate. Where the rate is right, the curves coincide."""
+    curves.against_rate(ax, _view(results, level, metric, drop_failures))
+    return ax
+
+
+def phase_diagram(
+    ax: Axes,
+    results: xr.Dataset,
+    level: float | None = None,
+    metric: str | None = None,
+    *,
+    x: str | None = None,
+    y: str | None = None,
+    drop_failures: bool = False,
+) -> Axes:
+    """One estimator's N* and the theory's regimes, over two parameters or along one.
+
+    Where there is neither, or with `x="n"`, it is a map of the mean over n and one parameter.
+    Everything that is not on an axis must have one value.
+    """
+    view = _view(results, level, metric, drop_failures)
+    x, y = (view.column(name) if name else None for name in (x, y))
+    phases.diagram(ax, view, phases.axes_of(view, x, y))
+    return ax
+
+
+def _view(
+    results: xr.Dataset, level: float | None, metric: str | None, drop_failures: bool
+) -> View:
+    cells = statistics(results, metric, drop_failures, level)
+    return View(cells, chosen_level(cells, level))

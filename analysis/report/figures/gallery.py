@@ -1,0 +1,163 @@
+"""Which figures a report has, and how each is cut into panels that can be read."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple
+
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from ratesweep.analysis.report.figures import curves, phases, scaling, style
+from ratesweep.analysis.report.figures.view import View, groups
+from ratesweep.tasks.errors import InputError
+
+# Arbitrary, and docs/report.md states them.
+_MOST_PANELS = 8  # of one kind of figure
+_MOST_MIXED = 4  # curves that differ in more than one thing, in one panel
+
+
+class Panel(NamedTuple):
+    title: str
+    figure: Figure
+
+
+@dataclass
+class Section:
+    name: str
+    heading: str
+    caption: str
+    panels: list[Panel] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
+    """What was left out, and why."""
+
+    def add(
+        self,
+        view: View,
+        table: pd.DataFrame,
+        keys: list[str],
+        draw: Callable[[Axes, View], None],
+        most: int = _MOST_PANELS,
+    ) -> None:
+        """A panel for each combination of `keys` in `table`."""
+        parts, total = groups(table, keys, most)
+        if len(parts) < total:
+            self.remarks.append(f"{len(parts)} of {total:,} panels shown: select, to see others.")
+        for values, rows in parts:
+            alone = {"estimator": rows["estimator"].iloc[0]}
+            title = style.describe((alone if rows["estimator"].nunique() == 1 else {}) | values)
+            figure = Figure(figsize=(3.7, 2.8))
+            ax = figure.add_axes((0, 0, 1, 1))
+            try:
+                draw(ax, view.at(values))
+            except InputError as error:
+                self.remarks.append(f"Not drawn for {title}. " * bool(values) + str(error))
+                continue
+            # Finding the height is slow, and only a linear axis has an offset there to avoid.
+            y = 1 if ax.get_yscale() == "log" else None
+            ax.set_title(style.plain(title, 48), loc="left", y=y, size="medium", **style.LITERAL)
+            self.panels.append(Panel(title, figure))
+
+
+def sections(view: View) -> Iterator[Section]:
+    for section, fill in (
+        (
+            Section(
+                "error_curves",
+                "Error curves",
+                "The mean against n, with pointwise 95% bands."
+                + " A search's rungs with few trials are faint dots, or else off the axes."
+                * bool(view.cells.targets),
+            ),
+            _error_curves,
+        ),
+        (
+            Section(
+                "error_decay",
+                "Error against linear n",
+                "An error that falls exponentially in n, as when N* goes as log(1/δ), is a line.",
+            ),
+            _error_decay,
+        ),
+        (
+            Section(
+                "sample_complexity",
+                "N* against the parameters",
+                "Bars are 95% intervals, and arrows are bounds. A theory holds up to a constant, "
+                "so one is fitted for each estimator, category and regime: compare the slopes.",
+            ),
+            _sample_complexity,
+        ),
+        (
+            Section(
+                "collapse",
+                "Error against n × rate",
+                "Where the theory's rate is attained, the curves of one regime coincide, down to "
+                "any floor. Under a mere upper bound they need not.",
+            ),
+            _collapse,
+        ),
+        (
+            Section(
+                "phase_diagram",
+                "Phase diagram",
+                "N* with the theory's regimes, or else the mean over n and one parameter. A switch "
+                "of regime is drawn half-way between the values swept on its two sides. Each "
+                "panel has its own scale.",
+            ),
+            _phase_diagram,
+        ),
+    ):
+        try:
+            fill(section, view)
+        except InputError as error:
+            section.remarks.append(str(error))
+        yield section
+
+
+def _panel_keys(view: View, table: pd.DataFrame, x: str) -> list[str]:
+    """The fewest of the curves' keys to give to panels, so that each panel is clear."""
+    keys, _ = view.curve_keys(table, x)
+    for count in range(len(keys) - 1):
+        distinct = table[keys].drop_duplicates()
+        crowd = distinct.groupby(keys[:count]).size().max() if count else len(distinct)
+        if crowd <= _MOST_MIXED:
+            return keys[:count]
+    return keys[:-1]
+
+
+def _error_curves(section: Section, view: View, scale: str = "log") -> None:
+    keys = _panel_keys(view, view.means, "n")
+    section.add(view, view.means, keys, partial(curves.against_n, scale=scale))
+
+
+def _error_decay(section: Section, view: View) -> None:
+    if view.means["n"].nunique() < 3:
+        raise InputError("It needs three values of n.")
+    if not view.binary:
+        raise InputError("It is for a metric that is 0 or 1.")
+    if view.cells.targets:
+        raise InputError("A search's trials lie near one level, so it needs a fixed grid of n.")
+    _error_curves(section, view, "linear")
+
+
+def _sample_complexity(section: Section, view: View) -> None:
+    names = scaling.axes_of(view)
+    if rest := names[_MOST_PANELS:]:
+        section.remarks.append(f"Not drawn against {', '.join(map(style.name_of, rest))}.")
+    for name in names[:_MOST_PANELS]:
+        keys, draw = _panel_keys(view, view.found, name), partial(scaling.against, parameter=name)
+        section.add(view, view.found, keys, draw, max(_MOST_PANELS // len(names), 1))
+
+
+def _collapse(section: Section, view: View) -> None:
+    curves.with_rate(view)  # one reason for all estimators, if none has a rate
+    keys = [key for key in view.keys(view.means) if key == "estimator"]
+    section.add(view, view.means, keys, curves.against_rate)
+
+
+def _phase_diagram(section: Section, view: View) -> None:
+    axes = phases.axes_of(view)
+    table = view.means if axes[0] == "n" else view.found
+    section.add(view, table, view.keys(table, *axes), partial(phases.diagram, axes=axes))

@@ -1,0 +1,1 @@
+"""Designs, which decide the trials to ask for next: a fixed grid, or searches for N*."""

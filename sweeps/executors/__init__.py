@@ -1,0 +1,1 @@
+"""Executors, which run blocks of trials in other processes."""

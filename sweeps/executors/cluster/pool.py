@@ -1,0 +1,144 @@
+"""Pass blocks to Ray's workers, and follow the cluster as nodes come and go."""
+
+import math
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import ray
+from ray import exceptions
+
+from ratesweep.sweeps.executors import sources
+from ratesweep.sweeps.executors.worker import Launch, examine, work
+from ratesweep.sweeps.run.schedule import Block, Loss
+from ratesweep.sweeps.spec.loading import Sweep
+from ratesweep.sweeps.store.plan import Request
+from ratesweep.tasks.observation import Observed, Probe
+from ratesweep.tasks.outcomes import Outcomes
+
+_DECLARED_FROM = 2**27  # bytes; each distinct request is a queue of its own inside Ray
+_LOOK_EVERY = 2.0  # seconds
+_LAST_CALL = 2.5  # seconds: a running block of the default length, and one queued behind it
+_LONGEST_SILENCE = 30.0  # seconds without a word from the head
+
+
+class Pool:
+    def __init__(self, sweep: Sweep, local: bool) -> None:
+        """`local` is whether every worker is sure to see this machine's files."""
+        self._options = sweep.cluster
+        path = [*(str(Path(entry).absolute()) for entry in sys.path), *map(str, sweep.folders)]
+        launch = Launch(
+            study=sweep.shipped,
+            timeout=sweep.timeout,
+            sources={} if local else sources.of_user(sweep.folders),
+            home=str(Path.home()),
+            directory=str(Path.cwd()),
+            path=tuple(path),
+            script=getattr(sys.modules["__main__"], "__file__", None),
+        )
+        self._launch = ray.put(launch)
+        self._work: Any = ray.remote(max_retries=0)(work)
+        self._examine: Any = ray.remote(max_retries=0)(examine)
+        self._running: dict[Any, Block | Probe] = {}
+        self.largest_node = self._options.node_memory or 0.0
+        """The most memory of any worker node so far, seen or declared; 0 if there was none."""
+        self._look()
+        self._closed = threading.Event()
+        # In a thread, as a call to a head that is gone does not return.
+        threading.Thread(target=self._watch, daemon=True).start()
+
+    def _look(self) -> None:
+        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]  # type: ignore[no-untyped-call]
+        self.cores = int(sum(node.get("CPU", 0) for node in nodes))
+        sizes = [node.get("memory", 0) for node in nodes if node.get("CPU")]
+        self.largest_node = max([*sizes, self.largest_node])
+        self._heard = time.monotonic()
+
+    def _watch(self) -> None:
+        while not self._closed.wait(_LOOK_EVERY):
+            try:
+                self._look()
+            except Exception:  # `collect` notices the silence
+                continue
+
+    @property
+    def workers(self) -> int:
+        return max(min(self._options.workers or self.cores, self.cores), 1)
+
+    @property
+    def running(self) -> int:
+        return len(self._running)
+
+    @property
+    def has_room(self) -> bool:
+        """A second block for each core hides the round trip, and shows an autoscaler the demand."""
+        most = self._options.workers
+        return self.running < (most if most and most < self.cores else 2 * self.workers)
+
+    def submit(self, block: Block, request: Request) -> None:
+        cells = {span.cell: request.grid.cell(span.cell) for span in block.spans}
+        task = self._with_memory(self._work, request.memory[list(cells)].max())
+        handle = task.remote(self._launch, block.spans, cells, self._options.block_seconds)
+        self._running[handle] = block
+
+    def submit_probe(self, probe: Probe) -> None:
+        task = self._with_memory(self._examine, probe.memory)
+        self._running[task.remote(self._launch, probe)] = probe
+
+    def _with_memory(self, task: Any, memory: float) -> Any:
+        if memory < _DECLARED_FROM:
+            return task
+        declared = math.ceil(memory / _DECLARED_FROM) * _DECLARED_FROM
+        # More than any node has would wait for ever.
+        return task.options(memory=min(declared, self.largest_node or declared))
+
+    def collect(self, timeout: float) -> Iterator[tuple[Block | Probe, Any]]:
+        """Yield the blocks and probes that have ended, each with its result or its `Loss`."""
+        handles = list(self._running)
+        if not ray.wait(handles, timeout=timeout)[0]:
+            if time.monotonic() - self._heard > _LONGEST_SILENCE:
+                raise _lost(f"its head has not answered for {_LONGEST_SILENCE:.0f} s")
+            return
+        for handle in ray.wait(handles, num_returns=len(handles), timeout=0)[0]:
+            result = _result(handle)
+            yield self._running.pop(handle), result
+
+    def cancel(self) -> None:
+        """End the tasks that are left, once those of a usual length have had time to finish.
+
+        Cancelling a task just as it is sent or answered can abort the whole process, inside Ray.
+        """
+        if handles := list(self._running):
+            for handle in ray.wait(handles, num_returns=len(handles), timeout=_LAST_CALL)[1]:
+                ray.cancel(handle)
+
+    def close(self) -> None:
+        self._closed.set()
+
+
+def _result(handle: Any) -> Outcomes | Observed | Loss:
+    try:
+        outcomes: Outcomes | Observed = ray.get(handle)
+    except exceptions.OutOfMemoryError:
+        return Loss("The worker ran out of memory.")
+    except exceptions.WorkerCrashedError:
+        return Loss("The worker process died.")
+    except (exceptions.NodeDiedError, exceptions.ObjectLostError):
+        return Loss("The node was lost.", of_node=True)
+    except exceptions.RayTaskError as error:
+        if isinstance(error.cause, exceptions.RayError):
+            raise _lost(error.cause) from error
+        raise ChildProcessError(f"A worker could not run the sweep: {error.cause!r}") from error
+    except exceptions.RayError as error:
+        raise _lost(error) from error
+    return outcomes
+
+
+def _lost(reason: object) -> ConnectionError:
+    return ConnectionError(
+        f"The Ray cluster was lost: {reason}. What had finished is stored, and the same command "
+        "resumes."
+    )

@@ -1,0 +1,81 @@
+"""Choose the new trials that a spot check runs twice: cheap ones, from cells of every kind."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ratesweep.sweeps.store.plan import Request
+from ratesweep.tasks.observation import Probe
+from ratesweep.tasks.outcomes import Span
+from ratesweep.tasks.protocol import Value
+
+MOST_TRIALS = 64  # in a probe
+_MOST_SETTINGS, _MOST_SIZES = 6, 3  # cells that vary the other parameters, and cells that vary n
+_SHARED_TRIALS = 4
+LITTLE_MEMORY = 2**27  # bytes, which any worker can spare
+
+
+def new_trials(request: Request, first_spans: Mapping[int, Span]) -> Probe:
+    """Return pairs of trials from the start of these spans, in some of their cells by turns."""
+    cells = np.fromiter(first_spans, np.intp)
+    memory = request.memory[cells]
+    cells = cells[memory <= max(memory.min(), LITTLE_MEMORY)]
+    chosen = cells[varied(request.grid.cells[cells], request.grid.axes["n"])].tolist()
+    pairs = [
+        Span(cell, first_spans[cell].estimators, first_spans[cell].trials[start : start + 2])
+        for start in range(0, MOST_TRIALS, 2)
+        for cell in chosen
+    ]
+    spans = [pair for pair in pairs if pair.trials][: MOST_TRIALS // 2]
+    described = {cell: request.grid.cell(cell) for cell in chosen}
+    return Probe(spans, described, float(request.memory[chosen].max()), twin=True)
+
+
+def reordered(probe: Probe, first_spans: Mapping[int, Span]) -> Probe:
+    """Return the same trials in another order, so that each finds other state left behind.
+
+    Each pair and the estimators are the other way round. Ahead of them goes a trial at another n
+    and one at other parameters, since a cache may be blind to either.
+    """
+    first, *others = probe.cells
+    n = probe.cells[first]["n"]
+    same_n = [cell for cell in others if probe.cells[cell]["n"] == n]
+    # One more trial of a dearer cell is a small cost only if the run has many there.
+    larger_n = [c for c in others if c not in same_n and len(first_spans[c].trials) >= MOST_TRIALS]
+    leads = [first_spans[cell] for cell in (*larger_n[:1], *same_n[:1])]
+    spans = [lead._replace(trials=lead.trials[:1]) for lead in leads]
+    for cell, estimators, trials in probe.spans:
+        spans += [Span(cell, estimators[::-1], range(trial, trial + 1)) for trial in trials[::-1]]
+    return probe._replace(spans=spans, least=max(len(leads) + 1, probe.least))
+
+
+def shared_by_shards(request: Request) -> Probe:
+    """Return the first few trials of one cheap cell, whichever shards they belong to."""
+    cell = varied(request.grid.cells, request.grid.axes["n"])[0]
+    everyone = tuple(range(len(request.labels)))
+    count = min(_SHARED_TRIALS, int(request.trials.max()))
+    spans = [Span(cell, everyone, range(trial, trial + 1)) for trial in range(count)]
+    cells = {cell: request.grid.cell(cell)}
+    return Probe(spans, cells, float(request.memory[cell]), twin=False, least=1)
+
+
+def varied(positions: NDArray[np.intp], sizes: Sequence[Value]) -> list[int]:
+    """Return a few rows of (cell, parameter) in the order of n, which is the first parameter.
+
+    Most have a small n and between them take many values of the other parameters. The rest climb
+    through n.
+    """
+    n = np.array(sizes)[positions[:, 0]]
+    order = np.argsort(n, kind="stable")
+    n, others = n[order], positions[order, 1:]
+    unseen = np.ones(others.shape, bool)
+    chosen = [0]
+    while len(chosen) < _MOST_SETTINGS:
+        unseen &= others != others[chosen[-1]]
+        if not unseen.any():
+            break
+        chosen.append(int(unseen.sum(axis=1).argmax()))
+    firsts = np.unique(n, return_index=True)[1]
+    chosen += firsts[np.linspace(0, len(firsts) - 1, _MOST_SIZES + 1).astype(int)].tolist()
+    return [int(order[at]) for at in sorted(set(chosen))]
