@@ -27,14 +27,15 @@ _WATCH_START = 30.0  # seconds that a job may take to reach its store
 
 def run(sweep: str, overrides: list[str], redo: list[str], keep: bool, retry_failed: bool) -> int:
     from ratesweep.sweeps.run import driver
+    from ratesweep.sweeps.run.record import Flags
     from ratesweep.sweeps.spec import loading
 
     with redirect_stdout(sys.stderr):  # the user's code and Ray both print
         frozen = loading.load(sweep, overrides)
-        failed = driver.execute(frozen, redo=redo, keep=keep, retry_failed=retry_failed)
+        failed = driver.execute(frozen, Flags(redo, keep, retry_failed))
     from ratesweep.analysis.report import overview
 
-    target = frozen.work if isinstance(frozen.work, Target) else None
+    target = frozen.goal if isinstance(frozen.goal, Target) else None
     print(overview.of_run(sweeps.open(frozen.store), target))
     return 1 if failed else 0
 
@@ -57,12 +58,14 @@ def submit(
     keep: bool,
     retry_failed: bool,
 ) -> int:
+    from ratesweep.sweeps.designs import design_of
     from ratesweep.sweeps.executors.cluster.jobs import Server
     from ratesweep.sweeps.spec import config, loading
 
     flags = [f"--redo={label}" for label in redo] + ["--keep"] * keep
     with redirect_stdout(sys.stderr):
         frozen = loading.freeze(given := config.read(sweep, overrides))
+        design_of(frozen)  # to refuse here what the job would refuse
         job = Server(address).submit(
             frozen, given.settings, flags + ["--retry-failed"] * retry_failed
         )

@@ -15,7 +15,7 @@ import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass, field
-from functools import lru_cache, singledispatch
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -168,16 +168,3 @@ def _loaded(launch: Launch) -> tuple[Study, Habits]:
     study = pickles.load()
     shipped_modules.install(pickles.load(), launch.script)
     return study, Habits()
-
-
-def cached(function: Callable[..., Any], parameters: Mapping[str, Any]) -> Any:
-    """Rebuild a function under `functools.cache`, while unpickling."""
-    return lru_cache(**parameters)(function)
-
-
-def dispatching(registry: Mapping[type, Callable[..., Any]]) -> Any:
-    """Rebuild a function under `functools.singledispatch`, while unpickling."""
-    function = singledispatch(registry[object])
-    for kind, implementation in registry.items():
-        function.register(kind, implementation)
-    return function

@@ -24,11 +24,12 @@ def run(
     declares that an edit to the code changes no result. `retry_failed` runs failed trials again.
     """
     from ratesweep.sweeps.run import driver
+    from ratesweep.sweeps.run.record import Flags
     from ratesweep.sweeps.spec import loading
     from ratesweep.sweeps.store import reader
 
     frozen = loading.load(sweep, _several(overrides))
-    driver.execute(frozen, redo=_several(redo), keep=keep, retry_failed=retry_failed)
+    driver.execute(frozen, Flags(_several(redo), keep, retry_failed))
     return reader.open_results(frozen.store, squeeze=squeeze)
 
 

@@ -11,14 +11,16 @@ import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
-from ratesweep.sweeps.spec.grid import Grid
-from ratesweep.sweeps.spec.loading import Sweep
-from ratesweep.sweeps.store import plan
+from ratesweep.sweeps.designs import design_of
+from ratesweep.sweeps.designs.fixed import FixedGrid
+from ratesweep.sweeps.spec.sweep import Sweep
+from ratesweep.sweeps.store import placement
 from ratesweep.sweeps.store.cube import Cube
 from ratesweep.sweeps.store.folder import folder_at
 from ratesweep.sweeps.store.identity import reconcile
-from ratesweep.sweeps.store.placement import Placement
+from ratesweep.sweeps.store.missing import Missing, subtract
 from ratesweep.sweeps.store.repair import has_results
+from ratesweep.sweeps.store.request import Extent, Request, Space
 from ratesweep.sweeps.store.writer import empty_catalog
 from ratesweep.tasks.blocks import run_block
 from ratesweep.tasks.outcomes import Outcomes, Span
@@ -53,32 +55,32 @@ class Forecast:
 
 def forecast(sweep: Sweep, pilot: bool = True) -> Forecast:
     """Nothing is written. A store that would refuse the sweep does so here too."""
-    folder, request = folder_at(sweep.store), sweep.work
+    folder, design = folder_at(sweep.store), design_of(sweep)
     if folder.is_vacant():
-        cube, stale = Cube(folder, empty_catalog(sweep.identity, {}, 1024)), []
+        cube, stale = Cube(folder, empty_catalog(sweep.identity, Extent({}, 1024))), []
     else:
         cube = Cube(folder)
         stale = reconcile(cube.identity, sweep.identity, has_results(cube), (), False)[1]
     sizes = sweep.store, len(sweep.grid), len(sweep.labels)
-    if not isinstance(request, plan.Request):
+    if not isinstance(design, FixedGrid):
         return Forecast(*sizes)
-    placement = Placement(cube, request, sweep.identity.defaults)
-    placement.rows[np.isin(sweep.labels, stale)] = -1
-    todo = plan.subtract(placement.stored())
-    counts = todo.done, todo.failed, todo.missing
+    request = design.request
+    todo = subtract(placement.statuses(cube, request, stale, sweep.identity.defaults))
+    counts = todo.done, todo.failed, todo.count
     if not (pilot and todo.spans):
         return Forecast(*sizes, *counts, cpu_hours=None if todo.spans else 0.0)
     with sweep.opened() as study, threadpool_limits(1):
         return _piloted(Forecast(*sizes, *counts), study, request, todo)
 
 
-def _piloted(counted: Forecast, study: Study, request: plan.Request, todo: plan.Plan) -> Forecast:
+def _piloted(counted: Forecast, study: Study, request: Request, todo: Missing) -> Forecast:
     jobs: dict[tuple[int, tuple[int, ...]], int] = defaultdict(int)
     for span in todo.spans:
         jobs[span.cell, span.estimators] += len(span.trials)
     keys, trials = list(jobs), np.array(list(jobs.values()))
     cells = np.array([cell for cell, _ in keys])
-    features = _features(request.grid, cells)
+    memory = request.memory_of(cells)
+    features = _features(request.space, cells)
     chosen = np.random.default_rng(0).permutation(len(keys))[:_MOST_CELLS]
     seconds, peaks = np.full((2, len(keys)), math.nan)
     samples: list[Outcomes] = []
@@ -87,7 +89,7 @@ def _piloted(counted: Forecast, study: Study, request: plan.Request, todo: plan.
     def run(at: int, budget: float) -> Outcomes:
         cell = int(cells[at])
         span = Span(cell, keys[at][1], range(int(counts[at]), 1_000_000))
-        outcomes = run_block(study, [span], {cell: request.grid.cell(cell)}, budget)
+        outcomes = run_block(study, [span], {cell: request.space.cell(cell)}, budget)
         counts[at] += len(outcomes.spans[0].trials)
         return outcomes
 
@@ -102,10 +104,10 @@ def _piloted(counted: Forecast, study: Study, request: plan.Request, todo: plan.
         if known > 1 and time.monotonic() + 2 * _filled(seconds, features, at)[0] > deadline:
             continue
         # The first trial compiles and fills caches, so it gives the memory and not the time.
-        if not request.memory[cells[at]]:
+        if not memory[at]:
             tracemalloc.start()
         run(at, 0.0)
-        peaks[at] = request.memory[cells[at]] or max(tracemalloc.get_traced_memory()[1], 1)
+        peaks[at] = memory[at] or max(tracemalloc.get_traced_memory()[1], 1)
         tracemalloc.stop()
         deadline = min(deadline, time.monotonic() + _SECONDS)
         measure(at, _SECONDS_A_CELL)
@@ -115,7 +117,7 @@ def _piloted(counted: Forecast, study: Study, request: plan.Request, todo: plan.
     for at in np.flatnonzero(more * weight > seconds).tolist():
         measure(at, more * weight[at])
     hours = trials * _filled(seconds, features, slice(None)) / 3600
-    peak = request.memory[cells].max() or _filled(peaks, features, slice(None)).max()
+    peak = memory.max() or _filled(peaks, features, slice(None)).max()
     scores = np.concatenate([one.metrics for one in samples])
     each = _BYTES_A_TIMING + sum(len(zlib.compress(own.tobytes())) for own in scores.T) / len(
         scores
@@ -126,15 +128,15 @@ def _piloted(counted: Forecast, study: Study, request: plan.Request, todo: plan.
         cpu_hours=float(hours.sum()),
         extrapolated=float(hours[np.isnan(seconds)].sum() / hours.sum()),
         peak_memory_bytes=float(peak),
-        store_bytes=each * (todo.missing + todo.done),
+        store_bytes=each * (todo.count + todo.done),
         error=errors[0] if errors else None,
     )
 
 
-def _features(grid: Grid, cells: NDArray[np.intp]) -> Floats:
+def _features(space: Space, cells: NDArray[np.intp]) -> Floats:
     """A constant, the log of each positive numeric parameter from n on, and each category."""
     columns = [np.ones(len(cells))]
-    for values, own in zip(grid.axes.values(), grid.cells[cells].T, strict=True):
+    for values, own in zip(space.axes.values(), space.positions(cells).values(), strict=True):
         axis = np.array(values)
         if axis.dtype.kind in "if":
             columns.append(

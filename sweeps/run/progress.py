@@ -9,7 +9,7 @@ from typing import Self
 from rich import progress
 from rich.console import Console
 
-_LINE_EVERY = 10.0  # seconds
+_SHOW_EVERY, _LINE_EVERY = 0.25, 10.0  # seconds
 
 
 def say(message: str) -> None:
@@ -19,9 +19,9 @@ def say(message: str) -> None:
 class Progress:
     def __init__(self) -> None:
         self.total = self.finished = self.failed = 0
-        self.started = False
         self.stage = ""
-        """What a search is at. It has no total, and no time left, beyond its round."""
+        """What to show in place of the time left, which a search cannot know."""
+        self._next_show = 0.0
         self._began = self._last_line = time.monotonic()
         self._bar = progress.Progress(
             progress.BarColumn(),
@@ -33,7 +33,6 @@ class Progress:
         self._task = self._bar.add_task("starting", total=None)
 
     def __enter__(self) -> Self:
-        self.started = True
         self._began = self._last_line = time.monotonic()
         if not self._bar.disable:
             self._bar.start()
@@ -48,7 +47,15 @@ class Progress:
     def seconds(self) -> float:
         return time.monotonic() - self._began
 
+    def reset(self) -> None:
+        """Count no result as finished, since none has been kept."""
+        self.finished = self.failed = 0
+
     def show(self, seconds_left: float) -> None:
+        """Bring the bar or the line up to date, unless that was done a moment ago."""
+        if time.monotonic() < self._next_show:
+            return
+        self._next_show = time.monotonic() + _SHOW_EVERY
         left = (
             f"about {_clock(seconds_left)} left" if math.isfinite(seconds_left) else "timing trials"
         )

@@ -13,6 +13,7 @@ from ratesweep.analysis import schema, selection
 from ratesweep.analysis.rounding import tolerance
 from ratesweep.sweeps.run.progress import say
 from ratesweep.sweeps.spec import config, loading, recording, values
+from ratesweep.sweeps.spec.sweep import Sweep
 from ratesweep.sweeps.store.cube import Cube
 from ratesweep.sweeps.store.folder import folder_at
 from ratesweep.sweeps.store.identity import Identity
@@ -69,7 +70,7 @@ def replay(
     return found
 
 
-def _definition(cube: Cube, label: str, cell: dict[str, Value], sweep: Any) -> loading.Sweep:
+def _definition(cube: Cube, label: str, cell: dict[str, Value], sweep: Any) -> Sweep:
     if sweep is None:
         runs = [
             run

@@ -1,159 +1,229 @@
 """Cut the missing trials into blocks, sized from measured times. Pure bookkeeping."""
 
 import heapq
+import itertools
 import math
-from collections import defaultdict, deque
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
-from ratesweep.sweeps.store.plan import size
+from ratesweep.sweeps.executors.protocol import Block, Loss
+from ratesweep.sweeps.store.missing import results_in
+from ratesweep.sweeps.store.request import Request, Space
 from ratesweep.tasks.outcomes import Span
 
-ATTEMPTS = 3  # for one estimator in one trial whose worker dies
+ATTEMPTS = 3  # for one estimator in one trial whose worker dies; arbitrary
 _NODE_LOSS = 0.25  # of an attempt: a node is seldom lost through a trial's fault
 
-_SHORTEST = 0.05  # seconds; a shorter block is mostly Ray's overhead
-_MOST_SPANS = 1000
+# These bound the overhead and the idle time, which the `sweeps` benchmark measures.
+_SHORTEST_BLOCK = 0.05  # seconds; a shorter one is mostly Ray's overhead
+_MOST_SPANS = 1000  # in a block
 _UNTIMED_SHARE = 1 / 8  # of a block, by the guess, that goes to a cell which has not been timed
+_LAST_BLOCKS = 4  # for each worker, into which the end of the work is cut so that all end together
+
+_FIRST, _LAST = -math.inf, math.inf  # ranks in the queue
 
 
-class Block(NamedTuple):
-    spans: list[Span]
-    losses: float = 0
+@dataclass(slots=True)
+class _CellWork:
+    """What is left to do in one cell, and what is known of its cost."""
 
-
-class Loss(NamedTuple):
-    reason: str
-    of_node: bool = False
+    memory: float
+    turn: int = 0
+    """Its place among the cells of equal rank."""
+    rank: float | None = None
+    """Its rank in the queue, or None if it is not queued."""
+    waiting: list[Span] = field(default_factory=list)
+    """The spans that no block has taken. The next one is at the end."""
+    pending: dict[int, int] = field(default_factory=dict)
+    """The trials that are waiting or running, by estimator."""
+    cost: float | None = None
+    """The seconds that one result took, once any has been timed."""
 
 
 class Schedule:
-    """Each cell is timed first, on a few trials. Then the dearest cells go first.
+    """The work that a run has yet to do. More can be added at any time.
 
-    A worker hands a block in when its time is up, finished or not, so a wrong guess costs little.
+    Each cell is timed first, on a few trials. Then the dearest cells go first. A worker hands a
+    block in when its time is up, finished or not, so a wrong guess costs little.
     """
 
-    def __init__(self, spans: Iterable[Span], seconds: float, most_trials: int | None) -> None:
-        self._seconds, self._most_trials = seconds, most_trials or math.inf
-        self._waiting: dict[int, deque[Span]] = defaultdict(deque)
-        for span in spans:
-            self._waiting[span.cell].append(span)
-        # The plan lists cells chunk by chunk, and its last ones tend to have the largest n.
-        self._turn = {cell: turn for turn, cell in enumerate(reversed(self._waiting))}
-        self._left = {cell: sum(map(size, own)) for cell, own in self._waiting.items()}
-        """Results, waiting or running."""
-        self._cost: dict[int, float] = {}  # seconds a result
-        self._guess = math.nan  # the same, in the cells that were timed last
-        self._timed_seconds, self._untimed_results = 0.0, sum(self._left.values())
-        self._died: set[int] = set()
-        self._rank: dict[int, float] = dict.fromkeys(self._turn, -math.inf)
-        self._queue = [(-math.inf, turn, cell) for cell, turn in self._turn.items()]
-        """A heap, in which an entry counts only if `_rank` agrees."""
-        self._suspects: deque[Block] = deque()
+    def __init__(self, space: Space, block_seconds: float, block_trials: int | None) -> None:
+        self._space = space
+        self._block_seconds, self._block_trials = block_seconds, block_trials or math.inf
+        self._cells: dict[int, _CellWork] = {}
+        self._queue: list[tuple[float, int, int]] = []
+        """A heap of (rank, turn, cell). An entry counts only while the cell still has that rank."""
+        self._turns = itertools.count()
+        self._retries: deque[Block] = deque()
+        self._tried: set[int] = set()
+        self._guess = math.nan
+        """The seconds that one result took in the cells that were timed last."""
+        self._timed_seconds = 0.0
+        self._untimed_results = 0
+        """What is pending: in seconds where the cell has been timed, and in results elsewhere."""
 
-    def seconds_left(self) -> float:
-        """The CPU time still needed. NaN until something has been timed."""
-        untimed = self._untimed_results and self._untimed_results * self._guess
-        return max(self._timed_seconds, 0.0) + untimed
+    def add(self, request: Request, spans: Sequence[Span]) -> None:
+        """Take on these spans of a request."""
+        memories = request.memory_of([span.cell for span in spans]).tolist()
+        # The store lists cells chunk by chunk, and its last ones tend to have the largest n.
+        for span, memory in zip(reversed(spans), reversed(memories), strict=True):
+            if span.cell not in self._cells:
+                self._cells[span.cell] = _CellWork(memory)
+            work = self._cells[span.cell]
+            if not work.waiting:
+                work.turn = next(self._turns)
+            self._count(span, +1)
+            self._put_back(span, rank_if_untimed=_FIRST)
+
+    def is_pending(self, estimator: int, cell: int) -> bool:
+        """Return whether trials of an estimator in a cell are waiting or running."""
+        return cell in self._cells and estimator in self._cells[cell].pending
+
+    def has_waiting(self) -> bool:
+        """Return whether `take` has a block to give."""
+        return bool(self._retries) or self._next_cell() is not None
 
     def has_tried(self, cells: int) -> bool:
-        """Whether that many cells, or all, have had a trial."""
-        return len(self._cost) + len(self._died - self._cost.keys()) >= min(cells, len(self._turn))
+        """Return whether that many cells, or all, have had a trial."""
+        return len(self._tried) >= min(cells, len(self._cells))
 
-    def take(self, fair_share: float) -> Block | None:
-        """The next block. `fair_share` shortens the last ones, so that workers end together."""
-        if self._suspects:
-            return self._suspects.popleft()
-        budget = min(self._seconds, max(_SHORTEST, fair_share))
+    def seconds_left(self) -> float:
+        """Return the CPU time still needed, which is NaN until something has been timed."""
+        untimed_seconds = self._untimed_results * self._guess if self._untimed_results else 0.0
+        return max(self._timed_seconds, 0.0) + untimed_seconds
+
+    def take(self, workers: int) -> Block | None:
+        """Return the next block, if any trials are waiting."""
+        if self._retries:
+            return self._retries.popleft()
+        fair_share = self.seconds_left() / workers / _LAST_BLOCKS
+        seconds = min(self._block_seconds, max(_SHORTEST_BLOCK, fair_share))
+        room = self._block_trials
         spans: list[Span] = []
-        room = self._most_trials
-        while (
-            budget > 0 and room and len(spans) < _MOST_SPANS and (cell := self._next()) is not None
-        ):
-            _, estimators, trials = self._waiting[cell].popleft()
-            each = self._cost.get(cell, self._guess) * len(estimators)
-            share = budget if cell in self._cost else self._seconds * _UNTIMED_SHARE
-            count = int(min(len(trials), room, math.ceil(share / each) if each > 0 else 1))
-            spans.append(Span(cell, estimators, trials[:count]))
-            self._put_back(Span(cell, estimators, trials[count:]), math.inf)
-            budget, room = budget - count * each, room - count
-        return Block(spans) if spans else None
+        while seconds > 0 and room > 0 and len(spans) < _MOST_SPANS:
+            cell = self._next_cell()
+            if cell is None:
+                break
+            work = self._cells[cell]
+            trial_seconds = (work.cost or self._guess) * len(work.waiting[-1].estimators)
+            if math.isnan(trial_seconds):  # nothing has been timed, so one trial is the block
+                spans.append(self._cut(cell, 1, rank_if_untimed=_LAST))
+                break
+            share = seconds if work.cost else self._block_seconds * _UNTIMED_SHARE
+            count = int(min(room, math.ceil(share / trial_seconds)))
+            spans.append(self._cut(cell, count, rank_if_untimed=_LAST))
+            seconds -= len(spans[-1].trials) * trial_seconds
+            room -= len(spans[-1].trials)
+        return self._block(spans) if spans else None
 
     def reserve(self, span: Span) -> Block:
         """Take the trials with which a cell begins, as a block that `finish` is to be told of."""
-        whole = self._waiting[span.cell].popleft()
-        del self._rank[span.cell]
-        self._put_back(whole._replace(trials=whole.trials[len(span.trials) :]), -math.inf)
-        return Block([span])
+        return self._block([self._cut(span.cell, len(span.trials), rank_if_untimed=_FIRST)])
 
     def finish(self, block: Block, finished: Sequence[Span], seconds: Sequence[float]) -> None:
         """Record the times of a block's finished spans, and take back what it did not reach."""
-        first = []
+        first_costs = []
         for span, spent in zip(finished, seconds, strict=True):
             # The latest time, not the mean: a worker's first trial also pays for compilation.
-            cost = max(spent / size(span), 1e-9)
-            first += [cost] * (span.cell not in self._cost)
-            self._account(span.cell, size(span), cost)
-        if first:
-            self._guess = sum(first) / len(first)
-        for index, (cell, estimators, trials) in enumerate(block.spans):
+            cost = max(spent / results_in(span), 1e-9)
+            if self._cells[span.cell].cost is None:
+                first_costs.append(cost)
+            self._settle(span)
+            self._set_cost(span.cell, cost)
+        if first_costs:
+            self._guess = sum(first_costs) / len(first_costs)
+        for index, span in enumerate(block.spans):
             reached = len(finished[index].trials) if index < len(finished) else 0
-            self._put_back(Span(cell, estimators, trials[reached:]), -math.inf)
+            self._put_back(span._replace(trials=span.trials[reached:]), rank_if_untimed=_FIRST)
 
-    def lose(self, block: Block, of_node: bool = False) -> Span | None:
+    def lose(self, block: Block, loss: Loss) -> Span | None:
         """Retry a block whose worker died, in halves, until the one result to blame is found.
 
-        That result is returned, to be marked failed, once its attempts are used up.
+        That result is returned, to be stored as failed, once its attempts are used up.
         """
         if parts := _halves(block.spans):
-            self._suspects += map(Block, parts)
-        elif (losses := block.losses + (_NODE_LOSS if of_node else 1)) < ATTEMPTS:
-            self._suspects.append(Block(block.spans, losses))
-        else:
-            self._account(block.spans[0].cell, 1, None)
-            self._died.add(block.spans[0].cell)
-            return block.spans[0]
-        return None
+            self._retries += map(self._block, parts)
+            return None
+        attempts = block.attempts_lost + (_NODE_LOSS if loss.of_node else 1)
+        if attempts < ATTEMPTS:
+            self._retries.append(block._replace(attempts_lost=attempts))
+            return None
+        (culprit,) = block.spans
+        self._settle(culprit)
+        return culprit
 
-    def _account(self, cell: int, settled: int, cost: float | None) -> None:
-        self._tally(cell, -1)
-        self._left[cell] -= settled
-        if cost:
-            self._cost[cell] = cost
-        self._tally(cell, 1)
+    def _block(self, spans: list[Span]) -> Block:
+        cells = {span.cell: self._space.cell(span.cell) for span in spans}
+        return Block(spans, cells, max(self._cells[cell].memory for cell in cells))
 
-    def _tally(self, cell: int, sign: int) -> None:
-        if cell in self._cost:
-            self._timed_seconds += sign * self._left[cell] * self._cost[cell]
-        else:
-            self._untimed_results += sign * self._left[cell]
-
-    def _next(self) -> int | None:
+    def _next_cell(self) -> int | None:
+        """Return the cell at the head of the queue, after dropping entries that no longer count."""
         while self._queue:
-            rank, _, cell = heapq.heappop(self._queue)
-            if self._rank.get(cell) == rank:
-                del self._rank[cell]
+            rank, _, cell = self._queue[0]
+            if self._cells[cell].rank == rank:
                 return cell
+            heapq.heappop(self._queue)
         return None
 
-    def _put_back(self, span: Span, untimed_rank: float) -> None:
-        """An untimed cell goes last while a block is timing it, and first if that one did not."""
-        cell = span.cell
+    def _cut(self, cell: int, count: int, rank_if_untimed: float) -> Span:
+        """Take up to `count` trials from the next span of a cell."""
+        work = self._cells[cell]
+        _, estimators, trials = work.waiting.pop()
+        self._put_back(Span(cell, estimators, trials[count:]), rank_if_untimed)
+        return Span(cell, estimators, trials[:count])
+
+    def _put_back(self, span: Span, rank_if_untimed: float) -> None:
+        """Make a span the next of its cell, unless it is empty, and bring the cell's rank up to date.
+
+        A cell that has not been timed goes first, except while a block is timing it.
+        """
+        work = self._cells[span.cell]
         if span.trials:
-            self._waiting[cell].appendleft(span)
-        if self._waiting[cell]:
-            # Cells within a factor of 4 keep their order, so that a flush touches few chunks.
-            cost = self._cost.get(cell)
-            rank = -math.floor(math.log(cost, 4)) if cost else untimed_rank
-            if self._rank.get(cell) != rank:
-                self._rank[cell] = rank
-                heapq.heappush(self._queue, (rank, self._turn[cell], cell))
+            work.waiting.append(span)
+        if not work.waiting:
+            work.rank = None
+            return
+        # Cells within a factor of 4 keep their order, so that a flush touches few chunks.
+        rank = -math.floor(math.log(work.cost, 4)) if work.cost else rank_if_untimed
+        if rank != work.rank:
+            work.rank = rank
+            heapq.heappush(self._queue, (rank, work.turn, span.cell))
+
+    def _settle(self, span: Span) -> None:
+        self._tried.add(span.cell)
+        self._count(span, -1)
+
+    def _count(self, span: Span, sign: int) -> None:
+        """Add a span to what is pending, or with a sign of -1 take it off."""
+        work = self._cells[span.cell]
+        for estimator in span.estimators:
+            work.pending[estimator] = work.pending.get(estimator, 0) + sign * len(span.trials)
+            if not work.pending[estimator]:
+                del work.pending[estimator]
+        if work.cost:
+            self._timed_seconds += sign * results_in(span) * work.cost
+        else:
+            self._untimed_results += sign * results_in(span)
+
+    def _set_cost(self, cell: int, cost: float) -> None:
+        work = self._cells[cell]
+        results = sum(work.pending.values())
+        if work.cost is None:
+            self._untimed_results -= results
+        self._timed_seconds += results * (cost - (work.cost or 0.0))
+        work.cost = cost
 
 
 def _halves(spans: list[Span]) -> list[list[Span]]:
+    """Split a block by its spans, or else its trials, or else its estimators, if it can be."""
     if len(spans) > 1:
-        return [spans[: len(spans) // 2], spans[len(spans) // 2 :]]
-    (span,) = spans
-    if half := len(span.trials) // 2:
-        return [[span._replace(trials=part)] for part in (span.trials[:half], span.trials[half:])]
-    return [[span._replace(estimators=(one,))] for one in span.estimators] if size(span) > 1 else []
+        half = len(spans) // 2
+        return [spans[:half], spans[half:]]
+    cell, estimators, trials = spans[0]
+    if len(trials) > 1:
+        half = len(trials) // 2
+        return [[Span(cell, estimators, trials[:half])], [Span(cell, estimators, trials[half:])]]
+    if len(estimators) > 1:
+        return [[Span(cell, (estimator,), trials)] for estimator in estimators]
+    return []

@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NoReturn
 
+from ratesweep.sweeps.executors import abandon
+
 _DEADLINE = 3.5  # seconds from a signal
 
 saving = threading.Lock()
 """Held while results are being stored, which no deadline cuts short."""
-last_rites: list[Callable[[], object]] = []
-"""What must be done even if the deadline ends the process."""
 
 
 class Interrupted(KeyboardInterrupt):
@@ -56,8 +56,8 @@ def end_promptly(announce: Callable[[int], int]) -> None:
         time.sleep(_DEADLINE)
         with saving:
             try:
-                for rite in last_rites:
-                    rite()
+                for cleanup in abandon.cleanups:
+                    cleanup()
             finally:
                 os._exit(announce(number))
 

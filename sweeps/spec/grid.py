@@ -12,11 +12,9 @@ from numpy.typing import NDArray
 
 from ratesweep.sweeps.spec import values
 from ratesweep.sweeps.spec.config import MOST_CELLS
+from ratesweep.sweeps.store.request import check_cube
 from ratesweep.tasks.errors import InputError, require, unknown
 from ratesweep.tasks.protocol import Value
-
-LARGEST_CUBE = 20_000_000
-"""Estimators times the product of the axes' lengths: the counts of that many are held in memory."""
 
 _MOST_RUNGS = 250  # values of n that searches can visit
 
@@ -82,15 +80,6 @@ def expand(given: Any, declared: Mapping[str, Parameter], estimators: int, searc
         for grid in grids
     ]
     return Grid(axes, np.transpose(np.unravel_index(np.unique(np.concatenate(flat)), shape)))
-
-
-def check_cube(shape: list[int]) -> None:
-    if (size := math.prod(shape)) > LARGEST_CUBE:
-        raise InputError(
-            f"The store's axes would span {' × '.join(map(str, shape))} = {size:,} estimators and "
-            f"cells, and the limit is {LARGEST_CUBE:,}. Derive linked parameters inside the "
-            "experiment, or use another store."
-        )
 
 
 def _axes(grid: Any, declared: Mapping[str, Parameter]) -> dict[str, list[Value]]:

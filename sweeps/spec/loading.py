@@ -1,20 +1,12 @@
 """Check a whole sweep and freeze it, before any store is made or any process started."""
 
 import inspect
-import math
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from ratesweep.analysis import schema
-from ratesweep.analysis.targets import Target
-from ratesweep.sweeps.designs.rungs import checked_rungs
 from ratesweep.sweeps.spec import (
     calls,
     config,
@@ -22,18 +14,16 @@ from ratesweep.sweeps.spec import (
     grid,
     options,
     recording,
-    survey,
     values,
 )
 from ratesweep.sweeps.spec.fingerprint import fingerprint, with_targets
 from ratesweep.sweeps.spec.shipping import pickled
+from ratesweep.sweeps.spec.sweep import Sweep
 from ratesweep.sweeps.spec.usercode import Importer
-from ratesweep.sweeps.store import provenance
 from ratesweep.sweeps.store.folder import address
 from ratesweep.sweeps.store.identity import Definition, Identity
-from ratesweep.sweeps.store.plan import Request
 from ratesweep.sweeps.store.shards import Shard
-from ratesweep.tasks import BUILT_IN, global_generators
+from ratesweep.tasks import BUILT_IN
 from ratesweep.tasks.errors import InputError, unknown
 from ratesweep.tasks.protocol import declared_limits
 from ratesweep.tasks.streams import canonical
@@ -41,43 +31,6 @@ from ratesweep.tasks.trials import Labelled, Study
 
 _REQUIRED = ("experiment", "estimators", "seed", "cluster")
 _SETTINGS = (*_REQUIRED, "grid", "trials", "target", "store", "shard", "timeout", "repeatable")
-
-
-@dataclass(frozen=True)
-class Sweep:
-    """Checked and frozen. The user's modules are no longer imported."""
-
-    identity: Identity
-    grid: grid.Grid
-    """Under a target its cells are the settings, and their n means nothing."""
-    work: Request | Target
-    store: str
-    """An absolute path or a URL."""
-    timeout: float | None
-    repeatable: bool
-    """False if the user has declared that the code cannot repeat."""
-    cluster: options.ClusterOptions
-    study: Study
-    shipped: bytes
-    """The study, from `pickled`. Loading it here would overwrite the user's classes with copies."""
-    folders: list[Path]
-    """Where the user's modules are."""
-    searched: list[Path]
-    """Where they were looked for."""
-    config: dict[str, Any]
-    """Resolved, as JSON."""
-
-    @property
-    def labels(self) -> list[str]:
-        return list(self.identity.estimators)
-
-    @contextmanager
-    def opened(self) -> Iterator[Study]:
-        """The study, with the modules that it imports late within reach."""
-        with Importer(self.folders) as importer, global_generators.borrowed():
-            for folder in self.folders:
-                importer.use(folder)
-            yield self.study
 
 
 def load(source: str | os.PathLike[str] | Mapping[str, Any], overrides: Sequence[str]) -> Sweep:
@@ -117,25 +70,23 @@ def freeze(given: config.Config, only: str | None = None) -> Sweep:
         study = Study(experiment, defaults, tuple(chosen), seed)
         parts = {experiment.__name__: experiment} | {one.label: one for one in chosen}
         shipped = pickled(study, parts)
-        if target:
-            checked_rungs(study, cells, target, math.inf)
-        work = target or _request(study, cells, settings["trials"])
+    goal = target or values.whole("trials", settings["trials"], 1, options.MOST_TRIALS)
     store = settings.get("store", f"results/{given.name or experiment.__name__}.zarr")
     store = address(store, given.store_folder)
     recorded = recording.encoded(settings["estimators"])
     return Sweep(
         identity=identity,
         grid=cells,
-        work=work,
+        goal=goal,
         store=shard.store(store) if shard else store,
         timeout=values.positive("timeout", settings["timeout"]) if "timeout" in settings else None,
         repeatable=bool(values.coerce("repeatable", settings.get("repeatable", True), bool)),
         cluster=options.cluster(settings["cluster"]),
         study=study,
         shipped=shipped,
-        folders=importer.used,
+        importer=importer,
         searched=folders,
-        config=provenance.plain(settings | {"store": store, "estimators": recorded}),
+        config=recording.plain(settings | {"store": store, "estimators": recorded}),
     )
 
 
@@ -152,13 +103,6 @@ def _check_keys(settings: Mapping[Any, Any]) -> None:
         )
     if {"target", "shard"} <= settings.keys():
         raise InputError("A search needs all of a cell's trials, so a target cannot have a shard.")
-
-
-def _request(study: Study, cells: grid.Grid, trials: Any) -> Request:
-    labels = [estimator.label for estimator in study.estimators]
-    count = values.whole("trials", trials, 1, options.MOST_TRIALS)
-    surveys = (survey.survey(study, cell, range(len(labels))) for cell in cells)
-    return survey.request(labels, cells, np.full((len(labels), len(cells)), count), surveys)
 
 
 def _experiment(given: Any, importer: Importer) -> Any:

@@ -1,17 +1,11 @@
 """Build cells before they run: the experiment may refuse one, and tells its memory and theory."""
 
-import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
 from ratesweep.analysis import schema
-from ratesweep.sweeps.spec.grid import Grid
 from ratesweep.sweeps.spec.usercode import describe
-from ratesweep.sweeps.store.plan import Request
-from ratesweep.tasks.errors import InputError, unknown
+from ratesweep.tasks.errors import InputError
 from ratesweep.tasks.protocol import Rate, Value, extra
 from ratesweep.tasks.trials import Study
 
@@ -42,20 +36,3 @@ def survey(study: Study, cell: Mapping[str, Value], estimators: Iterable[int]) -
         raise InputError(
             f"{study.experiment.__name__} refuses the cell {schema.spell(cell)}: {describe(error)}"
         ) from error
-
-
-def request(
-    labels: Sequence[str], grid: Grid, trials: NDArray[np.int64], surveys: Iterable[Survey]
-) -> Request:
-    """`surveys` has one for each cell."""
-    memory, theory = np.zeros(len(grid)), {}
-    for cell, (memory[cell], rates) in enumerate(surveys):
-        for estimator, rate in rates.items():
-            for term, value in rate.items():
-                if term not in theory:
-                    if term not in schema.THEORY:
-                        raise unknown("term of a theory:", term, schema.THEORY)
-                    theory[term] = np.full(trials.shape, math.nan)
-                theory[term][estimator, cell] = value
-    stored = {schema.THEORY[term]: values for term, values in theory.items()}
-    return Request(list(labels), grid, trials, memory, stored)

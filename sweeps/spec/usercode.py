@@ -45,17 +45,24 @@ class Importer:
     def __init__(self, folders: list[Path]) -> None:
         self._folders = folders
         self.used: list[Path] = []
+        self._imported: dict[str, ModuleType] = {}
+        """The modules from the `used` folders, which come back if the importer is entered again."""
         self._displaced: dict[str, ModuleType] = {}
+        """The modules of the same names that this process had, which come back on exit."""
 
     def __enter__(self) -> Self:
         self._wrote_bytecode = not sys.dont_write_bytecode
+        for folder in self.used:
+            self._put_on_path(folder)
+        sys.modules.update(self._imported)
         return self
 
     def __exit__(self, *_: object) -> None:
         for folder in self.used:
-            self._evict(folder)
+            self._imported |= self._evict(folder)
             sys.path.remove(str(folder))
         sys.modules.update(self._displaced)
+        self._displaced = {}
         sys.dont_write_bytecode = not self._wrote_bytecode
 
     def resolve(self, kind: str, path: str) -> Any:
@@ -73,13 +80,11 @@ class Importer:
             found = getattr(found, part)
         return found
 
-    def use(self, folder: Path) -> None:
-        if folder not in self.used:
-            self.used.append(folder)
-            self._displaced |= self._evict(folder)
-            sys.path.insert(0, str(folder))
-            sys.dont_write_bytecode = True  # it could outlive an edit made in the same second
-            importlib.invalidate_caches()
+    def _put_on_path(self, folder: Path) -> None:
+        self._displaced |= self._evict(folder)
+        sys.path.insert(0, str(folder))
+        sys.dont_write_bytecode = True  # it could outlive an edit made in the same second
+        importlib.invalidate_caches()
 
     def _prepare(self, top: str) -> str:
         """Put the folder that holds `top` on the path, and give the name to import it under."""
@@ -89,7 +94,9 @@ class Importer:
             script = getattr(sys.modules["__main__"], "__file__", None)
             if script and Path(script).resolve() == (folder / f"{top}.py").resolve():
                 return "__main__"  # importing the running script would run it again
-            self.use(folder)
+            if folder not in self.used:
+                self.used.append(folder)
+                self._put_on_path(folder)
             if top in sys.modules and not _is_users_package(top):
                 raise InputError(
                     f"{folder / top}.py has the name of a library module that is in use. Rename it."

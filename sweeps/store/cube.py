@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,9 +14,6 @@ from ratesweep.sweeps.store.folder import Folder
 from ratesweep.sweeps.store.identity import Identity
 from ratesweep.tasks.errors import InputError
 from ratesweep.tasks.protocol import Value
-
-if TYPE_CHECKING:  # it loads Hydra, which no reader needs
-    from ratesweep.sweeps.spec.grid import Grid
 
 _ENTRIES_AT_ONCE = 2**20
 
@@ -99,15 +96,6 @@ class Cube:
         """Along an axis; -1 for a value that it lacks."""
         places = {value: at for at, value in enumerate(self.axes[name])}
         return np.array([places.get(value, -1) for value in values], np.intp)
-
-    def places(self, name: str, labels: Sequence[str], grid: "Grid") -> NDArray[np.intp]:
-        """(estimator, cell): flat indices in a per-cell array; -1 where it lacks a value."""
-        own = dict(zip(grid.axes, grid.cells.T, strict=True))
-        places = np.repeat(self.positions("estimator", labels)[:, None], len(grid), axis=1)
-        for dim in self.array(name).dims[1:]:
-            at = self.positions(dim, grid.axes[dim])[own[dim]]
-            places = np.where((places < 0) | (at < 0), -1, places * len(self.axes[dim]) + at)
-        return places
 
     def run_of(self, name: str, rows: NDArray[np.intp], run: int) -> NDArray[Any]:
         """(row, trial): one run of trials. A row of -1 is empty."""

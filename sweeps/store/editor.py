@@ -14,6 +14,7 @@ from ratesweep.sweeps.store.chunks import Chunked
 from ratesweep.sweeps.store.cube import Cube, Entries
 from ratesweep.sweeps.store.folder import Folder
 from ratesweep.sweeps.store.identity import Identity
+from ratesweep.sweeps.store.request import Extent
 from ratesweep.tasks.errors import InputError
 from ratesweep.tasks.protocol import Value
 
@@ -119,14 +120,14 @@ class Editor(Cube):
             self._held[name][tuple(map(slice, old.shape))] = old
         self.tiling = shapes.Tiling(self.shape, self.array("status").chunks)
 
-    def rechunked(self, requested: NDArray[np.int64], searching: bool) -> "Editor":
+    def rechunked(self, requested: NDArray[np.int64], expected: Extent | None) -> "Editor":
         """This store, or the same in other chunks if `requested` would take far too many files."""
         first = self.catalog.arrays["status"]["chunk_key_encoding"]["name"] == "default"
         if not first or (now := self.tiling.runs(requested).sum()) < _RECHUNK_FROM:
             return self
         lengths, trials = self.lengths, int(np.median(requested[requested > 0]))
-        if searching:  # its early rounds say nothing of the later ones
-            lengths["n"], trials = shapes.SEARCH_RUNGS, shapes.SEARCH_TRIALS
+        if expected:
+            lengths["n"], trials = expected.lengths["n"], expected.trials
         better = shapes.Tiling(self.shape, shapes.chunk_shape(self.identity, lengths, trials))
         if 3 * better.runs(requested).sum() > now:
             return self

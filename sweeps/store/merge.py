@@ -1,6 +1,6 @@
 """Unite stores of one sweep into another. The inputs are only read."""
 
-import json
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,14 +10,14 @@ from numpy.typing import NDArray
 
 from ratesweep.analysis import schema, targets
 from ratesweep.analysis.schema import DONE, NOT_RUN, THEORY, spell
-from ratesweep.sweeps.spec.grid import Grid
-from ratesweep.sweeps.store import landmarks, provenance
+from ratesweep.sweeps.store import examples, landmarks, provenance, stops
 from ratesweep.sweeps.store.cube import Cube, Entries
 from ratesweep.sweeps.store.folder import address, folder_at
 from ratesweep.sweeps.store.identity import united
-from ratesweep.sweeps.store.plan import Request
+from ratesweep.sweeps.store.placement import ABSENT, rows_of
+from ratesweep.sweeps.store.request import Extent, Request, Space
 from ratesweep.sweeps.store.shards import Shard
-from ratesweep.sweeps.store.writer import Writer, writing
+from ratesweep.sweeps.store.writer import Store, writing
 from ratesweep.tasks.errors import InputError
 
 
@@ -51,54 +51,65 @@ def merge(stores: Sequence[Any], output: Any) -> Merged:
         for name in identity.kinds
     }
     trials, merged = max(cube.trials for cube in sources.values()), Merged()
-    with writing(folder, identity, axes, trials) as writer:
+    with writing(folder, identity, Extent(axes, trials)) as store:
         for cube in sources.values():
-            _absorb(writer, cube, merged)
+            _absorb(store, cube, merged)
         runs = [run for cube in sources.values() for run in schema.runs(cube.catalog.attributes)]
         shards = [cube.identity.shard for cube in sources.values() if cube.identity.shard]
-        provenance.record(writer.cube, *runs, provenance.of_merge(list(sources), shards))
-        merged.notes += _missing_shards(schema.runs(writer.cube.catalog.attributes))
+        provenance.record(store.cube, *runs, provenance.of_merge(list(sources), shards))
+        merged.notes += _missing_shards(schema.runs(store.cube.catalog.attributes))
     return merged
 
 
-def _absorb(writer: Writer, source: Cube, merged: Merged) -> None:
-    completed = source.cells("completed")
-    schema.check_counts(source.cells("requested"), completed)
-    requested = source.cells("requested").reshape(source.shape[0], -1 if source.trials else 0)
-    cells = np.flatnonzero(requested.any(axis=0))
-    if not len(cells):
+def _absorb(store: Store, source: Cube, merged: Merged) -> None:
+    """Add all that one store holds to the output."""
+    schema.check_counts(source.cells("requested"), source.cells("completed"))
+    if not source.cells("requested").any():
         return
-    labels, *_ = source.axes.values()
-    grid = Grid(
-        {name: source.axes[name] for name in source.identity.parameters},
-        np.transpose(np.unravel_index(cells, source.shape[1:])),
-    )
-    theory = {
-        name: source.cells(name).reshape(requested.shape)[:, cells]
-        for name in THEORY.values()
-        if name in source.variables
-    }
-    request = Request(list(map(str, labels)), grid, requested[:, cells], np.zeros(0), theory)
-    writer.request(request, merging=True)
-    moved = np.full(requested.shape, -1)
-    moved[:, cells] = writer.placement.rows
-    failures = writer.standing(json.loads(source.catalog.attributes["failures"]))
-    writer.keep_warnings(schema.warning_examples(source.catalog.attributes))
-    writer.mark_unrepeatable(schema.unrepeatable(source.catalog.attributes))
+    request = _request_of(source)
+    _keep_known_theory(store.cube, request)
+    store.lift_limits(request)
+    store.declare(request)
+    new_rows = np.full((source.shape[0], math.prod(source.shape[1:])), ABSENT)
+    new_rows[:, request.cells] = rows_of(store.cube, request.space, request.cells)
+    failures = examples.not_done_since(store.cube, examples.failures(source))
+    examples.add_warnings(store.cube, schema.warning_examples(source.catalog.attributes))
+    store.mark_unrepeatable(schema.unrepeatable(source.catalog.attributes))
+    requested = store.cube.cells("requested").ravel()
     for entries in source.entries():
-        entries = entries._replace(rows=moved.ravel()[entries.rows])
-        # A live writer may have got further since `requested` was read.
-        entries = entries.only(entries.rows >= 0)
-        entries = entries.only(
-            entries.trials < writer.cube.cells("requested").ravel()[entries.rows]
-        )
-        writer.store(_news(writer, source, entries, merged), failures)
-    _absorb_targets(writer, source)
+        entries = entries._replace(rows=new_rows.ravel()[entries.rows])
+        # A live writer may have got further since the source's `requested` was read.
+        entries = entries.only(entries.rows != ABSENT)
+        entries = entries.only(entries.trials < requested[entries.rows])
+        store.put(_news(store, source, entries, merged), failures)
+    _absorb_targets(store, source)
 
 
-def _news(writer: Writer, source: Cube, entries: Entries, merged: Merged) -> Entries:
+def _request_of(source: Cube) -> Request:
+    """Return all that has been asked of a store, as one request."""
+    labels = list(map(str, source.axes["estimator"]))
+    space = Space(labels, {name: source.axes[name] for name in source.identity.parameters})
+    cells = np.flatnonzero(source.cells("requested").any(axis=0))
+
+    def in_those_cells(name: str) -> NDArray[Any]:
+        return source.cells(name).reshape(len(labels), -1)[:, cells]
+
+    theory = {name: in_those_cells(name) for name in THEORY.values() if name in source.variables}
+    return Request(space, cells, in_those_cells("requested"), np.zeros(len(cells)), theory)
+
+
+def _keep_known_theory(output: Cube, request: Request) -> None:
+    """Fill gaps in a request's theory from the output: a kill may have left the source without."""
+    rows = rows_of(output, request.space, request.cells)
+    for name in set(THEORY.values()) & set(output.variables):
+        theory = request.theory.setdefault(name, np.full(rows.shape, np.nan))
+        is_gap = np.isnan(theory) & (rows != ABSENT)
+        theory[is_gap] = output.cells(name).ravel()[rows[is_gap]]
+
+
+def _news(store: Store, source: Cube, entries: Entries, merged: Merged) -> Entries:
     """The entries that improve on the output."""
-    cube, status = writer.cube, entries.values["status"]
+    cube, status = store.cube, entries.values["status"]
     old = cube.at("status", entries.rows, entries.trials)
     both, lost = np.flatnonzero((old == DONE) & (status == DONE)), np.zeros(len(old), bool)
     differs = np.zeros(len(both), bool)
@@ -123,10 +134,10 @@ def _news(writer: Writer, source: Cube, entries: Entries, merged: Merged) -> Ent
     return entries.only(better)
 
 
-def _absorb_targets(writer: Writer, source: Cube) -> None:
+def _absorb_targets(store: Store, source: Cube) -> None:
     for name, target in targets.stored(source.catalog.attributes).items():
-        own = writer.target(target)
-        cube, dims = writer.cube, writer.cube.array(own).dims
+        own = stops.variable(store.cube, target)
+        cube, dims = store.cube, store.cube.array(own).dims
         theirs = source.cells(name).transpose([source.array(name).dims.index(dim) for dim in dims])
         where = np.ix_(*(cube.positions(dim, source.axes[dim]) for dim in dims))
         # A limit no longer holds where other stores have brought more trials.

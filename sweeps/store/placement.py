@@ -1,4 +1,4 @@
-"""Where a request lies in a cube, and what the cube already holds of it."""
+"""Translate between a run's coordinates and a cube's rows: for statuses, moments and outcomes."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -6,97 +6,129 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ratesweep.analysis.measures.moments import Moments
-from ratesweep.analysis.schema import DONE, WARNED
+from ratesweep.analysis.schema import DONE, FAILED, WARNED
 from ratesweep.sweeps.store.chunks import grouped
 from ratesweep.sweeps.store.cube import Cube, Entries
-from ratesweep.sweeps.store.plan import NOT_ASKED, Request, Stored
+from ratesweep.sweeps.store.missing import NOT_ASKED, Statuses
+from ratesweep.sweeps.store.request import Indices, Request, Space
 from ratesweep.sweeps.store.shards import Shard
 from ratesweep.tasks.outcomes import Outcomes
 from ratesweep.tasks.protocol import Value
 
+ABSENT = -1
+"""The row of an estimator or a cell that the cube does not have."""
 
-class Placement:
-    """The cube need not have every value that is asked for."""
+_ABSENT_AT_ONCE = 1024  # rows; arbitrary, and bounds only the memory
 
-    def __init__(
-        self, cube: Cube, request: Request, defaults: Mapping[str, Value] | None = None
-    ) -> None:
-        """`defaults` is where the cube lies along any axis that it lacks."""
-        self._cube, self._request = cube, request
-        grid = request.grid
-        self.rows = cube.places("requested", request.labels, grid)
-        """(estimator, cell)"""
-        for (name, values), own in zip(grid.axes.items(), grid.cells.T, strict=True):
-            if name not in cube.axes:
-                self.rows[:, (np.array(values) != (defaults or {})[name])[own]] = -1
 
-    def stored(self) -> Iterator[Stored]:
-        """The status of every trial that is asked for."""
-        grid, asked, identity = self._request.grid, self._request.trials, self._cube.identity
-        shard = Shard.parse(identity.shard or "1/1")
-        firsts = np.zeros(len(grid), np.intp)
+def rows_of(cube: Cube, space: Space, cells: Indices, variable: str = "requested") -> Indices:
+    """Return the flat indices of these cells in a per-cell variable, as (estimator, cell)."""
+    positions = space.positions(cells)
+    rows = np.repeat(cube.positions("estimator", space.labels)[:, None], len(cells), axis=1)
+    for name in cube.array(variable).dims[1:]:
+        along = cube.positions(name, space.axes[name])[positions[name]]
+        is_absent = (rows == ABSENT) | (along == ABSENT)
+        rows = np.where(is_absent, ABSENT, rows * len(cube.axes[name]) + along)
+    return rows
+
+
+def statuses(
+    cube: Cube, request: Request, stale: Sequence[str], defaults: Mapping[str, Value]
+) -> Iterator[Statuses]:
+    """Yield the status of every trial that is asked for and belongs to the cube's shard.
+
+    The `stale` estimators count as not run. Along an axis that it lacks, the cube lies at the value
+    in `defaults`.
+    """
+    space, identity = request.space, cube.identity
+    positions = space.positions(request.cells)
+    rows = rows_of(cube, space, request.cells)
+    rows[np.isin(space.labels, stale)] = ABSENT
+    for name in space.axes.keys() - cube.axes.keys():
+        is_default = np.array(space.axes[name]) == defaults[name]
+        rows[:, ~is_default[positions[name]]] = ABSENT
+
+    shard = Shard.parse(identity.shard or "1/1")
+    first_trials = np.zeros(len(request.cells), np.intp)
+    if identity.shard:
+        first_trials += shard.first_trials(space.axes, list(positions.values()), identity.defaults)
+
+    length = cube.tiling.run
+    for cells, run in _walk(cube, rows.max(axis=0), request.trials.max(axis=0)):
+        start = run * length
+        asked = (request.trials[:, cells].T - start).clip(max=length)[:, :, None]
+        status = cube.run_of("status", rows[:, cells].T.ravel(), run)
+        status = status.reshape(len(cells), len(space.labels), length)[:, :, : asked.max()]
+        first = (first_trials[cells] - start) % shard.of
+        columns = np.arange(0, status.shape[2], shard.of)
         if identity.shard:
-            firsts += shard.first_trials(grid.axes, list(grid.cells.T), identity.defaults)
-        run = self._cube.tiling.run
-        for cells in self._together(self.rows.max(axis=0)):
-            for start in range(0, int(asked[:, cells].max()), run):
-                cells = cells[asked[:, cells].max(axis=0) > start]
-                rows, most = self.rows[:, cells].T, asked[:, cells].T[:, :, None] - start
-                status = self._cube.run_of("status", rows.ravel(), start // run)
-                status = status.reshape(*rows.shape, run)[:, :, : most.max()]
-                places, first = np.arange(status.shape[2]), (firsts[cells] - start) % shard.of
-                if identity.shard:
-                    places = first[:, None, None] + places[:: shard.of]
-                    status = np.take_along_axis(status, places.clip(max=status.shape[2] - 1), 2)
-                if places.max() >= (most := most.clip(max=run)).min():
-                    status = np.where(places < most, status, np.uint8(NOT_ASKED))
-                yield Stored(cells, start + first, shard.of, status)
+            columns = first[:, None, None] + columns
+            status = np.take_along_axis(status, columns.clip(max=status.shape[2] - 1), axis=2)
+        if columns.max() >= asked.min():
+            status = np.where(columns < asked, status, np.uint8(NOT_ASKED))
+        yield Statuses(request.cells[cells], start + first, shard.of, status)
 
-    def moments(self, metric: str, estimators: Sequence[int], cells: Sequence[int]) -> Moments:
-        """Of the trials that were asked for, and of no others: a row for each pair."""
-        rows, asked = self.rows[estimators, cells], self._request.trials[estimators, cells]
-        moments, run = Moments(len(rows)), self._cube.tiling.run
-        for own in self._together(rows):
-            for start in range(0, int(asked[own].max()), run):
-                own = own[asked[own] > start]
-                status, values = (
-                    self._cube.run_of(name, rows[own], start // run) for name in ("status", metric)
-                )
-                counted = (status == DONE) & (np.arange(start, start + run) < asked[own, None])
-                moments.add(own, np.where(counted, values, np.nan))
-        return moments
 
-    def entries(self, batch: Sequence[Outcomes], metrics: Sequence[str]) -> Entries:
-        """`metrics` names the outcomes' columns."""
-        spans = [span for outcomes in batch for span in outcomes.spans]
-        cell, width, first, step, count = np.transpose(
-            [
-                (cell, len(estimators), trials.start, trials.step, len(trials))
-                for cell, estimators, trials in spans
-            ]
-        )
-        listed = np.array([estimator for span in spans for estimator in span.estimators])
-        rows, sizes = self.rows[listed, np.repeat(cell, width)], width * count
-        offset = np.arange(sizes.sum()) - np.repeat(np.cumsum(sizes) - sizes, sizes)
-        trial, slot = np.divmod(offset, np.repeat(width, sizes))
-        scores = np.concatenate([outcomes.metrics for outcomes in batch]).T
-        values = {
-            **dict(zip(metrics, scores, strict=True)),
-            "seconds": np.concatenate([outcomes.seconds for outcomes in batch]),
-            "status": np.isnan(scores[0]).view(np.uint8) + np.uint8(DONE),  # FAILED is the next
-        }
-        if any(outcomes.warned_rows for outcomes in batch):
-            values[WARNED] = np.concatenate(
-                [np.isin(np.arange(len(one.metrics)), one.warned_rows) for one in batch]
-            )
-        return Entries(
-            rows[np.repeat(np.cumsum(width) - width, sizes) + slot],
-            np.repeat(first, sizes) + trial * np.repeat(step, sizes),
-            values,
-        )
+def moments(cube: Cube, metric: str, rows: Indices, trials: NDArray[np.int64]) -> Moments:
+    """Return the moments of the first `trials` in each row, even where the cube has more."""
+    totals, length = Moments(len(rows)), cube.tiling.run
+    for members, run in _walk(cube, rows, trials):
+        status = cube.run_of("status", rows[members], run)
+        values = cube.run_of(metric, rows[members], run)
+        is_asked = run * length + np.arange(length) < trials[members, None]
+        totals.add(members, np.where((status == DONE) & is_asked, values, np.nan))
+    return totals
 
-    def _together(self, rows: NDArray[np.intp]) -> list[NDArray[np.intp]]:
-        """Groups of `rows` that share their chunks."""
-        columns = -1 - np.arange(len(rows)) // 1024
-        columns[rows >= 0] = self._cube.tiling.column[rows[rows >= 0]]
-        return [own for _, own in grouped(columns)]
+
+def _walk(cube: Cube, rows: Indices, trials: NDArray[np.int64]) -> Iterator[tuple[Indices, int]]:
+    """Go chunk by chunk through the first `trials` of each row.
+
+    Each step yields the indices of some `rows` that share their chunks, and a run of their trials.
+    """
+    groups = -1 - np.arange(len(rows)) // _ABSENT_AT_ONCE
+    is_present = rows != ABSENT
+    groups[is_present] = cube.tiling.column[rows[is_present]]
+    for _, members in grouped(groups):
+        for run, start in enumerate(range(0, int(trials[members].max()), cube.tiling.run)):
+            members = members[trials[members] > start]
+            yield members, run
+
+
+def entries(cube: Cube, space: Space, batch: Sequence[Outcomes], metrics: Sequence[str]) -> Entries:
+    """Return outcomes as the cube's entries. `metrics` names the outcomes' columns."""
+    scores = np.concatenate([outcomes.metrics for outcomes in batch]).T
+    values = dict(zip(metrics, scores, strict=True))
+    values["seconds"] = np.concatenate([outcomes.seconds for outcomes in batch])
+    values["status"] = np.where(np.isnan(scores[0]), np.uint8(FAILED), np.uint8(DONE))
+    if any(outcomes.warned_rows for outcomes in batch):
+        values[WARNED] = np.concatenate([_is_warned(outcomes) for outcomes in batch])
+    rows, trials = _rows_and_trials(cube, space, batch)
+    return Entries(rows, trials, values)
+
+
+def _is_warned(outcomes: Outcomes) -> NDArray[np.bool_]:
+    return np.isin(np.arange(len(outcomes.metrics)), outcomes.warned_rows)
+
+
+def _rows_and_trials(
+    cube: Cube, space: Space, batch: Sequence[Outcomes]
+) -> tuple[Indices, Indices]:
+    """Return the row and trial of each result. They come by span, then trial, then estimator."""
+    spans = [span for outcomes in batch for span in outcomes.spans]
+    widths = np.array([len(span.estimators) for span in spans])
+    sizes = widths * [len(span.trials) for span in spans]
+
+    def for_each_result(by_span: Sequence[int] | Indices) -> Indices:
+        return np.repeat(by_span, sizes)
+
+    index_in_span = np.arange(sizes.sum()) - for_each_result(np.cumsum(sizes) - sizes)
+    nth_trial, nth_estimator = np.divmod(index_in_span, for_each_result(widths))
+    starts = for_each_result([span.trials.start for span in spans])
+    steps = for_each_result([span.trials.step for span in spans])
+
+    # The rows of each span's estimators, span after span.
+    estimators = [estimator for span in spans for estimator in span.estimators]
+    span_of_each = np.repeat(np.arange(len(spans)), widths)
+    rows = rows_of(cube, space, np.array([span.cell for span in spans]))[estimators, span_of_each]
+    first_of_span = for_each_result(np.cumsum(widths) - widths)
+    return rows[first_of_span + nth_estimator], starts + nth_trial * steps

@@ -12,8 +12,6 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any, TypeAlias
 
-import numpy as np
-
 from ratesweep.analysis.schema import runs
 from ratesweep.sweeps.store.editor import Editor
 
@@ -23,19 +21,17 @@ ORIGIN = "RATESWEEP_ORIGIN"
 """The variable through which a submitted job learns of the machine that it came from."""
 
 _LIBRARIES = ("ratesweep", "numpy", "scipy", "numba", "ray", "zarr", "xarray", "hydra-core")
-_LONGEST_LIST = 1000
 
 
 def now() -> str:
     return datetime.now(UTC).isoformat(timespec="milliseconds")
 
 
-def of_sweep(config: Mapping[str, Any], folders: list[Path], **flags: Any) -> Run:
+def of_sweep(config: Mapping[str, Any], folders: list[Path]) -> Run:
     submitted = os.environ.get(ORIGIN)
     return _begun() | {
         "config": config,
         **(json.loads(submitted) if submitted else origin(folders)),
-        **flags,
     }
 
 
@@ -64,23 +60,6 @@ def upgrades(earlier: list[Run]) -> dict[str, str]:
         for name, version in _begun()["versions"].items()
         if before.get(name, version) != version
     }
-
-
-def plain(value: Any) -> Any:
-    """A config as JSON, with classes and functions as their import paths."""
-    if isinstance(value, np.ndarray | np.generic):
-        value = value.tolist()
-    if isinstance(value, Mapping):
-        return {str(key): plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple | range):
-        if len(value) > _LONGEST_LIST:
-            return f"<{len(value):,} values from {value[0]} to {value[-1]}>"
-        return list(map(plain, value))
-    if value is None or isinstance(value, bool | int | float | str):
-        return value
-    if hasattr(value, "__qualname__") and hasattr(value, "__module__"):
-        return f"{value.__module__}.{value.__qualname__}"
-    return str(value) if isinstance(value, Path) else f"<{value!r:.200}>"
 
 
 def _command() -> str:

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ratesweep.analysis import targets
 from ratesweep.analysis.schema import DONE, FAILED, NOT_RUN
+from ratesweep.sweeps.store import stops
 from ratesweep.sweeps.store.chunks import Chunk
 from ratesweep.sweeps.store.cube import Cube
 from ratesweep.sweeps.store.editor import Editor
@@ -67,7 +67,7 @@ def repair(cube: Editor) -> None:
         chunks = [cube.tiling.chunk(column, run) for run in range(runs[column])]
         cube.damage += [status.key(chunk) for chunk in chunks if chunk not in stored]
     if found.lost or cube.damage:
-        reopen_searches(cube, slice(None))
+        stops.reopen(cube, slice(None))
     for metric, chunk in found.lost:
         cube.damage.append(cube.array(metric).key(chunk))
         (codes,), (values,) = status.editable([chunk]), cube.array(metric).editable([chunk])
@@ -89,7 +89,7 @@ def forget(cube: Editor, label: str) -> None:
     """Drop one estimator's trials."""
     position = cube.axes["estimator"].index(label)
     layer, inside = divmod(position, cube.tiling.chunks[0])
-    reopen_searches(cube, position, targets.Stop.NOT_SEARCHED)
+    stops.forget(cube, position)
     _clear(cube, "completed", position)
     for name in reversed(cube.per_trial):  # `status` first
         array = cube.array(name)
@@ -98,23 +98,6 @@ def forget(cube: Editor, label: str) -> None:
             block[inside] = array.fill
             cube.folder.write({array.key(chunk): array.encoded(block)})
     _clear(cube, "requested", position)
-
-
-def reopen_searches(
-    cube: Editor, where: object, code: targets.Stop = targets.Stop.UNFINISHED
-) -> None:
-    """`where` indexes a target's codes."""
-    for name in targets.stored(cube.catalog.attributes):
-        codes = cube.cells(name).copy()
-        codes[where] = np.minimum(codes[where], code)  # type: ignore[call-overload]
-        cube.save({name: codes})
-
-
-def lift_limits(cube: Editor, settings: NDArray[np.bool_]) -> None:
-    """Where a search ended at a limit, leave N* to the trials again."""
-    for name in targets.stored(cube.catalog.attributes):
-        codes = cube.cells(name)
-        cube.save({name: codes * ~(settings & (codes > max(targets.FOUND)))})
 
 
 def _clear(cube: Editor, name: str, position: int) -> None:

@@ -17,9 +17,6 @@ from ratesweep.sweeps.store.identity import Identity
 WHOLE = "every_chunk_stored"
 """On an axis. Zarr itself leaves out a chunk of zeros, and a lost one would read as that."""
 
-SEARCH_RUNGS, SEARCH_TRIALS = 4, 256
-"""What a search's chunks are shaped for: few of a setting's rungs get more than a few trials."""
-
 _CHUNK = 2**16  # slots, when the grid fills them
 _ROOMY_CHUNK = 2**15  # slots, up to which a small grid's chunks leave room to grow
 _AXIS_CHUNK, _TRIAL_CHUNK = 4096, 2**18

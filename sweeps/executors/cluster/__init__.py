@@ -10,7 +10,7 @@ import ray
 
 from ratesweep.sweeps.executors.cluster.pool import Pool
 from ratesweep.sweeps.executors.cluster.session import embedded, joined
-from ratesweep.sweeps.spec.loading import Sweep
+from ratesweep.sweeps.spec.sweep import Sweep
 
 __all__ = ["Pool", "connect", "embedded"]
 

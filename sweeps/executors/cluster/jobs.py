@@ -16,12 +16,12 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from ray._private.utils import get_dashboard_dependency_error
 from ray.job_submission import JobSubmissionClient
 
 from ratesweep.sweeps.executors import sources
+from ratesweep.sweeps.executors.cluster import private
 from ratesweep.sweeps.executors.cluster.session import WORKER_ENVIRONMENT, answer_within
-from ratesweep.sweeps.spec.loading import Sweep
+from ratesweep.sweeps.spec.sweep import Sweep
 from ratesweep.sweeps.store import provenance
 from ratesweep.tasks.errors import InputError
 
@@ -35,7 +35,7 @@ class Server:
             raise InputError(
                 "Give the Jobs server as --address http://HEAD:8265, or in RAY_API_SERVER_ADDRESS."
             )
-        if get_dashboard_dependency_error():
+        if not private.has_jobs_extra():
             raise InputError("Jobs need the `jobs` extra: pip install '.[jobs]' in a clone.")
         self._address = address
         # Ray would let these override the address that it is given.

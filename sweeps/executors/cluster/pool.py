@@ -11,12 +11,11 @@ from typing import Any
 import ray
 from ray import exceptions
 
-from ratesweep.sweeps.executors import sources
-from ratesweep.sweeps.executors.worker import Launch, examine, work
-from ratesweep.sweeps.run.schedule import Block, Loss
-from ratesweep.sweeps.spec.loading import Sweep
-from ratesweep.sweeps.store.plan import Request
-from ratesweep.tasks.observation import Observed, Probe
+from ratesweep.sweeps.executors import sources, worker
+from ratesweep.sweeps.executors.protocol import Answer, Block, Loss, Work
+from ratesweep.sweeps.executors.worker import Launch
+from ratesweep.sweeps.spec.sweep import Sweep
+from ratesweep.tasks.observation import Observed
 from ratesweep.tasks.outcomes import Outcomes
 
 _DECLARED_FROM = 2**27  # bytes; each distinct request is a queue of its own inside Ray
@@ -26,6 +25,8 @@ _LONGEST_SILENCE = 30.0  # seconds without a word from the head
 
 
 class Pool:
+    """The `Executor` that runs each block as a Ray task."""
+
     def __init__(self, sweep: Sweep, local: bool) -> None:
         """`local` is whether every worker is sure to see this machine's files."""
         self._options = sweep.cluster
@@ -40,9 +41,9 @@ class Pool:
             script=getattr(sys.modules["__main__"], "__file__", None),
         )
         self._launch = ray.put(launch)
-        self._work: Any = ray.remote(max_retries=0)(work)
-        self._examine: Any = ray.remote(max_retries=0)(examine)
-        self._running: dict[Any, Block | Probe] = {}
+        self._work: Any = ray.remote(max_retries=0)(worker.work)
+        self._examine: Any = ray.remote(max_retries=0)(worker.examine)
+        self._running: dict[Any, Work] = {}
         self.largest_node = self._options.node_memory or 0.0
         """The most memory of any worker node so far, seen or declared; 0 if there was none."""
         self._look()
@@ -78,15 +79,13 @@ class Pool:
         most = self._options.workers
         return self.running < (most if most and most < self.cores else 2 * self.workers)
 
-    def submit(self, block: Block, request: Request) -> None:
-        cells = {span.cell: request.grid.cell(span.cell) for span in block.spans}
-        task = self._with_memory(self._work, request.memory[list(cells)].max())
-        handle = task.remote(self._launch, block.spans, cells, self._options.block_seconds)
-        self._running[handle] = block
-
-    def submit_probe(self, probe: Probe) -> None:
-        task = self._with_memory(self._examine, probe.memory)
-        self._running[task.remote(self._launch, probe)] = probe
+    def submit(self, work: Work) -> None:
+        if isinstance(work, Block):
+            task = self._with_memory(self._work, work.memory)
+            handle = task.remote(self._launch, work.spans, work.cells, self._options.block_seconds)
+        else:
+            handle = self._with_memory(self._examine, work.memory).remote(self._launch, work)
+        self._running[handle] = work
 
     def _with_memory(self, task: Any, memory: float) -> Any:
         if memory < _DECLARED_FROM:
@@ -95,7 +94,7 @@ class Pool:
         # More than any node has would wait for ever.
         return task.options(memory=min(declared, self.largest_node or declared))
 
-    def collect(self, timeout: float) -> Iterator[tuple[Block | Probe, Any]]:
+    def collect(self, timeout: float) -> Iterator[tuple[Work, Answer]]:
         """Yield the blocks and probes that have ended, each with its result or its `Loss`."""
         handles = list(self._running)
         if not ray.wait(handles, timeout=timeout)[0]:
@@ -119,7 +118,7 @@ class Pool:
         self._closed.set()
 
 
-def _result(handle: Any) -> Outcomes | Observed | Loss:
+def _result(handle: Any) -> Answer:
     try:
         outcomes: Outcomes | Observed = ray.get(handle)
     except exceptions.OutOfMemoryError:

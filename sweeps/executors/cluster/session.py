@@ -1,6 +1,5 @@
 """Start Ray on this machine, safely, or join a cluster that is up. Leaving either is quick."""
 
-import json
 import logging
 import os
 import secrets
@@ -17,12 +16,10 @@ from typing import TypeVar
 
 import psutil
 import ray
-from ray._private import ray_constants, services, utils
-from ray._raylet import GcsClient  # type: ignore[attr-defined]
 
-from ratesweep.sweeps.executors import allocation, sources
+from ratesweep.sweeps.executors import abandon, allocation, sources
+from ratesweep.sweeps.executors.cluster import private
 from ratesweep.sweeps.executors.worker import ONE_THREAD
-from ratesweep.sweeps.run import signals
 from ratesweep.tasks.errors import InputError
 
 _Answer = TypeVar("_Answer")
@@ -42,13 +39,6 @@ _EMBEDDED_ENVIRONMENT = WORKER_ENVIRONMENT | {
     "RAY_task_oom_retries": "0",  # otherwise unlimited, whatever max_retries says
 }
 _PATIENCE = 8.0  # seconds for an address to answer
-# Set in place, as the caller may have imported Ray, which reads the environment only then.
-_SWITCHES = [
-    (ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False),  # it would upload the directory
-    # Ray would take SIGTERM over, and exit in the middle of its own start.
-    (ray_constants, "RAY_DISABLE_FAILURE_SIGNAL_HANDLER", True),
-    (utils, "set_sigterm_handler", lambda handler: None),
-]
 
 
 @contextmanager
@@ -60,8 +50,8 @@ def embedded(workers: int | None = None) -> Iterator[None]:
         home = stack.enter_context(
             tempfile.TemporaryDirectory(prefix="sweep", dir=parent, ignore_cleanup_errors=True)
         )
-        signals.last_rites.append(partial(_abandon, home))
-        stack.callback(signals.last_rites.pop)
+        abandon.cleanups.append(partial(_abandon, home))
+        stack.callback(abandon.cleanups.pop)
         # Without this file in HOME, Ray asks cloud metadata addresses where it is running.
         (Path(home) / "ray_bootstrap_config.yaml").write_text("{}")
         environment = {
@@ -70,7 +60,7 @@ def embedded(workers: int | None = None) -> Iterator[None]:
             "PYTHONUSERBASE": site.getuserbase(),
             "HOME": home,
         }
-        stack.enter_context(_session((ray_constants, "ENABLE_RAY_CLUSTER", False)))
+        stack.enter_context(_session(loopback_only=True))
         # Ray puts the working directory first on workers' paths, where a user's random.py would
         # hide the standard one. Workers get the real directory and HOME back before any trial.
         with _environment(environment), chdir(home):
@@ -90,7 +80,7 @@ def embedded(workers: int | None = None) -> Iterator[None]:
 def joined(address: str) -> Iterator[None]:
     """The nodes get this project's code. A job that `submit` made has brought it already."""
     _check(address)
-    with tempfile.TemporaryDirectory() as folder, _session():
+    with tempfile.TemporaryDirectory() as folder, _session(loopback_only=False):
         sources.unpack(sources.of_project(), Path(folder, "code"))
         needs = {"py_modules": [f"{folder}/code/ratesweep"], "env_vars": WORKER_ENVIRONMENT}
         with chdir(folder):
@@ -110,20 +100,15 @@ def _check(address: str) -> None:
             "From any other machine, use `ratesweep submit --address http://HEAD:8265`."
         )
 
-    def versions() -> bytes:
-        head = GcsClient(address=services.canonicalize_bootstrap_address_or_die(address))
-        key, namespace = b"CLUSTER_METADATA", ray_constants.KV_NAMESPACE_CLUSTER
-        return bytes(head.internal_kv_get(key, namespace))
-
     try:
-        metadata = json.loads(answer_within(versions))
+        versions = answer_within(lambda: private.versions_of_head(address))
     except Exception as error:
         raise ConnectionError(f"Cannot reach a Ray head at {address}: {error}") from error
     try:
-        utils.check_version_info(metadata, address)
+        private.check_versions(versions, address)
     except RuntimeError as error:
         raise InputError(" ".join(str(error).split())) from error
-    if not services.find_node_ids():  # type: ignore[no-untyped-call]
+    if not private.is_a_node():
         raise InputError(
             f"This machine is no node of the cluster at {address}. Use `ratesweep submit`, or join "
             f"it first with `ray start --address={address} --num-cpus=0`."
@@ -147,13 +132,12 @@ def answer_within(ask: Callable[[], _Answer], seconds: float = _PATIENCE) -> _An
 
 
 @contextmanager
-def _session(*switches: tuple[object, str, object]) -> Iterator[None]:
-    with ExitStack() as stack:
-        for module, name, value in (*_SWITCHES, *switches):
-            stack.callback(setattr, module, name, getattr(module, name))
-            setattr(module, name, value)
-        stack.callback(ray.shutdown)
-        yield
+def _session(*, loopback_only: bool) -> Iterator[None]:
+    with private.switched(loopback_only=loopback_only):
+        try:
+            yield
+        finally:
+            ray.shutdown()
 
 
 def _abandon(home: str) -> None:

@@ -8,15 +8,17 @@ from collections import deque
 from dataclasses import dataclass, field
 
 from ratesweep.analysis import schema
+from ratesweep.sweeps.executors.protocol import Block, Loss
 from ratesweep.sweeps.run.progress import say
-from ratesweep.sweeps.run.schedule import Block, Loss, Schedule
+from ratesweep.sweeps.run.schedule import Schedule
 from ratesweep.sweeps.run.spotcheck import choice, comparison, refusals, witnesses
 from ratesweep.sweeps.run.spotcheck.stored import StoredProbe, StoredTrials
 from ratesweep.sweeps.spec import survey
-from ratesweep.sweeps.spec.loading import Sweep
+from ratesweep.sweeps.spec.sweep import Sweep
 from ratesweep.sweeps.store import provenance
-from ratesweep.sweeps.store.plan import Plan, Request
-from ratesweep.sweeps.store.writer import Writer
+from ratesweep.sweeps.store.missing import Missing
+from ratesweep.sweeps.store.request import Request
+from ratesweep.sweeps.store.writer import Store
 from ratesweep.tasks.errors import InputError
 from ratesweep.tasks.observation import Observation, Observed, Place, Probe
 from ratesweep.tasks.outcomes import Outcomes, Span
@@ -37,23 +39,23 @@ class SpotCheck:
     def __init__(
         self,
         sweep: Sweep,
-        writer: Writer,
+        store: Store,
         request: Request,
-        todo: Plan,
+        missing: Missing,
         schedule: Schedule,
         keep: bool,
     ) -> None:
         self._sweep, self._request, self._schedule, self._keep = sweep, request, schedule, keep
-        self._runs = schema.runs(writer.cube.catalog.attributes)
-        self._trials = sum(len(span.trials) for span in todo.spans)
+        self._runs = schema.runs(store.cube.catalog.attributes)
+        self._trials = sum(len(span.trials) for span in missing.spans)
         self.facts: provenance.Run = {}
         """What the run's provenance is to keep, once the check has passed."""
 
         self._stored = [
-            (_Job(stored.probe), stored) for stored in self._stored_probes(writer, todo)
+            (_Job(stored.probe), stored) for stored in self._stored_probes(store, missing)
         ]
         self._first = self._second = None
-        if spans := self._spans_to_run_twice(todo):
+        if spans := self._spans_to_run_twice(missing):
             self._first = _Job(choice.new_trials(request, spans))
             self._reserved: Block = schedule.reserve(self._first.probe.spans[0])
             if sweep.repeatable:
@@ -66,18 +68,18 @@ class SpotCheck:
         self._waiting = deque(self._jobs)
         self._running: list[_Job] = []
 
-    def _stored_probes(self, writer: Writer, todo: Plan) -> list[StoredProbe]:
+    def _stored_probes(self, store: Store, missing: Missing) -> list[StoredProbe]:
         if not self._sweep.repeatable:
             return []
-        growing = {index for span in todo.spans for index in span.estimators}
+        growing = {index for span in missing.spans for index in span.estimators}
         with self._sweep.opened():
-            stored = StoredTrials(writer.cube, self._sweep.labels, writer.stale, self._memory)
+            stored = StoredTrials(store.cube, self._sweep.labels, store.stale, self._memory)
             return stored.probes(growing)
 
-    def _spans_to_run_twice(self, todo: Plan) -> dict[int, Span]:
+    def _spans_to_run_twice(self, missing: Missing) -> dict[int, Span]:
         """Return the first span of each cell, unless stored trials can stand for its first run."""
         covered = {place.estimator for _, stored in self._stored for place in stored.values}
-        first_spans = {span.cell: span for span in reversed(todo.spans)}
+        first_spans = {span.cell: span for span in reversed(missing.spans)}
         chosen = {}
         for cell, span in reversed(first_spans.items()):
             trials_stored = span.trials.start // span.trials.step  # a shard has every k-th

@@ -1,14 +1,12 @@
 """Choose the new trials that a spot check runs twice: cheap ones, from cells of every kind."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ratesweep.sweeps.store.plan import Request
+from ratesweep.sweeps.store.request import Indices, Request, Space
 from ratesweep.tasks.observation import Probe
 from ratesweep.tasks.outcomes import Span
-from ratesweep.tasks.protocol import Value
 
 MOST_TRIALS = 64  # in a probe
 _MOST_SETTINGS, _MOST_SIZES = 6, 3  # cells that vary the other parameters, and cells that vary n
@@ -19,17 +17,17 @@ LITTLE_MEMORY = 2**27  # bytes, which any worker can spare
 def new_trials(request: Request, first_spans: Mapping[int, Span]) -> Probe:
     """Return pairs of trials from the start of these spans, in some of their cells by turns."""
     cells = np.fromiter(first_spans, np.intp)
-    memory = request.memory[cells]
+    memory = request.memory_of(cells)
     cells = cells[memory <= max(memory.min(), LITTLE_MEMORY)]
-    chosen = cells[varied(request.grid.cells[cells], request.grid.axes["n"])].tolist()
+    chosen = varied(request.space, cells)
     pairs = [
         Span(cell, first_spans[cell].estimators, first_spans[cell].trials[start : start + 2])
         for start in range(0, MOST_TRIALS, 2)
         for cell in chosen
     ]
     spans = [pair for pair in pairs if pair.trials][: MOST_TRIALS // 2]
-    described = {cell: request.grid.cell(cell) for cell in chosen}
-    return Probe(spans, described, float(request.memory[chosen].max()), twin=True)
+    described = {cell: request.space.cell(cell) for cell in chosen}
+    return Probe(spans, described, float(request.memory_of(chosen).max()), twin=True)
 
 
 def reordered(probe: Probe, first_spans: Mapping[int, Span]) -> Probe:
@@ -52,21 +50,22 @@ def reordered(probe: Probe, first_spans: Mapping[int, Span]) -> Probe:
 
 def shared_by_shards(request: Request) -> Probe:
     """Return the first few trials of one cheap cell, whichever shards they belong to."""
-    cell = varied(request.grid.cells, request.grid.axes["n"])[0]
-    everyone = tuple(range(len(request.labels)))
+    cell = varied(request.space, request.cells)[0]
+    everyone = tuple(range(len(request.space.labels)))
     count = min(_SHARED_TRIALS, int(request.trials.max()))
     spans = [Span(cell, everyone, range(trial, trial + 1)) for trial in range(count)]
-    cells = {cell: request.grid.cell(cell)}
-    return Probe(spans, cells, float(request.memory[cell]), twin=False, least=1)
+    cells = {cell: request.space.cell(cell)}
+    return Probe(spans, cells, float(request.memory_of([cell])[0]), twin=False, least=1)
 
 
-def varied(positions: NDArray[np.intp], sizes: Sequence[Value]) -> list[int]:
-    """Return a few rows of (cell, parameter) in the order of n, which is the first parameter.
+def varied(space: Space, cells: Indices) -> list[int]:
+    """Return a few of these cells in the order of n, which is the first parameter.
 
     Most have a small n and between them take many values of the other parameters. The rest climb
     through n.
     """
-    n = np.array(sizes)[positions[:, 0]]
+    positions = np.transpose(list(space.positions(cells).values()))
+    n = np.array(space.axes["n"])[positions[:, 0]]
     order = np.argsort(n, kind="stable")
     n, others = n[order], positions[order, 1:]
     unseen = np.ones(others.shape, bool)
@@ -78,4 +77,4 @@ def varied(positions: NDArray[np.intp], sizes: Sequence[Value]) -> list[int]:
         chosen.append(int(unseen.sum(axis=1).argmax()))
     firsts = np.unique(n, return_index=True)[1]
     chosen += firsts[np.linspace(0, len(firsts) - 1, _MOST_SIZES + 1).astype(int)].tolist()
-    return [int(order[at]) for at in sorted(set(chosen))]
+    return [int(cells[order[at]]) for at in sorted(set(chosen))]

@@ -12,6 +12,7 @@ from ratesweep.sweeps.run.spotcheck import witnesses
 from ratesweep.sweeps.run.spotcheck.choice import LITTLE_MEMORY, MOST_TRIALS, varied
 from ratesweep.sweeps.run.spotcheck.witnesses import Witness
 from ratesweep.sweeps.store.cube import Cube
+from ratesweep.sweeps.store.request import Space
 from ratesweep.tasks.observation import DRAW_ALONE, SECONDS, Place, Probe
 from ratesweep.tasks.outcomes import Span
 from ratesweep.tasks.protocol import Floats, Value
@@ -74,8 +75,8 @@ class StoredTrials:
 
     def _cells_of(self, estimator: int) -> list[int]:
         cells = np.flatnonzero(self._completed[self._positions[estimator]])
-        positions = np.transpose(np.unravel_index(cells, self._cube.shape[1:]))
-        return list(cells[varied(positions, self._cube.axes["n"])].tolist())
+        axes = {name: self._cube.axes[name] for name in self._cube.identity.parameters}
+        return varied(Space(self._labels, axes), cells)
 
     def _is_quick(self, estimator: int, cell: int) -> bool:
         return bool((self._first_trials("seconds", [estimator], cell) < SECONDS).any())
