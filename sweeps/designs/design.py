@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple, Protocol, TypeAlias
+from typing import NamedTuple, Protocol, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +14,7 @@ from ratesweep.sweeps.store.writer import Store
 from ratesweep.tasks.errors import unknown
 from ratesweep.tasks.protocol import Floats
 
-IsPending: TypeAlias = Callable[[int, int], bool]
+type IsPending = Callable[[int, int], bool]
 """Whether trials of an estimator in a cell are still waiting or running."""
 
 
@@ -63,5 +63,5 @@ def surveyed_request(
                     raise unknown("term of a theory:", term, THEORY)
                 if THEORY[term] not in theory:
                     theory[THEORY[term]] = np.full(trials.shape, math.nan)
-                theory[THEORY[term]][estimator, column] = value
+                theory[THEORY[term]][estimator, column] = cast(float, value)
     return Request(space, cells, trials, memory, theory)

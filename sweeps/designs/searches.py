@@ -49,8 +49,10 @@ class Searches:
     ) -> None:
         self._sweep, self._target, self._retrace_finished = sweep, target, retrace_finished
         self.space = Space(sweep.labels, sweep.grid.axes | {"n": list(LADDER)})
-        axes = {"estimator": sweep.labels, **sweep.grid.axes, "n": LADDER[:_BUSY_RUNGS]}
-        self.extent = Extent(axes, _TYPICAL_TRIALS)
+        self.extent = Extent(
+            {"estimator": sweep.labels, **sweep.grid.axes, "n": LADDER[:_BUSY_RUNGS]},
+            _TYPICAL_TRIALS,
+        )
         self._settings = self.space.numbers(sweep.grid.cells)
         """The cell of each setting at the lowest rung."""
         self._cells_a_rung = int(np.prod(self.space.shape[1:]))  # n is the first axis
@@ -102,7 +104,8 @@ class Searches:
 
     def _advance(self, ready: list[_OpenSearch], store: Store) -> list[_OpenSearch]:
         """Show these searches their latest trials, and return those that ask for more."""
-        estimators, cells, trials = np.transpose([ask for each in ready for ask in self._asks(each)])
+        asks = [ask for each in ready for ask in self._asks(each)]
+        estimators, cells, trials = np.transpose(asks)
         moments = store.moments(self._target.metric, self.space, estimators, cells, trials)
         with self._sweep.opened():  # a search asks the experiment whether the next n can run
             advance([each.search for each in ready], moments, self._target.level)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
-from typing import NamedTuple, Protocol, TypeAlias
+from typing import NamedTuple, Protocol
 
 from ratesweep.sweeps.spec.sweep import Sweep
 from ratesweep.tasks.observation import Observed, Probe
@@ -28,8 +28,8 @@ class Loss(NamedTuple):
     of_node: bool = False
 
 
-Work: TypeAlias = Block | Probe
-Answer: TypeAlias = Outcomes | Observed | Loss
+type Work = Block | Probe
+type Answer = Outcomes | Observed | Loss
 """A block gives `Outcomes`, and a probe of the spot check gives `Observed`."""
 
 
@@ -59,4 +59,4 @@ class Executor(Protocol):
         """Return the work that has ended, after waiting at most `timeout` seconds for any."""
 
 
-Connect: TypeAlias = Callable[[Sweep], AbstractContextManager[Executor]]
+type Connect = Callable[[Sweep], AbstractContextManager[Executor]]

@@ -14,41 +14,46 @@ _MARKS = {"pyvenv.cfg", "conda-meta", "zarr.json"}  # of an environment or a sto
 
 
 def of_user(folders: Iterable[Path]) -> dict[str, bytes]:
-    """By import path. An earlier folder hides a later one, as it does on import."""
-    found: dict[str, bytes] = {}
+    """Return the Python files in some folders, by relative path. An earlier folder hides a later."""
+    sources: dict[str, bytes] = {}
     size = 0
     for folder in folders:
         for path in _modules(folder, (".py",)):
-            if (size := size + path.stat().st_size) > _LARGEST:
+            size += path.stat().st_size
+            if size > _LARGEST:
                 raise _too_much(folder, f"{_LARGEST // 10**6} MB of Python files")
-            found.setdefault(path.relative_to(folder).as_posix(), path.read_bytes())
-    return found
+            sources.setdefault(path.relative_to(folder).as_posix(), path.read_bytes())
+    return sources
 
 
 def of_project() -> dict[str, bytes]:
-    """Under its import name."""
-    found = {"ratesweep/__init__.py": b""}
+    """Return this project's files, by their paths under its import name."""
+    sources = {"ratesweep/__init__.py": b""}
     for part in ("analysis", "conf", "sweeps", "tasks"):
         folder = Path(str(files(f"ratesweep.{part}")))
         for path in _modules(folder, (".py", ".yaml", ".html", ".jinja")):
-            found[f"ratesweep/{part}/{path.relative_to(folder).as_posix()}"] = path.read_bytes()
-    return found
+            sources[f"ratesweep/{part}/{path.relative_to(folder).as_posix()}"] = path.read_bytes()
+    return sources
 
 
 def unpack(sources: Mapping[str, bytes], folder: Path) -> None:
+    """Write files into a folder, each at its relative path."""
     for name, content in sources.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(content)
 
 
 def _modules(folder: Path, suffixes: tuple[str, ...]) -> Iterator[Path]:
-    for count, (parent, inner, names) in enumerate(os.walk(folder)):
+    """Yield the files that could be imported from a folder, passing over environments and stores."""
+    for count, (parent, subfolders, names) in enumerate(os.walk(folder)):
         if count > _MOST_FOLDERS:
             raise _too_much(folder, f"{_MOST_FOLDERS:,} folders")
-        if parent != str(folder) and _MARKS & {*inner, *names}:
-            inner.clear()
+        if parent != str(folder) and _MARKS & {*subfolders, *names}:
+            subfolders.clear()
             continue
-        inner[:] = [name for name in inner if name.isidentifier() and name not in _SKIPPED]
+        subfolders[:] = [
+            name for name in subfolders if name.isidentifier() and name not in _SKIPPED
+        ]
         paths = (Path(parent, name) for name in sorted(names) if name.endswith(suffixes))
         yield from filter(Path.is_file, paths)
 

@@ -1,4 +1,4 @@
-"""What runs inside a Ray worker."""
+"""What runs inside a worker: a block or a probe, in the surroundings that the driver had."""
 
 import atexit
 import faulthandler
@@ -23,7 +23,7 @@ from threadpoolctl import threadpool_limits
 
 from ratesweep.sweeps.executors import shipped_modules
 from ratesweep.sweeps.executors.sources import unpack
-from ratesweep.sweeps.spec.usercode import is_users_module
+from ratesweep.sweeps.spec.usercode import evict
 from ratesweep.tasks.blocks import Habits, run_block
 from ratesweep.tasks.observation import Observed, Probe, observe
 from ratesweep.tasks.outcomes import Outcomes, Span
@@ -36,8 +36,10 @@ ONE_THREAD = {
 }
 """Trials fill the cores, and a sum's last bit can depend on the number of threads."""
 
-_added: list[str] = []  # to `sys.path`, for the latest launch
-_twins: set[str] = set()  # the launches of which this process has run a twin probe
+_added_to_path: list[str] = []
+"""The folders that were added to `sys.path` for the latest launch."""
+_ran_a_twin: set[str] = set()
+"""The launches of which this process has run one of two probes that must run apart."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +56,7 @@ class Launch:
     script: str | None
     """The driver's main file, if it has one."""
     name: str = field(default_factory=lambda: uuid.uuid4().hex)
+    """What tells one launch from another, without comparing their pickles."""
 
     def __hash__(self) -> int:
         return hash(self.name)
@@ -65,23 +68,25 @@ class Launch:
 def work(
     launch: Launch, spans: Sequence[Span], cells: Mapping[int, dict[str, Value]], seconds: float
 ) -> Outcomes:
+    """Run a block's trials for at most about `seconds`, and return their outcomes."""
     with _running_trials():
         study, habits = _loaded(launch)
-        return run_block(study, spans, cells, seconds, _within(launch.timeout), habits)
+        return run_block(study, spans, cells, seconds, _time_limit(launch.timeout), habits)
 
 
 def examine(launch: Launch, probe: Probe) -> Observed:
     """Run a probe of the spot check. If its twin has run in this process, a new one runs it."""
-    if probe.twin and launch.name in _twins:
+    if probe.twin and launch.name in _ran_a_twin:
         return _in_new_process(launch, probe)
     if probe.twin:
-        _twins.add(launch.name)
+        _ran_a_twin.add(launch.name)
     with _running_trials():
-        return observe(_loaded(launch)[0], probe, _within(launch.timeout))
+        study, _ = _loaded(launch)
+        return observe(study, probe, _time_limit(launch.timeout))
 
 
 def _in_new_process(launch: Launch, probe: Probe) -> Observed:
-    path = os.pathsep.join(folder for folder in sys.path if folder not in _added)
+    path = os.pathsep.join(folder for folder in sys.path if folder not in _added_to_path)
     ended = subprocess.run(
         [sys.executable, "-P", "-c", f"import {__name__} as worker; worker.answer()"],
         input=pickle.dumps((launch, probe)),
@@ -112,8 +117,11 @@ def _running_trials() -> Iterator[None]:
         signal.signal(signal.SIGTERM, before or signal.SIG_DFL)
 
 
-def _within(seconds: float | None) -> Guard | None:
-    """An alarm interrupts Python. Compiled code does not notice one, so its process is ended."""
+def _time_limit(seconds: float | None) -> Guard | None:
+    """Return a wrapper that stops a function after `seconds`.
+
+    An alarm interrupts Python. Compiled code notices none, so its process is ended a little later.
+    """
     if seconds is None:
         return None
 
@@ -138,6 +146,7 @@ def _within(seconds: float | None) -> Guard | None:
 
 @lru_cache(maxsize=1)
 def _loaded(launch: Launch) -> tuple[Study, Habits]:
+    """Set this process up for a launch, once, and return its study and what is learnt about it."""
     if "numba" not in sys.modules:  # it refuses a change once it has started
         os.environ.update(ONE_THREAD)
     threadpool_limits(1)
@@ -145,26 +154,26 @@ def _loaded(launch: Launch) -> tuple[Study, Habits]:
         os.environ["HOME"] = launch.home
     if Path(launch.directory).is_dir():
         os.chdir(launch.directory)
-    # Ray may keep a worker from sweep to sweep, and the user's modules may have changed since.
-    sys.path[:] = [folder for folder in sys.path if folder not in _added]
-    for name, module in list(sys.modules.items()):
-        file = getattr(module, "__dict__", {}).get("__file__") or ""
-        own = name.partition(".")[0] == "ratesweep"
-        if (
-            not own
-            and file.startswith(tuple(f"{folder}/" for folder in _added))
-            and is_users_module(name)
-        ):
-            del sys.modules[name]
-    _added[:] = [folder for folder in launch.path if folder not in sys.path]
-    if launch.sources:
-        _added.insert(0, tempfile.mkdtemp(prefix="sweep"))
-        atexit.register(shutil.rmtree, _added[0], ignore_errors=True)
-        unpack(launch.sources, Path(_added[0]))
-    sys.path += _added
-    importlib.invalidate_caches()
+    _set_import_path(launch)
     shipped_modules.install({}, None)  # or loading could meet an earlier sweep's functions
     pickles = pickle.Unpickler(io.BytesIO(launch.study))
     study = pickles.load()
     shipped_modules.install(pickles.load(), launch.script)
     return study, Habits()
+
+
+def _set_import_path(launch: Launch) -> None:
+    """Put a launch's folders on `sys.path`, in place of those of the launch before."""
+    earlier = list(_added_to_path)
+    sys.path[:] = [folder for folder in sys.path if folder not in earlier]
+    _added_to_path[:] = [folder for folder in launch.path if folder not in sys.path]
+    if launch.sources:
+        unpacked = tempfile.mkdtemp(prefix="sweep")
+        atexit.register(shutil.rmtree, unpacked, ignore_errors=True)
+        unpack(launch.sources, Path(unpacked))
+        _added_to_path.insert(0, unpacked)
+    sys.path += _added_to_path
+    # Ray may keep a worker from sweep to sweep, and the user's modules may have changed since.
+    for folder in {*earlier, *_added_to_path}:
+        evict(Path(folder))
+    importlib.invalidate_caches()

@@ -16,7 +16,7 @@ def run(
     keep: bool = False,
     retry_failed: bool = False,
     squeeze: bool = True,
-) -> "xr.Dataset":
+) -> xr.Dataset:
     """Compute what `sweep` asks for and its store lacks, then `open` the store.
 
     `sweep` is a preset's name, a YAML file, or a mapping that may hold classes and functions.

@@ -49,7 +49,7 @@ def execute(sweep: Sweep, flags: Flags, connect: Connect = _connect_to_ray) -> i
                 loop.close()
 
 
-def _fill_grid(sweep: Sweep, loop: Loop, connection: "_Connection") -> int:
+def _fill_grid(sweep: Sweep, loop: Loop, connection: _Connection) -> int:
     loop.ask()
     stored = loop.done_before + loop.failed_before
     say(f"{sweep.store}: {stored:,} results stored, {loop.progress.total:,} to run")
@@ -57,9 +57,7 @@ def _fill_grid(sweep: Sweep, loop: Loop, connection: "_Connection") -> int:
     return loop.failed_before + loop.progress.failed
 
 
-def _search(
-    sweep: Sweep, target: Target, loop: Loop, store: Store, connection: "_Connection"
-) -> int:
+def _search(sweep: Sweep, target: Target, loop: Loop, store: Store, connection: _Connection) -> int:
     say(f"{sweep.store}: searching for the n at which {target.metric} falls to {target.level:g}")
     loop.ask()
     connection.compute(loop, may_give_up=False)  # trials that fail at a small n may work higher up

@@ -1,6 +1,6 @@
 """The one loop that carries every run, whatever its design and its executor.
 
-    design → minus what the store has → schedule → executor → intake → store → design
+design → minus what the store has → schedule → executor → intake → store → design
 """
 
 import math
@@ -129,7 +129,7 @@ class Loop:
     def _receive(self, work: Work, answer: Answer, is_interrupted: bool) -> None:
         """Account for work that has ended, and pass its outcomes to the intake.
 
-        A signal may be to blame for a loss or a failure that follows it. Those run again on resuming.
+        A loss or a failure after a signal may be its doing. Those trials run again on resuming.
         """
         if is_interrupted and isinstance(answer, Loss):
             return

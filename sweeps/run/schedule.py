@@ -174,7 +174,7 @@ class Schedule:
         return Span(cell, estimators, trials[:count])
 
     def _put_back(self, span: Span, rank_if_untimed: float) -> None:
-        """Make a span the next of its cell, unless it is empty, and bring the cell's rank up to date.
+        """Make a span the next of its cell, unless it is empty, and update the cell's rank.
 
         A cell that has not been timed goes first, except while a block is timing it.
         """

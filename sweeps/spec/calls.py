@@ -169,7 +169,7 @@ def _check_arguments(
 ) -> None:
     try:
         signature = inspect.signature(target)
-    except (TypeError, ValueError):  # compiled code may have none, and objects when it is called
+    except TypeError, ValueError:  # compiled code may have none, and objects when it is called
         return
     declared = signature.parameters
     if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in declared.values()):

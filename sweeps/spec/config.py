@@ -191,7 +191,7 @@ def _private_hydra() -> Iterator[None]:
         GlobalHydra.instance().hydra = callers
 
 
-def _override(config: DictConfig, text: str, objects: "_Objects") -> str:
+def _override(config: DictConfig, text: str, objects: _Objects) -> str:
     """Apply one override, and return its key. `compose` would refuse sweeps, and new axes."""
     key, _, raw = text.partition("=")
     if key.lstrip("+") == "store":  # a path may hold what Hydra's grammar does not allow
@@ -244,7 +244,7 @@ def _quote_labels(text: str) -> str:
     return f"[{','.join(escaped.get(item, item) for item in items)}]"
 
 
-def _by_label(chosen: Any, defined: Any, objects: "_Objects") -> list[Any]:
+def _by_label(chosen: Any, defined: Any, objects: _Objects) -> list[Any]:
     """`estimators=[trim10]` picks what the sweep already defines under that name or label."""
     known: dict[str, list[Any]] = {}
     for entry in defined if isinstance(defined, ListConfig) else ():
@@ -264,7 +264,7 @@ def _by_label(chosen: Any, defined: Any, objects: "_Objects") -> list[Any]:
     return picked
 
 
-def _name(entry: Any, objects: "_Objects") -> str:
+def _name(entry: Any, objects: _Objects) -> str:
     if isinstance(entry, DictConfig) and entry.get("name") is not None:
         return str(entry.get("name"))
     target = objects.restored(entry.get("_target_") if isinstance(entry, DictConfig) else entry)

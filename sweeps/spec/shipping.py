@@ -11,7 +11,7 @@ from typing import Any
 
 import cloudpickle
 
-from ratesweep.sweeps.executors.worker import cached, dispatching
+from ratesweep.sweeps.spec.unpickling import cached, dispatching
 from ratesweep.sweeps.spec.usercode import is_users_module
 from ratesweep.tasks.errors import InputError
 from ratesweep.tasks.global_generators import numpy_generator

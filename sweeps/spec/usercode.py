@@ -59,7 +59,7 @@ class Importer:
 
     def __exit__(self, *_: object) -> None:
         for folder in self.used:
-            self._imported |= self._evict(folder)
+            self._imported |= evict(folder)
             sys.path.remove(str(folder))
         sys.modules.update(self._displaced)
         self._displaced = {}
@@ -81,7 +81,7 @@ class Importer:
         return found
 
     def _put_on_path(self, folder: Path) -> None:
-        self._displaced |= self._evict(folder)
+        self._displaced |= evict(folder)
         sys.path.insert(0, str(folder))
         sys.dont_write_bytecode = True  # it could outlive an edit made in the same second
         importlib.invalidate_caches()
@@ -115,11 +115,16 @@ class Importer:
                 ) from error
             raise InputError(f"Importing {module} failed: {describe(error)}") from error
 
-    @staticmethod
-    def _evict(folder: Path) -> dict[str, ModuleType]:
-        tops = {name.partition(".")[0] for name in list(sys.modules)} - {"__main__", "ratesweep"}
-        tops = {top for top in tops if _is_users_package(top) and _holds(folder, top)}
-        return {n: sys.modules.pop(n) for n in list(sys.modules) if n.partition(".")[0] in tops}
+
+def evict(folder: Path) -> dict[str, ModuleType]:
+    """Take the user's modules that a folder holds out of `sys.modules`, and return them.
+
+    A module of the same name from another folder goes too, or it would hide this one.
+    """
+    imported = list(sys.modules)
+    packages = {name.partition(".")[0] for name in imported} - {"__main__", "ratesweep"}
+    held = {top for top in packages if _is_users_package(top) and _holds(folder, top)}
+    return {name: sys.modules.pop(name) for name in imported if name.partition(".")[0] in held}
 
 
 def describe(error: BaseException) -> str:

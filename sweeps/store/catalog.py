@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import zarr
 from zarr.codecs import ZstdCodec
@@ -15,7 +15,7 @@ from ratesweep.sweeps.store import attributes
 from ratesweep.sweeps.store.folder import Folder
 from ratesweep.tasks.errors import InputError
 
-Document: TypeAlias = dict[str, Any]
+type Document = dict[str, Any]
 
 _ROOT = "zarr.json"
 

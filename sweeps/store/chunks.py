@@ -8,7 +8,7 @@ import itertools
 import json
 import re
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 import zarr
@@ -23,7 +23,7 @@ from ratesweep.sweeps.store.catalog import Document
 from ratesweep.sweeps.store.folder import Folder
 from ratesweep.tasks.errors import InputError
 
-Chunk: TypeAlias = tuple[int, ...]
+type Chunk = tuple[int, ...]
 """A position in an array's grid of chunks."""
 
 _ZSTD = Zstd(level=1, checksum=True)
@@ -89,7 +89,7 @@ class Chunked:
         for key, content in zip(keys, self._folder.read(keys), strict=True):
             try:
                 values = None if content is None else self._decoded(content)
-            except (RuntimeError, ValueError, MemoryError):
+            except RuntimeError, ValueError, MemoryError:
                 values = None
                 self._torn(key)
             yield values
@@ -152,7 +152,7 @@ class Chunked:
         files: dict[str, bytes | None] = {}
         for chunk in (tuple(map(int, np.unravel_index(at, grid))) for at in touched):
             starts = np.multiply(chunk, self.chunks)
-            part = new[tuple(map(slice, starts, starts + self.chunks))]
+            part = new[tuple(map(slice, starts, starts + self.chunks, strict=True))]
             values = np.full(self.chunks, self.fill, self.dtype)
             values[tuple(map(slice, part.shape))] = part
             files[self.key(chunk)] = self.encoded(values)

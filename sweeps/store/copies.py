@@ -88,7 +88,7 @@ def _is_nan(fill: Any) -> bool:
     """xarray writes a float's `_FillValue` as its eight bytes, in base 64."""
     try:
         return math.isnan(struct.unpack("<d", base64.b64decode(fill))[0])
-    except (TypeError, ValueError, struct.error):
+    except TypeError, ValueError, struct.error:
         return False
 
 

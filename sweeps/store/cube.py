@@ -26,7 +26,7 @@ class Entries(NamedTuple):
     values: dict[str, NDArray[Any]]
     """By per-trial variable. That for warnings may be left out if no trial warned."""
 
-    def only(self, keep: NDArray[Any]) -> "Entries":
+    def only(self, keep: NDArray[Any]) -> Entries:
         values = {name: column[keep] for name, column in self.values.items()}
         return Entries(self.rows[keep], self.trials[keep], values)
 

@@ -120,7 +120,7 @@ class Editor(Cube):
             self._held[name][tuple(map(slice, old.shape))] = old
         self.tiling = shapes.Tiling(self.shape, self.array("status").chunks)
 
-    def rechunked(self, requested: NDArray[np.int64], expected: Extent | None) -> "Editor":
+    def rechunked(self, requested: NDArray[np.int64], expected: Extent | None) -> Editor:
         """This store, or the same in other chunks if `requested` would take far too many files."""
         first = self.catalog.arrays["status"]["chunk_key_encoding"]["name"] == "default"
         if not first or (now := self.tiling.runs(requested).sum()) < _RECHUNK_FROM:
@@ -133,7 +133,7 @@ class Editor(Cube):
             return self
         return self.copied(self.identity, lengths, trials)
 
-    def copied(self, identity: Identity, lengths: Mapping[str, int], trials: int) -> "Editor":
+    def copied(self, identity: Identity, lengths: Mapping[str, int], trials: int) -> Editor:
         """The store in chunks for these lengths and trials. A new parameter has its default alone.
 
         The chunks get names that no earlier layout had: by another encoding of the keys, or by one

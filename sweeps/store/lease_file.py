@@ -105,5 +105,5 @@ def _has_ended(process: int) -> bool:
         return psutil.Process(process).status() == psutil.STATUS_ZOMBIE
     except ProcessLookupError:
         return True
-    except (PermissionError, psutil.Error):  # it is another user's
+    except PermissionError, psutil.Error:  # it is another user's
         return False

@@ -42,7 +42,7 @@ class LocalFolder:
             try:
                 with open(f"{self._path}/{key}", "rb", buffering=0) as file:  # noqa: PTH123
                     content = file.read()
-            except (FileNotFoundError, NotADirectoryError):
+            except FileNotFoundError, NotADirectoryError:
                 content = None
             yield content
 

@@ -12,7 +12,7 @@ if TYPE_CHECKING:  # it imports this module
     from ratesweep.sweeps.store.identity import Identity
 
 
-def check_new(identity: "Identity", stored: "Identity | None" = None) -> None:
+def check_new(identity: Identity, stored: Identity | None = None) -> None:
     """Refuse names that any system would confuse, unless the store has them already."""
     tolerated = [set(pair) for pair in _lookalikes(stored)] if stored else []
     for first, second in _lookalikes(identity):
@@ -23,7 +23,7 @@ def check_new(identity: "Identity", stored: "Identity | None" = None) -> None:
             )
 
 
-def check_stored(identity: "Identity", folder: Folder, arrays: Container[str]) -> None:
+def check_stored(identity: Identity, folder: Folder, arrays: Container[str]) -> None:
     """Refuse a store that has such names, unless they are apart where it lies."""
     for first, second in _lookalikes(identity):
         documents = [f"{name}/zarr.json" for name in (first, second) if name in arrays]
@@ -35,7 +35,7 @@ def check_stored(identity: "Identity", folder: Folder, arrays: Container[str]) -
             )
 
 
-def _lookalikes(identity: "Identity") -> Iterator[tuple[str, str]]:
+def _lookalikes(identity: Identity) -> Iterator[tuple[str, str]]:
     """Yield each pair of names that differ only in case or in Unicode form."""
     seen: dict[str, list[str]] = {}
     for name in (*identity.parameters, *identity.metrics):

@@ -131,4 +131,5 @@ def _rows_and_trials(
     span_of_each = np.repeat(np.arange(len(spans)), widths)
     rows = rows_of(cube, space, np.array([span.cell for span in spans]))[estimators, span_of_each]
     first_of_span = for_each_result(np.cumsum(widths) - widths)
-    return rows[first_of_span + nth_estimator], starts + nth_trial * steps
+    trials = starts + steps * nth_trial.astype(np.intp)
+    return rows[first_of_span + nth_estimator], trials

@@ -10,12 +10,12 @@ from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from importlib import metadata
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from ratesweep.analysis.schema import runs
 from ratesweep.sweeps.store.editor import Editor
 
-Run: TypeAlias = dict[str, Any]
+type Run = dict[str, Any]
 
 ORIGIN = "RATESWEEP_ORIGIN"
 """The variable through which a submitted job learns of the machine that it came from."""
@@ -94,7 +94,7 @@ def _commit(folder: Path) -> dict[str, Any]:
         lines = subprocess.run(
             command, cwd=folder, capture_output=True, check=True, timeout=5
         ).stdout.splitlines()
-    except (OSError, subprocess.SubprocessError):
+    except OSError, subprocess.SubprocessError:
         return {"git_commit": None}
     return {
         "git_commit": lines[0].split()[-1].decode(),

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from ratesweep.tasks.errors import InputError
 from ratesweep.tasks.protocol import Floats, Value
 
-Indices: TypeAlias = NDArray[np.intp]
+type Indices = NDArray[np.intp]
 
 LARGEST_CUBE = 20_000_000
 """Estimators times the product of the axes' lengths: the counts of that many are held in memory."""

@@ -32,7 +32,7 @@ from ratesweep.tasks.protocol import Floats, Value
 @contextmanager
 def writing(
     folder: Folder, identity: Identity, extent: Extent, redo: Sequence[str] = (), keep: bool = False
-) -> Iterator["Store"]:
+) -> Iterator[Store]:
     """Yield the store: made if need be, locked, checked against `identity`, and repaired."""
     if folder.is_vacant():
         folder.create(empty_catalog(identity, extent).files())

@@ -170,7 +170,7 @@ def test_an_allocation_limits_cores_and_memory(
     sources.unpack({name: text.encode() for name, text in files.items()}, tmp_path)
     monkeypatch.setattr(allocation, "_MEMBERSHIP", tmp_path / "self")
     monkeypatch.setattr(allocation, "_CGROUPS", tmp_path)
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
+    monkeypatch.setattr(os, "process_cpu_count", lambda: 64)
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
     assert allocation.cores() == cores

@@ -11,6 +11,7 @@ import pytest
 
 from ratesweep import sweeps
 from ratesweep.analysis import schema
+from ratesweep.sweeps.run import schedule
 from ratesweep.sweeps.store import local
 from ratesweep.tasks.global_generators import numpy_generator
 
@@ -60,7 +61,7 @@ def test_a_sweep_in_which_everything_fails_stops_early(command):
     ids=["in Python", "in compiled code"],
 )
 def test_a_trial_that_outlasts_the_timeout_fails_alone(stuck, message, monkeypatch):
-    monkeypatch.setattr("ratesweep.sweeps.schedule.ATTEMPTS", 1)
+    monkeypatch.setattr(schedule, "ATTEMPTS", 1)
     edit("study.py", 'raise ValueError("too large")', stuck)
     cell = ["grid.n=10", "grid.sigma=1", "trials=5", "cluster.block_trials=1"]
     results = sweeps.run("study.yaml", ["estimators=[study.fragile]", *cell, "timeout=0.5"])

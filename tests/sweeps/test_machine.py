@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
 from ratesweep import analysis, sweeps
-from ratesweep.sweeps.spec.grid import Grid
-from ratesweep.sweeps.store import editor, folder, local, plan, shapes
+from ratesweep.sweeps.store import editor, folder, local, shapes
 from ratesweep.sweeps.store.identity import Definition, Identity
+from ratesweep.sweeps.store.request import Extent, Request, Space
 from ratesweep.sweeps.store.writer import writing
 from ratesweep.tasks.outcomes import Outcomes
 
@@ -70,10 +70,10 @@ class Store(RuleBasedStateMachine):
     def run(self, labels, sizes, xs, trials, redo, writes):
         """Killed after `writes` files, if it has that many."""
         axes = {"n": sizes} | ({"x": xs} if self.identity.defaults else {})
-        grid = Grid(axes, np.array(list(product(*(range(len(own)) for own in axes.values())))))
-        request = plan.Request(
-            labels, grid, np.full((len(labels), len(grid)), trials), np.zeros(0), {}
-        )
+        space, extent = Space(labels, axes), Extent({"estimator": labels, **axes}, trials)
+        cells = np.arange(np.prod(space.shape))
+        counts = np.full((len(labels), len(cells)), trials)
+        request = Request(space, cells, counts, np.zeros(len(cells)), {})
         identity = replace(
             self.identity, estimators={k: Definition(code="", options={}) for k in labels}
         )
@@ -91,18 +91,17 @@ class Store(RuleBasedStateMachine):
             place = folder.folder_at(self.path)
             with (
                 mock.patch.object(local, "_replace", until_killed),
-                writing(
-                    place, identity, {"estimator": labels, **axes}, trials, labels[:redo]
-                ) as writer,
+                writing(place, identity, extent, labels[:redo]) as store,
             ):
+                store.drop_stale()
                 self.possible -= {key for key in self.possible if redo and key[0] == labels[0]}
-                writer.request(request)
-                todo = plan.subtract(writer.placement.stored())
+                store.declare(request)
+                todo = store.missing(request)
                 keys = [
                     (
                         labels[at],
-                        grid.cell(span.cell)["n"],
-                        grid.cell(span.cell).get("x", 0.0),
+                        space.cell(span.cell)["n"],
+                        space.cell(span.cell).get("x", 0.0),
                         trial,
                     )
                     for span in todo.spans
@@ -112,8 +111,8 @@ class Store(RuleBasedStateMachine):
                 self.possible |= asked
                 if keys:
                     metrics = np.array([[value(*key)] for key in keys])
-                    writer.add(Outcomes(todo.spans, metrics, np.ones(len(keys), "f4"), [], []))
-                    writer.flush()
+                    seconds = np.ones(len(keys), "f4")
+                    store.append(space, [Outcomes(todo.spans, metrics, seconds, [], [])])
                 self.sure |= asked
         except Killed:
             pass

@@ -10,8 +10,8 @@ import xarray as xr
 from ratesweep import analysis, sweeps
 from ratesweep.analysis.targets import Stop
 from ratesweep.sweeps import InputError
-from ratesweep.sweeps.designs import search
-from ratesweep.sweeps.run import driver
+from ratesweep.sweeps.designs import design_of, search
+from ratesweep.sweeps.executors import allocation
 from ratesweep.sweeps.spec import loading
 
 import calibration
@@ -150,7 +150,7 @@ def test_limits_on_trials_memory_and_a_growing_draw(law, monkeypatch):
     monkeypatch.setattr("ratesweep.sweeps.designs.rungs.DEFAULT_MAX_N", 4096)
     edit("law.py", "rng.random(), None", "rng.random(self.n)[0], None")
     assert stopped("estimators=[law.coin]") == ("> 4096", "n reached its limit, target.max_n")
-    monkeypatch.setattr(driver.allocation, "memory", lambda: 300)
+    monkeypatch.setattr(allocation, "memory", lambda: 300)
     edit("law.py", "    def theory", "    def memory_bytes(self): return self.n\n\n    def theory")
     assert stopped() == ("> 256", "a larger n does not fit in memory")
     with pytest.raises(InputError, match="fits in memory"):
@@ -171,11 +171,11 @@ def test_a_step_and_a_floor_end_a_search_early():
 
 @pytest.mark.parametrize("overrides", [["target.level=0.1"], ["+target={level:0.1}"]])
 def test_a_target_drops_what_it_inherits_and_n_drops_a_target(study, overrides):
-    assert loading.load("lingam", overrides).work.level == 0.1
+    assert loading.load("lingam", overrides).goal.level == 0.1
     Path("own.yaml").write_text("defaults: [lingam, _self_]\ntarget: {level: 0.2}")
-    assert loading.load("own.yaml", ["target={precision:0.05}"]).work[1:3] == (0.2, 0.05)
-    assert loading.load("own.yaml", ["grid.n=50"]).work.trials.max() == 100
-    assert loading.load("lingam_local", ["grid.n=50", "trials=7"]).work.trials.max() == 7
+    assert loading.load("own.yaml", ["target={precision:0.05}"]).goal[1:3] == (0.2, 0.05)
+    assert loading.load("own.yaml", ["grid.n=50"]).goal == 100
+    assert loading.load("lingam_local", ["grid.n=50", "trials=7"]).goal == 7
 
 
 @pytest.mark.parametrize(
@@ -194,7 +194,7 @@ def test_a_target_drops_what_it_inherits_and_n_drops_a_target(study, overrides):
 )
 def test_bad_targets(overrides, message):
     with pytest.raises(InputError, match=message):
-        loading.load("lingam", overrides.split())
+        design_of(loading.load("lingam", overrides.split()))
 
 
 def test_a_file_with_both_is_refused(study):

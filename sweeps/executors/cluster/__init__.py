@@ -17,14 +17,15 @@ __all__ = ["Pool", "connect", "embedded"]
 
 @contextmanager
 def connect(sweep: Sweep) -> Iterator[Pool]:
-    """The Ray that this process is already on, or else the sweep's, or else an embedded one."""
+    """Yield an executor on the Ray that this process is on, or the sweep's, or an embedded one."""
     with ExitStack() as stack:
         address = sweep.cluster.address
         if ray.is_initialized():
-            pool = Pool(sweep, local=not address and len(ray.nodes()) == 1)  # type: ignore[no-untyped-call]
+            is_one_node = len(ray.nodes()) == 1  # type: ignore[no-untyped-call]
+            pool = Pool(sweep, is_local=is_one_node and not address)
             stack.callback(pool.cancel)  # a Ray of our own ends them as it shuts down
         else:
             stack.enter_context(joined(address) if address else embedded(sweep.cluster.workers))
-            pool = Pool(sweep, local=not address)
+            pool = Pool(sweep, is_local=not address)
         stack.callback(pool.close)
         yield pool

@@ -29,6 +29,8 @@ _STOP_SECONDS = 15  # for a job to store what it has, before Ray kills it
 
 
 class Server:
+    """A cluster's Jobs server."""
+
     def __init__(self, address: str | None) -> None:
         address = address or os.environ.get("RAY_API_SERVER_ADDRESS")
         if not (address and re.match(r"https?://.", address)):
@@ -47,7 +49,7 @@ class Server:
             self._client = answer_within(lambda: JobSubmissionClient(address))
 
     def submit(self, sweep: Sweep, settings: dict[str, Any], flags: Sequence[str]) -> str:
-        """`settings` is the sweep's resolved config. Returns the job's id."""
+        """Start a job that runs a sweep with these resolved settings, and return its id."""
         settings = settings | {"store": sweep.config["store"]}
         settings["cluster"] = settings["cluster"] | {"address": "auto"}
         if re.search(r"/ray/session_|^/tmp/ray(/|$)", sweep.store):
@@ -72,9 +74,10 @@ class Server:
             )
 
     def jobs(self) -> list[dict[str, str]]:
-        """This project's, oldest first."""
+        """Return a table's rows for the jobs that `submit` has made, oldest first."""
         with self._asking():
-            own = [job for job in self._client.list_jobs() if "ratesweep" in (job.metadata or {})]
+            jobs = self._client.list_jobs()
+        sweeps = [job for job in jobs if "ratesweep" in (job.metadata or {})]
         return [
             {
                 "id": str(job.submission_id),
@@ -83,11 +86,11 @@ class Server:
                 "experiment": (job.metadata or {})["ratesweep"],
                 "store": (job.metadata or {})["store"],
             }
-            for job in sorted(own, key=lambda job: job.start_time or 0)
+            for job in sorted(sweeps, key=lambda job: job.start_time or 0)
         ]
 
     def logs(self, job: str, follow: bool, write: Callable[[str], object]) -> str:
-        """Returns the job's state."""
+        """Pass a job's output to `write`, until it ends if `follow` is set, and return its state."""
 
         async def tail() -> None:
             async for text in self._client.tail_job_logs(job):
@@ -101,7 +104,7 @@ class Server:
             return self._client.get_job_status(job).name.lower()
 
     def stop(self, job: str) -> str:
-        """Wait until the job has stored what it had and ended. Returns its state."""
+        """Stop a job, wait until it has stored what it had, and return its state."""
         with self._asking(job):
             self._client.stop_job(job)
             deadline = time.monotonic() + 2 * _STOP_SECONDS
@@ -113,6 +116,7 @@ class Server:
 
     @contextmanager
     def _asking(self, job: str | None = None) -> Iterator[None]:
+        """Turn the errors of Ray's client into ones that name the server, or the job."""
         try:
             yield
         except BrokenPipeError:
@@ -126,7 +130,7 @@ class Server:
 
 
 def _literal(value: Any) -> Any:
-    """What is resolved must not be interpolated again."""
+    """Return resolved settings with `${` escaped, so that the job does not interpolate them."""
     if isinstance(value, dict):
         return {key: _literal(item) for key, item in value.items()}
     if isinstance(value, list):

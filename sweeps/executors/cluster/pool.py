@@ -27,14 +27,14 @@ _LONGEST_SILENCE = 30.0  # seconds without a word from the head
 class Pool:
     """The `Executor` that runs each block as a Ray task."""
 
-    def __init__(self, sweep: Sweep, local: bool) -> None:
-        """`local` is whether every worker is sure to see this machine's files."""
+    def __init__(self, sweep: Sweep, is_local: bool) -> None:
+        """Send the study to Ray. With `is_local`, every worker sees this machine's files."""
         self._options = sweep.cluster
         path = [*(str(Path(entry).absolute()) for entry in sys.path), *map(str, sweep.folders)]
         launch = Launch(
             study=sweep.shipped,
             timeout=sweep.timeout,
-            sources={} if local else sources.of_user(sweep.folders),
+            sources={} if is_local else sources.of_user(sweep.folders),
             home=str(Path.home()),
             directory=str(Path.cwd()),
             path=tuple(path),
@@ -52,6 +52,7 @@ class Pool:
         threading.Thread(target=self._watch, daemon=True).start()
 
     def _look(self) -> None:
+        """Count the cores and the memory of the nodes that are alive."""
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]  # type: ignore[no-untyped-call]
         self.cores = int(sum(node.get("CPU", 0) for node in nodes))
         sizes = [node.get("memory", 0) for node in nodes if node.get("CPU")]
@@ -75,9 +76,10 @@ class Pool:
 
     @property
     def has_room(self) -> bool:
-        """A second block for each core hides the round trip, and shows an autoscaler the demand."""
-        most = self._options.workers
-        return self.running < (most if most and most < self.cores else 2 * self.workers)
+        if self._options.workers and self._options.workers < self.cores:
+            return self.running < self._options.workers  # Ray would start any more at once
+        # A second block for each core hides the round trip, and shows an autoscaler the demand.
+        return self.running < 2 * self.workers
 
     def submit(self, work: Work) -> None:
         if isinstance(work, Block):
@@ -88,6 +90,7 @@ class Pool:
         self._running[handle] = work
 
     def _with_memory(self, task: Any, memory: float) -> Any:
+        """Return a task that tells Ray how much memory it needs, if that is much."""
         if memory < _DECLARED_FROM:
             return task
         declared = math.ceil(memory / _DECLARED_FROM) * _DECLARED_FROM
@@ -97,13 +100,15 @@ class Pool:
     def collect(self, timeout: float) -> Iterator[tuple[Work, Answer]]:
         """Yield the blocks and probes that have ended, each with its result or its `Loss`."""
         handles = list(self._running)
-        if not ray.wait(handles, timeout=timeout)[0]:
+        ended, _ = ray.wait(handles, timeout=timeout)
+        if not ended:
             if time.monotonic() - self._heard > _LONGEST_SILENCE:
                 raise _lost(f"its head has not answered for {_LONGEST_SILENCE:.0f} s")
             return
-        for handle in ray.wait(handles, num_returns=len(handles), timeout=0)[0]:
-            result = _result(handle)
-            yield self._running.pop(handle), result
+        ended, _ = ray.wait(handles, num_returns=len(handles), timeout=0)
+        for handle in ended:
+            answer = _answer(handle)
+            yield self._running.pop(handle), answer
 
     def cancel(self) -> None:
         """End the tasks that are left, once those of a usual length have had time to finish.
@@ -111,21 +116,23 @@ class Pool:
         Cancelling a task just as it is sent or answered can abort the whole process, inside Ray.
         """
         if handles := list(self._running):
-            for handle in ray.wait(handles, num_returns=len(handles), timeout=_LAST_CALL)[1]:
+            _, unfinished = ray.wait(handles, num_returns=len(handles), timeout=_LAST_CALL)
+            for handle in unfinished:
                 ray.cancel(handle)
 
     def close(self) -> None:
         self._closed.set()
 
 
-def _result(handle: Any) -> Answer:
+def _answer(handle: Any) -> Answer:
+    """Return what a task that has ended gave, or its loss. Raise if the run cannot go on."""
     try:
         outcomes: Outcomes | Observed = ray.get(handle)
     except exceptions.OutOfMemoryError:
         return Loss("The worker ran out of memory.")
     except exceptions.WorkerCrashedError:
         return Loss("The worker process died.")
-    except (exceptions.NodeDiedError, exceptions.ObjectLostError):
+    except exceptions.NodeDiedError, exceptions.ObjectLostError:
         return Loss("The node was lost.", of_node=True)
     except exceptions.RayTaskError as error:
         if isinstance(error.cause, exceptions.RayError):

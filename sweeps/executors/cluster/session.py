@@ -12,7 +12,6 @@ from concurrent.futures import Future
 from contextlib import ExitStack, chdir, contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 import psutil
 import ray
@@ -21,8 +20,6 @@ from ratesweep.sweeps.executors import abandon, allocation, sources
 from ratesweep.sweeps.executors.cluster import private
 from ratesweep.sweeps.executors.worker import ONE_THREAD
 from ratesweep.tasks.errors import InputError
-
-_Answer = TypeVar("_Answer")
 
 WORKER_ENVIRONMENT = ONE_THREAD | {
     # Or glibc hands each trial's arrays back to the system, and the next faults them in again.
@@ -43,7 +40,7 @@ _PATIENCE = 8.0  # seconds for an address to answer
 
 @contextmanager
 def embedded(workers: int | None = None) -> Iterator[None]:
-    """Ray on this machine alone: on loopback, behind a token, and contacting nothing."""
+    """Run Ray on this machine alone: on loopback, behind a token, and contacting nothing."""
     # Ray puts sockets here, and their paths must stay under 108 bytes.
     parent = tempfile.gettempdir() if len(os.fsencode(tempfile.gettempdir())) <= 24 else "/tmp"
     with ExitStack() as stack:
@@ -78,7 +75,7 @@ def embedded(workers: int | None = None) -> Iterator[None]:
 
 @contextmanager
 def joined(address: str) -> Iterator[None]:
-    """The nodes get this project's code. A job that `submit` made has brought it already."""
+    """Join a cluster, and send its nodes this project's code unless a submitted job has done so."""
     _check(address)
     with tempfile.TemporaryDirectory() as folder, _session(loopback_only=False):
         sources.unpack(sources.of_project(), Path(folder, "code"))
@@ -93,7 +90,7 @@ def joined(address: str) -> Iterator[None]:
 
 
 def _check(address: str) -> None:
-    """Ray itself would try for minutes, and then not say what is wrong."""
+    """Refuse an address that cannot be joined. Ray would try for minutes, and not say why."""
     if "://" in address:
         raise InputError(
             f"cluster.address={address} must be auto or HEAD:6379, from a node of the cluster. "
@@ -115,9 +112,9 @@ def _check(address: str) -> None:
         )
 
 
-def answer_within(ask: Callable[[], _Answer], seconds: float = _PATIENCE) -> _Answer:
-    """For Ray's calls that have no time limit of their own."""
-    answer: Future[_Answer] = Future()
+def answer_within[Answer](ask: Callable[[], Answer], seconds: float = _PATIENCE) -> Answer:
+    """Return what `ask` returns, or raise `TimeoutError`. Some of Ray's calls have no time limit."""
+    answer: Future[Answer] = Future()
 
     def call() -> None:
         try:
@@ -149,7 +146,10 @@ def _abandon(home: str) -> None:
 
 
 def _token() -> dict[str, str]:
-    """Ray keeps one token for the life of a process, so the user's own is used if there is one."""
+    """Make sure that Ray has a token, and return any variable that it needs to find it.
+
+    Ray keeps one token for the life of a process, so the user's own is used if there is one.
+    """
     if not os.environ.keys() & {"RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH"}:
         if os.access(saved := Path.home() / ".ray" / "auth_token", os.R_OK):
             return {"RAY_AUTH_TOKEN_PATH": str(saved)}
@@ -159,6 +159,7 @@ def _token() -> dict[str, str]:
 
 @contextmanager
 def _environment(changes: Mapping[str, str]) -> Iterator[None]:
+    """Set environment variables for the length of a block."""
     before = {name: os.environ.get(name) for name in changes}
     os.environ.update(changes)
     try:

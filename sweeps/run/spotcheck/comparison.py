@@ -134,7 +134,9 @@ def _with_coarse_metrics(observations: Mapping[Place, Observation]) -> set[int]:
     }
 
 
-def _by_row(values: Mapping[Place, _Item]) -> dict[tuple[int, int], list[tuple[Place, _Item]]]:
+def _by_row[Item](
+    values: Mapping[Place, _Item],
+) -> dict[tuple[int, int], list[tuple[Place, _Item]]]:
     """Group trials by their cell and estimator."""
     rows = defaultdict(list)
     for place, value in values.items():
