@@ -14,7 +14,7 @@ _MARKS = {"pyvenv.cfg", "conda-meta", "zarr.json"}  # of an environment or a sto
 
 
 def of_user(folders: Iterable[Path]) -> dict[str, bytes]:
-    """Return the Python files in some folders, by relative path. An earlier folder hides a later."""
+    """Return the Python files in some folders, by relative path. Earlier folders hide later."""
     sources: dict[str, bytes] = {}
     size = 0
     for folder in folders:
@@ -44,7 +44,7 @@ def unpack(sources: Mapping[str, bytes], folder: Path) -> None:
 
 
 def _modules(folder: Path, suffixes: tuple[str, ...]) -> Iterator[Path]:
-    """Yield the files that could be imported from a folder, passing over environments and stores."""
+    """Yield the files that could be imported from a folder, skipping environments and stores."""
     for count, (parent, subfolders, names) in enumerate(os.walk(folder)):
         if count > _MOST_FOLDERS:
             raise _too_much(folder, f"{_MOST_FOLDERS:,} folders")

@@ -13,10 +13,13 @@ _SHOW_EVERY, _LINE_EVERY = 0.25, 10.0  # seconds
 
 
 def say(message: str) -> None:
+    """Tell the user something, on standard error."""
     print(message, file=sys.stderr, flush=True)
 
 
 class Progress:
+    """A run's counts of results, and their display, which lasts as long as a `with` block."""
+
     def __init__(self) -> None:
         self.total = self.finished = self.failed = 0
         self.stage = ""
@@ -56,10 +59,12 @@ class Progress:
         if time.monotonic() < self._next_show:
             return
         self._next_show = time.monotonic() + _SHOW_EVERY
-        left = (
-            f"about {_clock(seconds_left)} left" if math.isfinite(seconds_left) else "timing trials"
-        )
-        text = f"{self._counts()}, {self.stage or left}"
+        if self.stage:
+            text = f"{self._counts()}, {self.stage}"
+        elif math.isfinite(seconds_left):
+            text = f"{self._counts()}, about {_clock(seconds_left)} left"
+        else:
+            text = f"{self._counts()}, timing trials"
         self._bar.update(self._task, completed=self.finished, total=self.total, description=text)
         if self._bar.disable and time.monotonic() - self._last_line >= _LINE_EVERY:
             self._last_line = time.monotonic()

@@ -17,13 +17,20 @@ from ratesweep.sweeps.spec.sweep import Sweep
 from ratesweep.sweeps.store.cube import Cube
 from ratesweep.sweeps.store.folder import folder_at
 from ratesweep.sweeps.store.identity import Identity
+from ratesweep.sweeps.store.provenance import Run
 from ratesweep.tasks.blocks import run_trial
 from ratesweep.tasks.errors import InputError, unknown
 from ratesweep.tasks.protocol import Value
 
+type _SweepSource = str | os.PathLike[str] | Mapping[str, Any]
+
+_MOST_SHOWN = 30  # values, in a message
+
 
 @dataclass(frozen=True)
 class Replayed:
+    """One estimator's result in a trial: as it is stored, and as it came out again."""
+
     estimator: str
     stored: dict[str, float] | str
     """The metrics, or "failed" or "not run"."""
@@ -33,72 +40,79 @@ class Replayed:
 
 
 def replay(
-    store: str | os.PathLike[str],
-    where: Mapping[str, Any],
-    sweep: str | os.PathLike[str] | Mapping[str, Any] | None = None,
+    store: str | os.PathLike[str], where: Mapping[str, Any], source: _SweepSource | None = None
 ) -> list[Replayed]:
-    """For each estimator in `where`, or for all. The code is imported as it is now."""
+    """Run a trial again for each estimator in `where`, or for all, with the code as it is now."""
     cube = Cube(folder_at(store))
-    for name in where.keys() - {*cube.axes, "trial"}:
-        raise unknown("parameter", name, [*cube.axes, "trial"])
-    if "trial" not in where:
-        raise InputError("Say which trial to replay, as in trial=0.")
-    trial, cell = values.whole("trial", where["trial"], 0), {}
-    chosen = {
-        name: selection.matching(name, axis, where[name]) if name in where else axis
-        for name, axis in cube.axes.items()
-    }
-    for name in cube.identity.parameters:
-        if len(chosen[name]) != 1:
-            shown = ", ".join(map(str, chosen[name][:30]))
-            raise InputError(f"A trial has one value of {name}. Choose from: {shown}.")
-        cell[name] = chosen[name][0]
-    found = []
-    for label in map(str, chosen["estimator"]):
-        frozen = _definition(cube, label, cell, sweep)
-        _warn_of_edits(cube.identity, frozen.identity, label)
-        with frozen.opened() as study, threadpool_limits(1):
+    labels, cell, trial = _chosen_trial(cube, where)
+    replays = []
+    for label in labels:
+        sweep = _sweep_of_one_cell(cube, label, cell, source)
+        _warn_of_edits(cube.identity, sweep.identity, label)
+        outcome: dict[str, float] | BaseException
+        with sweep.opened() as study, threadpool_limits(1):
             try:
-                outcome: Any = run_trial(
-                    study, frozen.labels.index(label), frozen.grid.cell(0), trial
-                )
+                outcome = run_trial(study, sweep.labels.index(label), sweep.grid.cell(0), trial)
             except (Exception, SystemExit) as error:
                 outcome = error
         row = {"estimator": label, **cell}
         stored = _stored(cube, row, trial)
-        found.append(Replayed(label, stored, outcome, _differs(cube, row, stored, outcome)))
-    return found
+        replays.append(Replayed(label, stored, outcome, _differs(cube, row, stored, outcome)))
+    return replays
 
 
-def _definition(cube: Cube, label: str, cell: dict[str, Value], sweep: Any) -> Sweep:
-    if sweep is None:
-        runs = [
-            run
-            for run in schema.runs(cube.catalog.attributes)
-            if label in run.get("estimators", ())
-        ]
-        if not runs or any(
-            mark in str(runs[-1]["config"][key])
-            for key in ("experiment", "estimators")
-            for mark in ("__main__.", "<")
-        ):
-            raise InputError(
-                f"The store does not say where the code of {label} is. Name its sweep file with "
-                "--sweep, or call sweeps.replay(store, where, sweep) in Python."
-            )
-        settings = recording.decoded(runs[-1]["config"])
-        folders = list(map(Path, runs[-1]["folders"]))
+def _chosen_trial(cube: Cube, where: Mapping[str, Any]) -> tuple[list[str], dict[str, Value], int]:
+    """Return the estimators, the one cell and the trial that `where` selects."""
+    for name in where.keys() - {*cube.axes, "trial"}:
+        raise unknown("parameter", name, [*cube.axes, "trial"])
+    if "trial" not in where:
+        raise InputError("Say which trial to replay, as in trial=0.")
+    trial = values.whole("trial", where["trial"], 0)
+    chosen = {
+        name: selection.matching(name, axis, where[name]) if name in where else axis
+        for name, axis in cube.axes.items()
+    }
+    cell = {}
+    for name in cube.identity.parameters:
+        if len(chosen[name]) != 1:
+            shown = ", ".join(map(str, chosen[name][:_MOST_SHOWN]))
+            raise InputError(f"A trial has one value of {name}. Choose from: {shown}.")
+        cell[name] = chosen[name][0]
+    return [str(label) for label in chosen["estimator"]], cell, trial
+
+
+def _sweep_of_one_cell(
+    cube: Cube, label: str, cell: dict[str, Value], source: _SweepSource | None
+) -> Sweep:
+    """Return a sweep of one estimator in one cell, with code that `source` or the store names."""
+    if source is None:
+        run = _latest_run_of(cube, label)
+        settings = recording.decoded(run["config"])
+        folders = [Path(folder) for folder in run["folders"]]
     else:
-        given = config.read(sweep, [])
+        given = config.read(source, [])
         settings, folders = given.settings, given.folders
-    own = {name: settings[name] for name in ("experiment", "estimators", "cluster")}
-    own |= {"grid": cell, "trials": 1, "seed": cube.identity.seed}
-    frozen = loading.freeze(
-        config.Config(own, None, [*folders, Path.cwd()], Path.cwd()), only=label
-    )
-    if label not in frozen.labels:
+    narrowed = {name: settings[name] for name in ("experiment", "estimators", "cluster")}
+    narrowed |= {"grid": cell, "trials": 1, "seed": cube.identity.seed}
+    narrowed_config = config.Config(narrowed, None, [*folders, Path.cwd()], Path.cwd())
+    sweep = loading.freeze(narrowed_config, only=label)
+    if label not in sweep.labels:
         raise InputError(f"That sweep has no estimator labelled {label!r}.")
-    return frozen
+    return sweep
+
+
+def _latest_run_of(cube: Cube, label: str) -> Run:
+    """Return the latest run of an estimator, or refuse if its code cannot be imported by name."""
+    runs = schema.runs(cube.catalog.attributes)
+    runs = [run for run in runs if label in run.get("estimators", ())]
+    if runs:
+        names = f"{runs[-1]['config']['experiment']} {runs[-1]['config']['estimators']}"
+        if "__main__." not in names and "<" not in names:  # as in <lambda> and <locals>
+            return runs[-1]
+    raise InputError(
+        f"The store does not say where the code of {label} is. Name its sweep file with "
+        "--sweep, or call sweeps.replay(store, where, sweep) in Python."
+    )
 
 
 def _warn_of_edits(stored: Identity, now: Identity, label: str) -> None:
@@ -107,17 +121,20 @@ def _warn_of_edits(stored: Identity, now: Identity, label: str) -> None:
 
 
 def _stored(cube: Cube, where: dict[str, Value], trial: int) -> dict[str, float] | str:
-    if (status := cube.trial("status", where, trial)) != schema.DONE:
+    """Return a trial's stored metrics, or the words for why it has none."""
+    status = cube.trial("status", where, trial)
+    if status != schema.DONE:
         return "failed" if status == schema.FAILED else "not run"
     return {metric: float(cube.trial(metric, where, trial)) for metric in cube.identity.metrics}
 
 
 def _differs(cube: Cube, row: dict[str, Value], stored: object, outcome: object) -> bool:
+    """Return whether a metric differs by more than rounding, against its spread in the cell."""
     if not (isinstance(stored, dict) and isinstance(outcome, dict)):
         return False
     for metric in stored.keys() & outcome.keys():
         others = cube.run_of(metric, np.array([cube.row(row)]), 0)
-        values = [stored[metric], *others[~np.isnan(others)]]
-        if abs(outcome[metric] - stored[metric]) > tolerance(values):
+        allowed = tolerance([stored[metric], *others[~np.isnan(others)]])
+        if abs(outcome[metric] - stored[metric]) > allowed:
             return True
     return False

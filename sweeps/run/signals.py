@@ -26,7 +26,7 @@ class Interrupted(KeyboardInterrupt):
 
 @contextmanager
 def deferred_signals() -> Iterator[list[int]]:
-    """The signals received so far. On exit, the first becomes an `Interrupted`."""
+    """Yield a list in which signals are only noted. On exit, the first raises `Interrupted`."""
     received: list[int] = []
     on_main_thread = threading.current_thread() is threading.main_thread()
     before = {
@@ -43,7 +43,9 @@ def deferred_signals() -> Iterator[list[int]]:
 
 
 def end_promptly(announce: Callable[[int], int]) -> None:
-    """For a process that is ours alone. `announce` takes the signal, and gives the exit code.
+    """Make sure that this process, which must be ours alone, ends soon after a signal.
+
+    `announce` takes the signal's number, tells the user, and returns the exit code.
 
     A signal to a whole job ends Ray's processes too, and Ray then waits for them, deaf to signals.
     """

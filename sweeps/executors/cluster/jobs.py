@@ -90,7 +90,7 @@ class Server:
         ]
 
     def logs(self, job: str, follow: bool, write: Callable[[str], object]) -> str:
-        """Pass a job's output to `write`, until it ends if `follow` is set, and return its state."""
+        """Pass a job's output to `write`, to its end if `follow` is set, and return its state."""
 
         async def tail() -> None:
             async for text in self._client.tail_job_logs(job):

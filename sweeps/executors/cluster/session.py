@@ -113,7 +113,7 @@ def _check(address: str) -> None:
 
 
 def answer_within[Answer](ask: Callable[[], Answer], seconds: float = _PATIENCE) -> Answer:
-    """Return what `ask` returns, or raise `TimeoutError`. Some of Ray's calls have no time limit."""
+    """Return what `ask` returns, or raise `TimeoutError`. Some of Ray's calls never time out."""
     answer: Future[Answer] = Future()
 
     def call() -> None:

@@ -30,12 +30,20 @@ _SHARE = 1 / 200  # of a worker's trials, which a probe may run if those are slo
 
 @dataclass(eq=False)
 class _Job:
+    """A probe, and what has come of it."""
+
     probe: Probe
     losses: int = 0
     observations: dict[Place, Observation] = field(default_factory=dict)
 
 
 class SpotCheck:
+    """The loop takes probes from it, and hands it their answers, until it `is_over`.
+
+    Its jobs are: `_first`, the run's own first trials, which go into the store; `_second`, the same
+    trials again; `_shared`, trials that every shard runs; and `_stored`, trials of earlier runs.
+    """
+
     def __init__(
         self,
         sweep: Sweep,
@@ -83,7 +91,8 @@ class SpotCheck:
         chosen = {}
         for cell, span in reversed(first_spans.items()):
             trials_stored = span.trials.start // span.trials.step  # a shard has every k-th
-            if self._keep or trials_stored < 2 or not covered.issuperset(span.estimators):
+            store_can_stand_in = trials_stored >= 2 and covered.issuperset(span.estimators)
+            if self._keep or not store_can_stand_in:
                 chosen[cell] = span
         return chosen
 
@@ -136,6 +145,7 @@ class SpotCheck:
         return outcomes
 
     def _judge(self) -> None:
+        """Compare all that the probes have seen: raise `Refusal`, or note the `facts`."""
         self._compare_new_trials()
         self._compare_stored_trials()
         if self._shared:
@@ -154,7 +164,9 @@ class SpotCheck:
         self.facts["witnesses"] = witnesses.of_probe(probe, sweep.labels, *runs)
         if self._request.trials.max() == 1:
             verdicts = comparison.drew_nothing(self._first.observations)
-            self.facts["deterministic"] = {sweep.labels[k]: one for k, one in verdicts.items()}
+            self.facts["deterministic"] = {
+                sweep.labels[estimator]: verdict for estimator, verdict in verdicts.items()
+            }
 
     def _compare_stored_trials(self) -> None:
         study, metrics = self._sweep.study, self._sweep.identity.metrics

@@ -8,6 +8,7 @@ from ratesweep.sweeps.store.request import Indices, Request, Space
 from ratesweep.tasks.observation import Probe
 from ratesweep.tasks.outcomes import Span
 
+# These bound the check's cost, which the `spot_check` benchmark measures.
 MOST_TRIALS = 64  # in a probe
 _MOST_SETTINGS, _MOST_SIZES = 6, 3  # cells that vary the other parameters, and cells that vary n
 _SHARED_TRIALS = 4
@@ -37,10 +38,12 @@ def reordered(probe: Probe, first_spans: Mapping[int, Span]) -> Probe:
     and one at other parameters, since a cache may be blind to either.
     """
     first, *others = probe.cells
-    n = probe.cells[first]["n"]
-    same_n = [cell for cell in others if probe.cells[cell]["n"] == n]
-    # One more trial of a dearer cell is a small cost only if the run has many there.
-    larger_n = [c for c in others if c not in same_n and len(first_spans[c].trials) >= MOST_TRIALS]
+    same_n, larger_n = [], []
+    for cell in others:
+        if probe.cells[cell]["n"] == probe.cells[first]["n"]:
+            same_n.append(cell)
+        elif len(first_spans[cell].trials) >= MOST_TRIALS:  # so one more there costs little
+            larger_n.append(cell)
     leads = [first_spans[cell] for cell in (*larger_n[:1], *same_n[:1])]
     spans = [lead._replace(trials=lead.trials[:1]) for lead in leads]
     for cell, estimators, trials in probe.spans:
@@ -69,12 +72,13 @@ def varied(space: Space, cells: Indices) -> list[int]:
     order = np.argsort(n, kind="stable")
     n, others = n[order], positions[order, 1:]
     unseen = np.ones(others.shape, bool)
-    chosen = [0]
+    chosen = [0]  # then, each time, the cell with the most values that no chosen cell has
     while len(chosen) < _MOST_SETTINGS:
         unseen &= others != others[chosen[-1]]
         if not unseen.any():
             break
         chosen.append(int(unseen.sum(axis=1).argmax()))
-    firsts = np.unique(n, return_index=True)[1]
-    chosen += firsts[np.linspace(0, len(firsts) - 1, _MOST_SIZES + 1).astype(int)].tolist()
-    return [int(cells[order[at]]) for at in sorted(set(chosen))]
+    _, first_at_each_n = np.unique(n, return_index=True)
+    evenly_spread = np.linspace(0, len(first_at_each_n) - 1, _MOST_SIZES + 1).astype(int)
+    chosen += first_at_each_n[evenly_spread].tolist()
+    return [int(cells[order[rank]]) for rank in sorted(set(chosen))]

@@ -1,20 +1,21 @@
 """Tell a real difference between two runs of a trial from rounding."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple, TypeVar
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from ratesweep.analysis.rounding import tolerance
 from ratesweep.tasks.observation import Observation, Place
 
-_Item = TypeVar("_Item")
-
-_DATA = "a checksum of the data"
+_DATA, _ESTIMATE = "a checksum of the data", "the estimate"
 
 
 class Difference(NamedTuple):
+    """A quantity that came out differently in two runs of one trial."""
+
     place: Place
     quantity: str
     """A metric's name, or words for a checksum."""
@@ -32,19 +33,20 @@ def between(
     A metric such as a test's 0 or 1 seldom shows a difference, so there the checksums count too.
     """
 
-    def compare(quantity: str, column: int) -> list[Difference]:
-        values = [
-            {place: _columns(seen)[column] for place, seen in run.items()}
-            for run in (first, second)
-        ]
-        return list(_differences(quantity, *values))
+    def compare(quantity: str, value_of: Callable[[Observation], float]) -> list[Difference]:
+        before = {place: value_of(seen) for place, seen in first.items()}
+        after = {place: value_of(seen) for place, seen in second.items()}
+        return list(_differences(quantity, before, after))
 
-    draws, estimates = compare(_DATA, -2), compare("the estimate", -1)
-    found = [one for column, metric in enumerate(metrics) for one in compare(metric, column)]
+    differences = []
+    for column, metric in enumerate(metrics):
+        differences += compare(metric, partial(_metric, column))
+    in_draws = compare(_DATA, lambda seen: seen.draw.checksum)
+    in_estimates = compare(_ESTIMATE, lambda seen: seen.estimate.checksum)
     coarse = _with_coarse_metrics(first)
-    found += [one for one in draws + estimates if one.place.estimator in coarse]
-    redrawn = {one.place for one in draws}
-    return [one._replace(in_draw=one.place in redrawn) for one in found]
+    differences += [each for each in in_draws + in_estimates if each.place.estimator in coarse]
+    redrawn = {each.place for each in in_draws}
+    return [each._replace(in_draw=each.place in redrawn) for each in differences]
 
 
 def from_stored(
@@ -53,12 +55,12 @@ def from_stored(
     metrics: Sequence[str],
 ) -> list[Difference]:
     """Return where trials that ran again differ from the store, which may hold more of them."""
-    found: list[Difference] = []
+    differences: list[Difference] = []
     for column, metric in enumerate(metrics):
         before = {place: values[column] for place, values in stored.items()}
         now = {place: again[place].metrics[column] for place in stored.keys() & again.keys()}
-        found += _differences(metric, before, now)
-    return found
+        differences += _differences(metric, before, now)
+    return differences
 
 
 def from_stored_draws(
@@ -71,18 +73,18 @@ def from_stored_draws(
 
 def identical(observations: Mapping[Place, Observation]) -> list[tuple[Place, Observation]]:
     """Return a trial of each cell and estimator whose trials are alike and drew nothing."""
-    found = []
+    examples = []
     for trials in _by_row(observations).values():
         (place, seen), *others = trials
         # As text, NaN equals NaN.
         alike = bool(others) and all(repr(other) == repr(seen) for _, other in others)
         if alike and seen.metrics and not (seen.draw.used_rng or seen.estimate.used_rng):
-            found.append((place, seen))
-    return found
+            examples.append((place, seen))
+    return examples
 
 
 def drew_nothing(observations: Mapping[Place, Observation]) -> dict[int, bool]:
-    """Say, for each estimator, whether neither it nor its draws touched any generator."""
+    """Return, for each estimator, whether neither it nor its draws touched any generator."""
     verdicts: dict[int, bool] = {}
     for place, seen in observations.items():
         drew = any(trace.used_rng or trace.moved for trace in (seen.draw, seen.estimate))
@@ -91,17 +93,17 @@ def drew_nothing(observations: Mapping[Place, Observation]) -> dict[int, bool]:
 
 
 def has_fixed_data(observations: Mapping[Place, Observation]) -> bool:
-    """Say whether, in some cell, every trial had the same data and drew nothing for it."""
-    return any(
-        len(trials) > 1
-        and not trials[0][1].draw.used_rng
-        and len({repr(seen.draw) for _, seen in trials}) == 1
-        for trials in _by_row(observations).values()
-    )
+    """Return whether, in some cell, every trial had the same data and drew nothing for it."""
+    for trials in _by_row(observations).values():
+        draws = [seen.draw for _, seen in trials]
+        is_alike = len(draws) > 1 and len({repr(draw) for draw in draws}) == 1
+        if is_alike and not draws[0].used_rng:
+            return True
+    return False
 
 
-def _columns(seen: Observation) -> list[float]:
-    return [*seen.metrics, seen.draw.checksum, seen.estimate.checksum]
+def _metric(column: int, seen: Observation) -> float:
+    return seen.metrics[column]
 
 
 def _differences(
@@ -126,17 +128,19 @@ def _with_coarse_metrics(observations: Mapping[Place, Observation]) -> set[int]:
         rows[place.estimator].append(seen.metrics)
     return {
         estimator
-        for estimator, own in rows.items()
-        if all(
-            len(set(values)) < len(values) or all(value.is_integer() for value in values)
-            for values in zip(*own, strict=True)
-        )
+        for estimator, trials in rows.items()
+        if all(_is_coarse(metric) for metric in zip(*trials, strict=True))
     }
 
 
+def _is_coarse(values: Sequence[float]) -> bool:
+    has_ties = len(set(values)) < len(values)
+    return has_ties or all(value.is_integer() for value in values)
+
+
 def _by_row[Item](
-    values: Mapping[Place, _Item],
-) -> dict[tuple[int, int], list[tuple[Place, _Item]]]:
+    values: Mapping[Place, Item],
+) -> dict[tuple[int, int], list[tuple[Place, Item]]]:
     """Group trials by their cell and estimator."""
     rows = defaultdict(list)
     for place, value in values.items():

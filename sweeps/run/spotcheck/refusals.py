@@ -17,6 +17,7 @@ class Refusal(InputError):
 
 
 def not_repeating(study: Study, probe: Probe, difference: Difference) -> Refusal:
+    """Return the refusal for a new trial whose two runs differ."""
     place = difference.place
     culprit = _sample(study) if difference.in_draw else _estimator(study, place)
     return Refusal(
@@ -34,18 +35,22 @@ def not_repeating(study: Study, probe: Probe, difference: Difference) -> Refusal
 def stale(
     study: Study, probe: Probe, differences: Sequence[Difference], upgrades: Mapping[str, str]
 ) -> Refusal:
-    """`upgrades` says how each library has changed since the store's latest run."""
+    """Return the refusal for stored trials that now come out differently.
+
+    `upgrades` says how each library has changed since the store's latest run.
+    """
     first = differences[0]
-    labels = dict.fromkeys(study.estimators[one.place.estimator].label for one in differences)
+    labels = dict.fromkeys(study.estimators[each.place.estimator].label for each in differences)
     redo = " ".join(f"--redo {shlex.quote(label)}" for label in labels)
     changed = ", ".join(f"{name} {change}" for name, change in upgrades.items())
+    upgraded = f"A library was upgraded ({changed})" if changed else "A library was upgraded"
     return Refusal(
         f"The stored results of {_estimator(study, first.place)} do not come out again, so "
         "nothing was added to the store.\n"
         f"{_trial(study, probe, first.place)} has {first.quantity} = {first.first!r} in the store, "
         f"and {first.second!r} now. The likely causes:\n"
         f"  - A data file or script that the estimator or {_sample(study)} reads was edited.\n"
-        f"  - A library was upgraded{f' ({changed})' if changed else ''}.\n"
+        f"  - {upgraded}.\n"
         "  - The code has a generator with no seed, or keeps state between calls.\n"
         f"Pass {redo} to compute them again, or choose another store, or pass --keep if the "
         f"difference does not matter. {_WAY_OUT}"
@@ -53,6 +58,7 @@ def stale(
 
 
 def other_data(study: Study, probe: Probe, difference: Difference) -> Refusal:
+    """Return the refusal for a stored trial whose data are now drawn differently."""
     place = difference.place
     return Refusal(
         f"{_sample(study)} draws other data than the store's estimators were given, so nothing "
@@ -66,6 +72,7 @@ def other_data(study: Study, probe: Probe, difference: Difference) -> Refusal:
 
 
 def all_the_same(study: Study, probe: Probe, place: Place, metrics: Sequence[float]) -> Refusal:
+    """Return the refusal for a cell in which every trial is the same."""
     return Refusal(
         f"Every trial draws the same data at {spell(probe.cells[place.cell])}, and gives "
         f"{study.experiment.metrics[0]} = {metrics[0]!r}, so nothing was added to the store.\n"
@@ -77,6 +84,7 @@ def all_the_same(study: Study, probe: Probe, place: Place, metrics: Sequence[flo
 
 
 def fixed_data(study: Study) -> str:
+    """Return the remark for a cell in which only the estimators are random."""
     return (
         f"{_sample(study)} gives the same data in every trial of a cell, so the Monte Carlo errors "
         "there cover only the estimators' own randomness."

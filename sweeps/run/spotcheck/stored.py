@@ -1,7 +1,7 @@
 """Choose the stored trials that a spot check runs again."""
 
 from collections.abc import Callable, Container
-from itertools import chain, zip_longest
+from itertools import batched, zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +19,10 @@ from ratesweep.tasks.protocol import Floats, Value
 
 
 class StoredProbe(NamedTuple):
-    """Its cells are numbered as in the store, and its estimators as in the sweep."""
+    """A probe of stored trials, and what it should find.
+
+    Its cells are numbered as in the store, and its estimators as in the sweep.
+    """
 
     probe: Probe
     values: dict[Place, list[float]]
@@ -29,6 +32,8 @@ class StoredProbe(NamedTuple):
 
 
 class StoredTrials:
+    """The trials that a store has of a sweep's estimators, from which probes are chosen."""
+
     def __init__(
         self,
         cube: Cube,
@@ -57,15 +62,19 @@ class StoredTrials:
             if position >= 0 and self._completed[position].any()
         ]
         probes = []
+        # Where --keep has let old trials differ, only those that have run since can be compared.
         for accepted in witnesses.accepted(self._runs):
             chosen = [index for index in waiting if self._labels[index] in accepted.labels]
             waiting = [index for index in waiting if index not in chosen]
             probes.append(self._of_witnesses(accepted.witnesses, chosen))
         while waiting:  # estimators may have their trials in different cells, as after a search
             cells = self._cells_of(waiting[0])
-            together = [k for k in waiting if self._completed[self._positions[k], cells[0]]]
+            has_trials = self._completed[self._positions, cells[0]]
+            together = [index for index in waiting if has_trials[index]]
             waiting = [index for index in waiting if index not in together]
-            chosen = [k for k in together if k in growing or self._is_quick(k, cells[0])]
+            chosen = [
+                index for index in together if index in growing or self._is_quick(index, cells[0])
+            ]
             probes.append(self._of_cells(cells, chosen))
         # Other data would show in a metric, unless that is a whole number such as a test's 0 or 1.
         known = [metrics for stored in probes for metrics in stored.values.values()]
@@ -74,6 +83,7 @@ class StoredTrials:
         return [stored for stored in probes if stored.probe.spans]
 
     def _cells_of(self, estimator: int) -> list[int]:
+        """Return a few varied cells in which an estimator has trials, the cheapest first."""
         cells = np.flatnonzero(self._completed[self._positions[estimator]])
         axes = {name: self._cube.axes[name] for name in self._cube.identity.parameters}
         return varied(Space(self._labels, axes), cells)
@@ -82,6 +92,7 @@ class StoredTrials:
         return bool((self._first_trials("seconds", [estimator], cell) < SECONDS).any())
 
     def _of_cells(self, cells: list[int], estimators: list[int]) -> StoredProbe:
+        """Return a probe that takes two trials from each cell by turns, as its time may run out."""
         values, pairs_by_cell = {}, []
         for cell in cells if estimators else ():
             done = self._first_trials("status", estimators, cell) == schema.DONE
@@ -93,11 +104,13 @@ class StoredTrials:
                     if done[row, trial]:
                         values[Place(cell, index, trial)] = metrics[row, trial].tolist()
             chosen = [(cell, trial) for trial in trials]
-            pairs_by_cell.append([chosen[at : at + 2] for at in range(0, len(chosen), 2)])
-        pairs_by_turns = chain(*zip_longest(*pairs_by_cell, fillvalue=[]))
-        return StoredProbe(self._probe(list(chain(*pairs_by_turns)), values), values, {})
+            pairs_by_cell.append(batched(chosen, 2, strict=False))
+        turns = zip_longest(*pairs_by_cell, fillvalue=())
+        in_turn = [trial for turn in turns for pair in turn for trial in pair]
+        return StoredProbe(self._probe(in_turn, values), values, {})
 
     def _of_witnesses(self, seen: list[Witness], estimators: list[int]) -> StoredProbe:
+        """Return a probe of the trials that earlier spot checks have seen."""
         cube, values = self._cube, {}
         for witness in filter(self._has, seen[:MOST_TRIALS]):
             cell, trial = self._number(witness), witness["trial"]
@@ -131,13 +144,14 @@ class StoredTrials:
         memory = {cell: need for cell, need in memory.items() if need <= most}
         spans = []
         for cell, trial in trials:
-            chosen = [k for k in range(len(self._labels)) if Place(cell, k, trial) in known]
+            estimators = range(len(self._labels))
+            chosen = [index for index in estimators if Place(cell, index, trial) in known]
             if cell in memory:
                 spans.append(Span(cell, tuple(chosen), range(trial, trial + 1)))
         return Probe(spans, cells, max(memory.values(), default=0.0), twin=False)
 
     def _has(self, witness: Witness) -> bool:
-        """Say whether the store has a witness's cell. A copy of a selection may not."""
+        """Return whether the store has a witness's cell. A copy of a selection may not."""
         return self._cube.has(self._cube.identity.defaults | witness["cell"])
 
     def _number(self, witness: Witness) -> int:

@@ -10,10 +10,12 @@ from ratesweep.sweeps.store.provenance import Run
 from ratesweep.tasks.observation import Observation, Place, Probe
 from ratesweep.tasks.protocol import Value
 
-_MOST = 8  # for a run
+_MOST = 8  # witnesses for a run; arbitrary, and keeps the provenance small
 
 
 class Witness(TypedDict):
+    """A trial that a run's spot check ran twice."""
+
     estimators: list[str]
     cell: dict[str, Value]
     trial: int

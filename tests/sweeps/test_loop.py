@@ -1,0 +1,121 @@
+"""The one loop, on an executor that runs real trials in this process, in a scripted order."""
+
+from contextlib import nullcontext
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+
+from ratesweep import analysis, sweeps
+from ratesweep.sweeps.executors.protocol import Block, Loss
+from ratesweep.sweeps.run import driver
+from ratesweep.sweeps.run.record import Flags
+from ratesweep.sweeps.spec import loading
+from ratesweep.tasks.blocks import run_block
+from ratesweep.tasks.observation import observe
+
+from studies import assert_same_numbers
+
+SCALES = [30.0, 100.0, 300.0]
+
+
+@dataclass(frozen=True)
+class Decay:
+    n: int
+    scale: float = 1.0
+    metrics = ("loss",)
+
+    def sample(self, rng):
+        return rng.random() * self.scale / self.n, None
+
+    def score(self, estimate, truth):
+        return {"loss": estimate}
+
+
+def identity(data):
+    return data
+
+
+class Killed(BaseException):
+    pass
+
+
+class Scripted:
+    """An `Executor` in which `choose` says which of the submitted work ends next."""
+
+    workers, largest_node, has_room = 4, 0.0, True
+
+    def __init__(self, sweep, choose, lose=lambda: False):
+        self._sweep, self._choose, self._lose = sweep, choose, lose
+        self._submitted = []
+        self.ended = []
+
+    @property
+    def running(self):
+        return len(self._submitted)
+
+    def submit(self, work):
+        self._submitted.append(work)
+
+    def collect(self, timeout):
+        work = self._submitted.pop(self._choose(self._submitted))
+        with self._sweep.opened() as study:
+            if not isinstance(work, Block):
+                return [(work, observe(study, work, None))]
+            if not work.attempts_lost and self._lose():
+                return [(work, Loss("The worker process died."))]
+            self.ended.append(work)
+            return [(work, run_block(study, work.spans, work.cells, 60.0))]
+
+
+def search(store, choose, **options):
+    settings = {
+        "experiment": Decay,
+        "estimators": [identity],
+        "grid": {"scale": SCALES},
+        "target": {"level": 0.05},
+        "store": str(store),
+    }
+    sweep = loading.load(settings, options.pop("overrides", []))
+    executor = Scripted(sweep, choose, **options)
+    driver.execute(sweep, Flags(), connect=lambda _: nullcontext(executor))
+    return executor
+
+
+def scales_of(work):
+    return {cell["scale"] for cell in work.cells.values()} if isinstance(work, Block) else set()
+
+
+def test_a_search_runs_to_its_end_while_another_has_not_had_its_first_trials(tmp_path):
+    def all_but_the_slow_search(submitted):
+        quick = [index for index, work in enumerate(submitted) if SCALES[0] not in scales_of(work)]
+        return quick[0] if quick else 0
+
+    # With one trial in a block, no block serves two searches.
+    overrides = ["cluster.block_trials=1", "target.precision=0.3"]
+    executor = search(tmp_path / "store", all_but_the_slow_search, overrides=overrides)
+    is_of_slow_search = [SCALES[0] in scales_of(block) for block in executor.ended]
+    assert is_of_slow_search == sorted(is_of_slow_search)
+    table = analysis.sample_complexity(sweeps.open(tmp_path / "store"))
+    np.testing.assert_allclose(table["sample_complexity"], np.multiply(SCALES, 10), rtol=0.4)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_searches_store_the_same_after_any_order_of_answers_losses_and_kills(tmp_path, seed):
+    search(tmp_path / "calm", lambda submitted: 0)
+    rng = np.random.default_rng(seed)
+
+    def at_random(submitted):
+        if rng.random() < 0.1:
+            raise Killed
+        return rng.integers(len(submitted))
+
+    kills = 0
+    while True:
+        try:
+            search(tmp_path / "rough", at_random, lose=lambda: rng.random() < 0.1)
+            break
+        except Killed:
+            kills += 1
+    assert kills > 0
+    assert_same_numbers(sweeps.open(tmp_path / "rough"), sweeps.open(tmp_path / "calm"))
