@@ -1,5 +1,5 @@
-# Each target makes its own environment under build/. Only Python 3.11+ and make are needed.
-PYTHON ?= python3
+# Each target makes its own environment under build/. Only Python 3.14 and make are needed.
+PYTHON ?= python$(shell cat .python-version)
 
 .PHONY: demo reproduce test lint bench
 
@@ -43,8 +43,8 @@ build/%/peer:
 	build/$*/bin/python -m pip install --quiet $(PEER)
 	touch $@
 
-build/%/installed: pyproject.toml
-	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11+ is needed: make PYTHON=python3.12")'
+build/%/installed: pyproject.toml .python-version
+	@command -v $(PYTHON) >/dev/null || { echo "$(PYTHON) is needed: install it, or run make PYTHON=/path/to/it"; exit 1; }
 	$(PYTHON) -m venv build/$*
 	build/$*/bin/python -m pip install --quiet --editable '.$(if $(filter test lint,$*),[$*])'
 	touch $@
