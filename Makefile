@@ -30,7 +30,9 @@ lint: build/lint/installed
 	for part in analysis conf sweeps tasks; do ln -sfn ../../../$$part build/typing/ratesweep/$$part; done
 	cd build/typing && ../lint/bin/mypy --config-file ../../pyproject.toml -p ratesweep
 
-# Peers are installed here and nowhere else. Two pin old libraries, and get environments of their own.
+# Peers are installed here and nowhere else. Two pin old libraries, which have no build for this Python,
+# and get environments of their own.
+PEER_PYTHON ?= python3.12
 bench: build/bench/installed build/lingam/peer build/graspologic/peer
 	build/bench/bin/python -m pip install --quiet scikit-learn xyzpy 'ray[default,tune]'
 	LINGAM_PYTHON=build/lingam/bin/python GRASPOLOGIC_PYTHON=build/graspologic/bin/python \
@@ -39,7 +41,7 @@ bench: build/bench/installed build/lingam/peer build/graspologic/peer
 build/lingam/peer: PEER = lingam==1.13.0 scipy==1.13.1
 build/graspologic/peer: PEER = 'graspologic>=3.4,<3.5'
 build/%/peer:
-	$(PYTHON) -m venv build/$*
+	$(PEER_PYTHON) -m venv build/$*
 	build/$*/bin/python -m pip install --quiet $(PEER)
 	touch $@
 

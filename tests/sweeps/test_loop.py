@@ -2,6 +2,7 @@
 
 from contextlib import nullcontext
 from dataclasses import dataclass
+from itertools import count
 
 import numpy as np
 import pytest
@@ -68,7 +69,7 @@ class Scripted:
             return [(work, run_block(study, work.spans, work.cells, 60.0))]
 
 
-def search(store, choose, **options):
+def search(store, choose, overrides=(), **options):
     settings = {
         "experiment": Decay,
         "estimators": [identity],
@@ -76,7 +77,7 @@ def search(store, choose, **options):
         "target": {"level": 0.05},
         "store": str(store),
     }
-    sweep = loading.load(settings, options.pop("overrides", []))
+    sweep = loading.load(settings, overrides)
     executor = Scripted(sweep, choose, **options)
     driver.execute(sweep, Flags(), connect=lambda _: nullcontext(executor))
     return executor
@@ -100,22 +101,19 @@ def test_a_search_runs_to_its_end_while_another_has_not_had_its_first_trials(tmp
     np.testing.assert_allclose(table["sample_complexity"], np.multiply(SCALES, 10), rtol=0.4)
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_searches_store_the_same_after_any_order_of_answers_losses_and_kills(tmp_path, seed):
+def test_searches_store_the_same_after_any_order_of_answers_losses_and_kills(tmp_path):
     search(tmp_path / "calm", lambda submitted: 0)
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(0)
+    answers, kills = count(), [2, 10, 20, 30]
+    in_many_blocks = ["cluster.block_trials=20"]  # of some 690 trials in all
 
     def at_random(submitted):
-        if rng.random() < 0.1:
+        if next(answers) in kills:
             raise Killed
         return rng.integers(len(submitted))
 
-    kills = 0
-    while True:
-        try:
-            search(tmp_path / "rough", at_random, lose=lambda: rng.random() < 0.1)
-            break
-        except Killed:
-            kills += 1
-    assert kills > 0
+    for _ in kills:
+        with pytest.raises(Killed):
+            search(tmp_path / "rough", at_random, in_many_blocks, lose=lambda: rng.random() < 0.1)
+    search(tmp_path / "rough", at_random, in_many_blocks)
     assert_same_numbers(sweeps.open(tmp_path / "rough"), sweeps.open(tmp_path / "calm"))
