@@ -1,8 +1,8 @@
-"""Run a block of trials, each as if every global generator had been seeded for it.
+"""This module runs a block of trials, each as if every global generator had been seeded for it.
 
 Seeding them all takes some 20 µs for each of the user's functions. So quick trials seed only those
-that the code has been seen to use. The others are watched, and if one turns out to matter, the
-trials run again.
+that the code has been seen to use. The others are *watched*: they are seeded once and looked at
+after the span. If one turns out to matter, the span runs again with it seeded for every trial.
 """
 
 from collections.abc import Mapping, Sequence
@@ -12,18 +12,25 @@ from time import perf_counter
 import numpy as np
 
 from ratesweep.tasks import global_generators
+from ratesweep.tasks.global_generators import GlobalGenerator
 from ratesweep.tasks.outcomes import Log, Outcomes, Span
 from ratesweep.tasks.protocol import Value
 from ratesweep.tasks.trials import Guard, Runner, Study
 
-_QUICK = 0.005  # seconds for a trial of one estimator, above which seeding costs under 1%
-_FEWEST_WATCHED = 16  # trials, below which watching costs about as much as seeding
-_COMPARED = 32  # trials that a process runs both ways at first; then it is one for each span
+# Generators are watched only in trials quicker than this, for each estimator. In slower ones,
+# seeding costs under 1%. The 1% is arbitrary.
+_QUICK_SECONDS = 0.005
+# In a span of fewer trials, watching costs about as much as seeding. A rough estimate.
+_FEWEST_WATCHED = 16
+# A process runs this many trials both ways at first, and then one for each span. Arbitrary.
+_TRIALS_COMPARED = 32
+# Watched generators are seeded as for this key and trial. Any would do.
+_WATCH_KEY, _WATCH_TRIAL = b"", 0
 
 
 @dataclass
 class Habits:
-    """What one process has learnt of a study's code."""
+    """Habits are what one process has learnt of a study's code."""
 
     used: set[str] = field(default_factory=set)
     """The modules whose global generators it uses."""
@@ -40,17 +47,21 @@ def run_block(
     habits: Habits | None = None,
 ) -> Outcomes:
     """Run `spans` in order, and stop after the trial that uses up `seconds`."""
-    deadline, habits = perf_counter() + seconds, habits or Habits()
+    deadline = perf_counter() + seconds
+    habits = habits or Habits()
     log = Log(tuple(study.experiment.metrics))
     finished, span_seconds = [], []
     with log.hearing_warnings():
         for span in spans:
-            began, rows = perf_counter(), len(log)
+            began = perf_counter()
+            rows_before = len(log)
             runner = Runner(study, span.estimators, cells[span.cell], guard)
             log.take_raised()  # building a cell is no part of a trial
-            while not (count := _attempt(runner, span, log, deadline, habits)):
-                log.rewind(rows)
+            count = _attempt(runner, span, log, deadline, habits)
+            while count is None:
+                log.rewind(rows_before)
                 began = perf_counter()
+                count = _attempt(runner, span, log, deadline, habits)
             finished.append(span._replace(trials=span.trials[:count]))
             ended = perf_counter()
             span_seconds.append(ended - began)
@@ -68,53 +79,70 @@ def run_trial(study: Study, estimator: int, cell: dict[str, Value], trial: int) 
 
 def run_seeded(runner: Runner, trial: int, log: Log) -> None:
     """Run one trial with every global generator seeded, even one that the trial itself imports."""
-    rows, seeded = len(log), None
-    while seeded != global_generators.loaded():
-        if seeded is not None:
-            log.rewind(rows)
+    rows_before = len(log)
+    while True:
         seeded = global_generators.loaded()
         runner.run(range(trial, trial + 1), seeded, log)
+        if global_generators.loaded() == seeded:
+            return
+        log.rewind(rows_before)
 
 
 class _RaisingLog(Log):
+    """This log raises a trial's error, where a plain one would record it."""
+
     def failed(self, error: BaseException, label: str, cell: dict[str, Value], trial: int) -> None:
         raise error
 
 
-def _attempt(runner: Runner, span: Span, log: Log, deadline: float, habits: Habits) -> int:
-    """Return how many trials ran, or 0 if they used a generator that was not seeded."""
+def _attempt(runner: Runner, span: Span, log: Log, deadline: float, habits: Habits) -> int | None:
+    """Run a span, and return how many of its trials ran before the deadline.
+
+    Return None if they used a generator that was not seeded. The next attempt will seed it.
+    """
+    # The first trial shows whether the others are quick, and imports what they need.
     began = perf_counter()
     run_seeded(runner, span.trials[0], log)
-    ended, rest = perf_counter(), span.trials[1:]
+    ended = perf_counter()
+    rest = span.trials[1:]
     if ended > deadline or not rest:
         return 1
-    loaded, watched = global_generators.loaded(), []
-    if len(rest) >= _FEWEST_WATCHED and ended - began < _QUICK * len(span.estimators):
+
+    loaded = global_generators.loaded()
+    watched = []
+    is_quick = ended - began < _QUICK_SECONDS * len(span.estimators)
+    if is_quick and len(rest) >= _FEWEST_WATCHED:
         watched = [generator for generator in loaded if generator.module not in habits.used]
     seeded = [generator for generator in loaded if generator not in watched]
-    global_generators.seed(watched, b"", 0)
-    start = len(log.values)
+
+    global_generators.seed(watched, _WATCH_KEY, _WATCH_TRIAL)
+    first_value = len(log.values)
     count = runner.run(rest, seeded, log, deadline)
-    if moved := global_generators.moved(watched, b"", 0):
+
+    moved = global_generators.moved(watched, _WATCH_KEY, _WATCH_TRIAL)
+    if moved:
         habits.used.update(moved)
-        return 0
-    if global_generators.loaded() != loaded:
-        return 0
-    # Code can also read a generator without moving it, as through `np.random.get_state`.
+        return None
+    if global_generators.loaded() != loaded:  # a later trial imported another library
+        return None
     if watched:
+        # Code can also read a generator without moving it, as through `np.random.get_state`.
         compared = habits.compared.get(span.estimators, 0)
-        trials = rest[:count][: max(_COMPARED - compared, 1)]
-        if not _same_when_seeded(runner, trials, log, start):
+        wanted = max(_TRIALS_COMPARED - compared, 1)
+        repeated = rest[: min(wanted, count)]
+        if not _same_when_seeded(runner, repeated, loaded, log, first_value):
             habits.used.update(generator.module for generator in watched)
-            return 0
-        habits.compared[span.estimators] = compared + len(trials)
+            return None
+        habits.compared[span.estimators] = compared + len(repeated)
     return 1 + count
 
 
-def _same_when_seeded(runner: Runner, trials: range, log: Log, start: int) -> bool:
-    """Say whether the values that were logged from `start` on come again under full seeding."""
+def _same_when_seeded(
+    runner: Runner, trials: range, generators: list[GlobalGenerator], log: Log, first_value: int
+) -> bool:
+    """Say whether the values logged from `first_value` on come again with `generators` seeded."""
     again = Log(log.metrics)
-    runner.run(trials, global_generators.loaded(), again)
-    log.take_raised()
-    before = log.values[start : start + len(again.values)]
+    runner.run(trials, generators, again)
+    log.take_raised()  # these trials' warnings were recorded the first time
+    before = log.values[first_value : first_value + len(again.values)]
     return np.array_equal(before, again.values, equal_nan=True)

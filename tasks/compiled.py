@@ -1,8 +1,9 @@
-"""Numba for the hot loops, with explicit vectors of one cache line: 8 doubles or 16 floats.
+"""This module compiles the hot loops with Numba, and gives them explicit vectors.
 
-LLVM unrolls a loop over so few lanes instead of vectorising it. These intrinsics spell the
-vectors out, and LLVM lowers them to whatever the processor has. They check no bounds. Numba's
-cache does not notice an edit to this file: delete the `__pycache__` folders after one.
+A vector, or *line*, is one cache line: 8 doubles or 16 floats. LLVM unrolls a loop over so few
+lanes instead of vectorising it. The intrinsics at the end spell the vectors out, and LLVM lowers
+them to whatever the processor has. They check no bounds. Numba's cache does not notice an edit to
+this file: delete the `__pycache__` folders after one.
 """
 
 from collections.abc import Callable
@@ -23,7 +24,7 @@ def jit(function: _Function) -> _Function:
 
 
 def jit_sums(function: _Function) -> _Function:
-    """As `jit`, but sums may be reordered, which lets them be vectorised."""
+    """Compile a function as `jit` does, but let its sums be reordered, and so vectorised."""
     return _compile(function, fastmath={"reassoc"})
 
 
@@ -40,12 +41,16 @@ def _compile(function: _Function, fastmath: set[str] | bool = False) -> _Functio
 
 
 class _Line(numba.types.Type):  # type: ignore[misc]
+    """This is Numba's type for a line."""
+
     def __init__(self, dtype: Any) -> None:
         self.dtype = dtype
         super().__init__(name=f"Line({dtype})")
 
 
 class _LineModel(models.PrimitiveModel):  # type: ignore[misc]
+    """This tells Numba to hold a line as an LLVM vector."""
+
     def __init__(self, manager: Any, line: _Line) -> None:
         lane = manager.lookup(line.dtype).get_value_type()
         super().__init__(manager, line, ir.VectorType(lane, _LINE_BITS // line.dtype.bitwidth))
@@ -55,10 +60,16 @@ register_model(_Line)(_LineModel)
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    kind = signature.args[0]
-    start = context.make_array(kind)(context, builder, arguments[0]).data
-    pointer = context.get_value_type(_Line(kind.dtype)).as_pointer()
-    return builder.bitcast(builder.gep(start, [arguments[1]]), pointer)
+    """Emit a pointer to a line, for an intrinsic whose arguments begin with (array, offset)."""
+    array_type = signature.args[0]
+    array, offset = arguments[:2]
+    start = context.make_array(array_type)(context, builder, array).data
+    pointer_type = context.get_value_type(_Line(array_type.dtype)).as_pointer()
+    return builder.bitcast(builder.gep(start, [offset]), pointer_type)
+
+
+# Numba calls each function below with the types of an intrinsic's arguments. It returns the
+# signature, written `result(arguments)`, and a function that emits the LLVM instructions.
 
 
 def _lanes(_: Any, array: Any) -> Any:
@@ -102,12 +113,12 @@ def _scale_add(_: Any, line: Any, factor: Any, addend: Any) -> Any:
 
 
 lanes = intrinsic(_lanes)
-"""`lanes(array)`: how many of its entries make a line, as a constant."""
+"""`lanes(array)` returns how many of its entries make a line, as a constant."""
 load = intrinsic(_load)
-"""`load(array, offset)`: the line that starts at a flat offset in a C-contiguous array."""
+"""`load(array, offset)` returns the line that starts at a flat offset in a C-contiguous array."""
 store = intrinsic(_store)
-"""`store(array, offset, line)`"""
+"""`store(array, offset, line)` writes a line where `load` would read it."""
 add = intrinsic(_add)
-"""`add(line, line)`"""
+"""`add(left, right)` returns the sum of two lines."""
 scale_add = intrinsic(_scale_add)
-"""`scale_add(line, scalar, other)`: `line * scalar + other`."""
+"""`scale_add(line, scalar, other)` returns `line * scalar + other`."""

@@ -1,15 +1,17 @@
-"""The error for anything that the user can put right."""
+"""This module has the error for anything that the user can put right."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+_MOST_LISTED = 20  # names in one message; arbitrary
+
 
 class InputError(ValueError):
-    """Bad input. The message names the cause, and is shown without a traceback."""
+    """The input is bad. The message names the cause, and is shown without a traceback."""
 
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
-    """The error for a misspelt name: the nearest known one, and the whole list if it is short.
+    """Return the error for a misspelt name, with the nearest known one and a list if it is short.
 
     >>> print(unknown("spectrum", "Linaer", ["isotropic", "linear"]))
     Unknown spectrum 'Linaer'. Did you mean 'linear'? Choose from: isotropic, linear.
@@ -19,7 +21,7 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
     message = f"Unknown {kind} {name!r}."
     if nearest:
         message += f" Did you mean {choices[nearest[0]]!r}?"
-    if 0 < len(choices) <= 20:
+    if 0 < len(choices) <= _MOST_LISTED:
         message += f" Choose from: {', '.join(choices.values())}."
     return InputError(message)
 

@@ -1,4 +1,4 @@
-"""The generators that libraries keep for a whole process, such as that of `np.random.normal`.
+"""A global generator is one that a library keeps for a process, as for `np.random.normal`.
 
 Each is seeded from a trial's coordinates through its public interface, apart from the trial's own
 `rng` and from the others. So code that ignores `rng` repeats, and code that seeds one of them
@@ -11,12 +11,14 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from hashlib import shake_128
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 
 class GlobalGenerator(NamedTuple):
+    """This is the way to seed one library's generator, and to draw a number from it."""
+
     module: str
     """The generator exists once this module has been imported."""
     seed: Callable[[bytes], object]
@@ -45,25 +47,26 @@ def _seed_torch(entropy: bytes) -> None:
 
 def _draw_torch() -> float:
     torch = sys.modules["torch"]
-    # Each GPU that is in use has a generator of its own.
-    gpus = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else ()
-    return sum(torch.rand((), device=device).item() for device in ("cpu", *gpus))
+    devices: list[str | int] = ["cpu"]
+    if torch.cuda.is_initialized():  # each GPU has a generator of its own
+        devices += range(torch.cuda.device_count())
+    return sum(torch.rand((), device=device).item() for device in devices)
 
 
 def _seed_numba(entropy: bytes) -> None:
-    _compiled()[0](int.from_bytes(entropy[:4]), int.from_bytes(entropy[4:8]))
+    _compiled(_seed_both)(int.from_bytes(entropy[:4]), int.from_bytes(entropy[4:8]))
 
 
 def _draw_numba() -> float:
-    return _compiled()[1]()
+    return float(_compiled(_draw_both)())
 
 
 @cache
-def _compiled() -> tuple[Callable[[int, int], None], Callable[[], float]]:
-    """Numba's two generators can be reached from compiled code only."""
-    from ratesweep.tasks.compiled import jit
+def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a function, as Numba's two generators can be reached from compiled code only."""
+    from ratesweep.tasks.compiled import jit  # late, so that only its users import Numba
 
-    return jit(_seed_both), jit(_draw_both)
+    return jit(function)
 
 
 def _seed_both(for_numpy: int, for_python: int) -> None:
@@ -89,6 +92,7 @@ def loaded() -> list[GlobalGenerator]:
 
 
 def seed(generators: Iterable[GlobalGenerator], key: bytes, trial: int) -> None:
+    """Seed each generator from a stream's key, a trial's number and its own name."""
     for generator in generators:
         name = b"%b#%d@%b" % (key, trial, generator.module.encode())
         generator.seed(shake_128(name).digest(16))
@@ -111,10 +115,12 @@ def moved(generators: list[GlobalGenerator], key: bytes, trial: int) -> dict[str
 @contextmanager
 def borrowed() -> Iterator[None]:
     """Put the generators back after trials in the caller's process. Numba's cannot be read."""
+    # The callbacks run last first, so NumPy has its bit generator back before its state is set.
     with ExitStack() as stack:
         stack.callback(numpy_generator().set_state, numpy_generator().get_state(legacy=False))
         stack.callback(np.random.mtrand.set_bit_generator, np.random.mtrand.get_bit_generator())
         stack.callback(random.setstate, random.getstate())
-        if torch := sys.modules.get("torch"):
+        torch = sys.modules.get("torch")
+        if torch:
             stack.callback(torch.set_rng_state, torch.get_rng_state())
         yield

@@ -1,33 +1,29 @@
-"""Run a few trials under observation, for the spot check."""
+"""This module runs a few trials under observation, for the spot check."""
 
-import dataclasses
-import hashlib
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from numbers import Real
 from time import perf_counter
 from typing import Any, NamedTuple
 
-import cloudpickle
 import numpy as np
 
 from ratesweep.tasks import global_generators
 from ratesweep.tasks.blocks import run_seeded
+from ratesweep.tasks.checksums import checksum, pickle_digest
 from ratesweep.tasks.outcomes import Log, Outcomes, Span
 from ratesweep.tasks.protocol import Value
 from ratesweep.tasks.streams import Streams
-from ratesweep.tasks.trials import Guard, Runner, Study
+from ratesweep.tasks.trials import BoundEstimator, Guard, Runner, Study
 
 SECONDS = 0.3
-"""What a probe may spend: a quarter of a percent of two core-minutes."""
+"""A probe may spend this long. It is arbitrary: a quarter of a percent of two core-minutes."""
 
-# A checksum reads a bounded part of a draw.
-_MOST_ITEMS, _MOST_DEPTH, _MOST_NUMBERS = 16, 3, 1000
+DRAW_ALONE = -1
+"""This stands for an estimator's position where only the draw was observed."""
 
 
 class Probe(NamedTuple):
-    """Trials to observe. Those that would take too long are skipped.
+    """A probe names trials to observe. Those that would take too long are skipped.
 
     A span with no estimators asks for the draws alone.
     """
@@ -45,7 +41,7 @@ class Probe(NamedTuple):
 
 
 class Trace(NamedTuple):
-    """What one of the user's functions did in one trial."""
+    """A trace is what one of the user's functions did in one trial."""
 
     checksum: float
     """It covers the numbers that the function returned, and is NaN if there were none."""
@@ -55,151 +51,144 @@ class Trace(NamedTuple):
 
 
 class Observation(NamedTuple):
-    """One estimator's trial, which did not fail."""
+    """An observation is what was seen of one estimator's trial, which did not fail."""
 
     metrics: list[float]
     draw: Trace
     estimate: Trace
 
 
-DRAW_ALONE = -1
-"""In place of an estimator's position."""
-
-
 class Place(NamedTuple):
+    """A place is one estimator's trial. `cell` and `estimator` are positions in the sweep."""
+
     cell: int
     estimator: int
     trial: int
 
 
 class Observed(NamedTuple):
+    """This is what a probe brings back."""
+
     outcomes: Outcomes | None
     """Those of the first span, which a run can store, if it ran."""
     observations: dict[Place, Observation]
 
 
 def observe(study: Study, probe: Probe, guard: Guard | None = None) -> Observed:
+    """Run those of a probe's spans that there is time for, and return what was seen."""
     log = Log(tuple(study.experiment.metrics))
     observations: dict[Place, Observation] = {}
     outcomes = None
-    times: dict[int, list[float]] = {}  # of each trial, by cell
+    seconds_by_cell: dict[int, list[float]] = {}
     with log.hearing_warnings():
         for span in probe.spans:
-            if not _has_time(probe, span, times):
+            if not _has_time(probe, span, seconds_by_cell):
                 continue
             try:
-                runner = _Observer(study, span, probe.cells[span.cell], guard)
+                observer = _Observer(study, span, probe.cells[span.cell], guard)
             except Exception:  # the experiment may since have come to refuse a stored cell
                 continue
-            log.take_raised()
+            log.take_raised()  # building a cell is no part of a trial
             for trial in span.trials:
                 began = perf_counter()
-                observations |= runner.observe(trial, log)
-                times.setdefault(span.cell, []).append(perf_counter() - began)
+                observations |= observer.observe(trial, log)
+                seconds_by_cell.setdefault(span.cell, []).append(perf_counter() - began)
             if span is probe.spans[0]:
-                outcomes = log.outcomes([span], [sum(times[span.cell])])
+                outcomes = log.outcomes([span], [sum(seconds_by_cell[span.cell])])
     return Observed(outcomes, observations)
 
 
-def _has_time(probe: Probe, span: Span, times: dict[int, list[float]]) -> bool:
-    """Say whether a span should run. A cell that is not timed yet is guessed at a cost of n²."""
-    seconds = [one for timed in times.values() for one in timed]
-    if len(seconds) < probe.least:
+def _has_time(probe: Probe, span: Span, seconds_by_cell: dict[int, list[float]]) -> bool:
+    """Say whether a span should run, given the time of each trial so far."""
+    trial_seconds = [seconds for in_cell in seconds_by_cell.values() for seconds in in_cell]
+    if len(trial_seconds) < probe.least:
         return True
-    sizes = {cell: max(int(probe.cells[cell]["n"]), 1) for cell in (span.cell, *times)}
-    guesses = (min(times[cell]) * max(sizes[span.cell] / sizes[cell], 1) ** 2 for cell in times)
-    each = min(times.get(span.cell) or guesses)
-    spent = sum(seconds[1:])  # the first trial also imports and compiles
-    return spent + each * len(span.trials) <= max(SECONDS, probe.allowance * min(seconds))
+    budget = max(SECONDS, probe.allowance * min(trial_seconds))
+    spent = sum(trial_seconds[1:])  # the first trial also imports and compiles
+    needed = _guess_seconds(probe, span.cell, seconds_by_cell) * len(span.trials)
+    return spent + needed <= budget
+
+
+def _guess_seconds(probe: Probe, cell: int, seconds_by_cell: dict[int, list[float]]) -> float:
+    """Return the time of a cell's quickest trial, or a guess from other cells at a cost of n²."""
+    if cell in seconds_by_cell:
+        return min(seconds_by_cell[cell])
+
+    def size(position: int) -> int:
+        return max(int(probe.cells[position]["n"]), 1)
+
+    guesses = []
+    for timed_cell, seconds in seconds_by_cell.items():
+        growth = max(size(cell) / size(timed_cell), 1)
+        guesses.append(min(seconds) * growth**2)
+    return min(guesses)
 
 
 class _Observer(Runner):
+    """This runner keeps a trace of the draw and of each estimator in the latest trial."""
+
     def __init__(
         self, study: Study, span: Span, cell: dict[str, Value], guard: Guard | None
     ) -> None:
         super().__init__(study, span.estimators, cell, guard)
         self._span = span
-        self._traces: dict[Streams, Trace] = {}
+        self._draw_trace: Trace | None = None
+        self._estimate_traces: dict[str, Trace] = {}  # by label
 
     def observe(self, trial: int, log: Log) -> dict[Place, Observation]:
-        start = len(log.values)
-        self._traces.clear()
+        """Run and log one trial, and return an observation of each estimator that did not fail."""
+        first_value = len(log.values)
+        self._draw_trace = None
+        self._estimate_traces.clear()
         run_seeded(self, trial, log)
-        if not self._estimators and (trace := self._traces.get(self._streams)):
-            return {Place(self._span.cell, DRAW_ALONE, trial): Observation([], trace, trace)}
-        rows = np.reshape(log.values[start:], (-1, len(log.metrics))).tolist()
+
+        cell, draw = self._span.cell, self._draw_trace
+        if draw is None:  # the draw failed
+            return {}
+        if not self.estimators:
+            return {Place(cell, DRAW_ALONE, trial): Observation([], draw, draw)}
+        rows = np.reshape(log.values[first_value:], (-1, len(log.metrics))).tolist()
         observations = {}
-        for index, (_, streams, _), metrics in zip(
-            self._span.estimators, self._estimators, rows, strict=True
+        for position, estimator, metrics in zip(
+            self._span.estimators, self.estimators, rows, strict=True
         ):
-            if not math.isnan(metrics[0]):
-                traces = self._traces[self._streams], self._traces[streams]
-                observations[Place(self._span.cell, index, trial)] = Observation(metrics, *traces)
+            failed = math.isnan(metrics[0])
+            if not failed:
+                estimate = self._estimate_traces[estimator.label]
+                observations[Place(cell, position, trial)] = Observation(metrics, draw, estimate)
         return observations
 
-    def draw(self, streams: Streams, trial: int) -> Any:
-        drawn = super().draw(streams, trial)
-        self._trace(_checksum(drawn), streams, trial)
-        if not streams.was_used() and _holds_rng(drawn, streams, trial):
-            self._traces[streams] = self._traces[streams]._replace(used_rng=True)
+    def draw(self, trial: int) -> Any:
+        drawn = super().draw(trial)
+        trace = _trace(checksum(drawn), self.draw_streams, trial)
+        if not trace.used_rng and _holds_rng(drawn, self.draw_streams, trial):
+            trace = trace._replace(used_rng=True)
+        self._draw_trace = trace
         return drawn
 
-    def score(self, estimate: Any, truth: Any, streams: Streams, trial: int) -> Any:
-        # An array may change its signs or labels from run to run, and mean the same.
-        numbers = estimate if isinstance(estimate, tuple) else (estimate,)
-        checksum = _checksum([number for number in numbers if isinstance(number, Real)])
-        scores = super().score(estimate, truth, streams, trial)
-        self._trace(checksum, streams, trial)
+    def score(self, estimate: Any, truth: Any, estimator: BoundEstimator, trial: int) -> Any:
+        # An array may change its signs or labels from run to run and mean the same, so only plain
+        # numbers count.
+        parts = estimate if isinstance(estimate, tuple) else (estimate,)
+        summed = checksum([part for part in parts if isinstance(part, Real)])
+        scores = super().score(estimate, truth, estimator, trial)
+        self._estimate_traces[estimator.label] = _trace(summed, estimator.streams, trial)
         return scores
 
-    def _trace(self, checksum: float, streams: Streams, trial: int) -> None:
-        used_rng = streams.was_used()
-        moved = global_generators.moved(global_generators.loaded(), streams.key, trial)
-        self._traces[streams] = Trace(checksum, used_rng, moved)
+
+def _trace(summed: float, streams: Streams, trial: int) -> Trace:
+    """Return the trace of the function that has just run with these streams."""
+    used_rng = streams.was_used()
+    moved = global_generators.moved(global_generators.loaded(), streams.key, trial)
+    return Trace(summed, used_rng, moved)
 
 
 def _holds_rng(drawn: Any, streams: Streams, trial: int) -> bool:
-    """Say whether a draw keeps its unused `rng`, as a simulator does for an estimator to run."""
+    """Say whether a draw keeps its unused `rng`, as a simulator does for an estimator to run.
+
+    If it does, setting the generator to another trial's state changes the draw's pickle.
+    """
     streams.at(trial + 1)
-    moved = _digest(drawn)
+    in_another_state = pickle_digest(drawn)
     streams.at(trial)
-    return moved != _digest(drawn)
-
-
-def _digest(value: Any) -> str:
-    digest = hashlib.sha256()
-    with suppress(Exception):  # the user's data need not be fit to pickle
-        digest.update(cloudpickle.dumps(value, 5, lambda buffer: digest.update(buffer.raw())))
-    return digest.hexdigest()
-
-
-def _checksum(value: Any) -> float:
-    """Return a weighted sum, which moves as little as the numbers do if they are rounded."""
-    try:
-        parts = list(_numbers(value, _MOST_DEPTH))
-    except Exception:  # the user's objects owe us nothing, and this must not fail their trial
-        return math.nan
-    if not parts:
-        return math.nan
-    with np.errstate(all="ignore"):
-        numbers = np.concatenate(parts).astype(float)
-        numbers = numbers[np.isfinite(numbers)]
-        return float(numbers @ np.cos(np.arange(len(numbers))))
-
-
-def _numbers(value: Any, depth: int) -> Iterator[np.ndarray]:
-    """Yield some numbers of each array, table or plain number inside `value`."""
-    if isinstance(value, Real | np.ndarray | np.generic) or hasattr(type(value), "to_numpy"):
-        array = np.asarray(value)
-        if array.dtype.kind in "biufc":
-            yield array.flat[:: array.size // _MOST_NUMBERS + 1].real
-        return
-    items: Sequence[Any] = ()
-    if isinstance(value, tuple | list):
-        items = value
-    elif isinstance(value, Mapping):
-        items = [value[key] for key in sorted(value, key=str)]
-    elif dataclasses.is_dataclass(value):
-        items = [getattr(value, field.name, None) for field in dataclasses.fields(value)]
-    for item in items[:_MOST_ITEMS] if depth else ():
-        yield from _numbers(item, depth - 1)
+    return in_another_state != pickle_digest(drawn)

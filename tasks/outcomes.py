@@ -1,4 +1,4 @@
-"""What a block of trials hands back, and the log that gathers it."""
+"""These are the outcomes that a block of trials hands back, and the log that gathers them."""
 
 import math
 import traceback
@@ -6,16 +6,23 @@ import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypedDict
+from typing import Generic, NamedTuple, TypedDict, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ratesweep.tasks.protocol import Floats, Value
 
+# These bound the text that a store keeps of each example, in characters. Both are arbitrary.
+_LONGEST_MESSAGE = 500
+_LONGEST_TRACEBACK = 4000
+
 
 class Span(NamedTuple):
-    """Evenly spaced trials in one cell. `cell` and `estimators` are positions in the sweep."""
+    """A span is a run of evenly spaced trials in one cell.
+
+    `cell` and `estimators` are positions in the sweep.
+    """
 
     cell: int
     estimators: tuple[int, ...]
@@ -23,6 +30,8 @@ class Span(NamedTuple):
 
 
 class Failure(TypedDict):
+    """This is an example of a failed trial, as a store keeps it."""
+
     estimator: str
     error: str
     traceback: str
@@ -31,7 +40,7 @@ class Failure(TypedDict):
 
 
 class Warned(TypedDict):
-    """An example of a warning."""
+    """This is an example of a warning, as a store keeps it."""
 
     estimator: str
     warning: str
@@ -42,11 +51,13 @@ class Warned(TypedDict):
 
 @dataclass(frozen=True)
 class Outcomes:
-    """A row for each span, trial and estimator, in that order. A failure's metrics are NaN."""
+    """Outcomes have a row for each span, trial and estimator, in that order."""
 
     spans: list[Span]
     metrics: Floats
+    """An array of (row, metric). A failure's metrics are NaN."""
     seconds: NDArray[np.float32]
+    """The time of each row's call to its estimator, or NaN for a failure."""
     failures: list[Failure]
     """The first failure of each estimator at each place in the code."""
     span_seconds: list[float]
@@ -55,56 +66,76 @@ class Outcomes:
     """The first warning of each estimator at each place in the code."""
 
 
+_Example = TypeVar("_Example", Failure, Warned)
+
+
+class _Examples(Generic[_Example]):
+    """This keeps the first example under each key, and the row that it came from."""
+
+    def __init__(self) -> None:
+        self.by_key: dict[object, _Example] = {}
+        self._rows: dict[object, int] = {}
+
+    def add(self, key: object, row: int, example: _Example) -> None:
+        self.by_key.setdefault(key, example)
+        self._rows.setdefault(key, row)
+
+    def rewind(self, rows: int) -> None:
+        for key, row in list(self._rows.items()):
+            if row >= rows:
+                del self.by_key[key], self._rows[key]
+
+
 class Log:
-    """The rows of a block, as its trials end."""
+    """A log gathers the rows of a block, as its trials end."""
 
     def __init__(self, metrics: tuple[str, ...]) -> None:
         self.metrics = metrics
         self.values: list[float] = []
+        """The metrics of every row, one row after another."""
         self.raised: dict[str, str] = {}
         """The warnings that no row has been charged with yet, by their place in the code."""
         self._seconds: list[float] = []
         self._warned_rows: list[int] = []
-        # Each example is kept with its row.
-        self._failures: dict[object, tuple[int, Failure]] = {}
-        self._warnings: dict[object, tuple[int, Warned]] = {}
+        self._failures: _Examples[Failure] = _Examples()
+        self._warnings: _Examples[Warned] = _Examples()
 
     def __len__(self) -> int:
         return len(self._seconds)
 
     def done(self, scores: Mapping[str, float], seconds: float) -> None:
-        values, count = self.values, len(self.values)
+        """Add the row of a scored estimate. Raise, and add nothing, if a metric is unfit."""
+        row = []
         try:
             for metric in self.metrics:
                 score = scores[metric]
-                # float() would drop an imaginary part.
+                # float() would drop an imaginary part. The first test is there for speed.
                 if not isinstance(score, float) and isinstance(score, np.complexfloating):
                     raise TypeError
-                if not math.isfinite(score := float(score)):
+                score = float(score)
+                if not math.isfinite(score):
                     raise ValueError(f"a metric is not finite: {metric}={score}")
-                values.append(score)
-        except BaseException as error:
-            del values[count:]
-            if isinstance(error, LookupError | TypeError):
-                raise TypeError(
-                    f"score() must map each of {self.metrics} to one real number, "
-                    f"not {scores!r:.200}"
-                ) from None
-            raise
+                row.append(score)
+        except (LookupError, TypeError):
+            raise TypeError(
+                f"score() must map each of {self.metrics} to one real number, not {scores!r:.200}"
+            ) from None
+        self.values += row
         self._seconds.append(seconds)
 
     def failed(self, error: BaseException, label: str, cell: dict[str, Value], trial: int) -> None:
-        *_, (frame, line) = traceback.walk_tb(error.__traceback__)
-        place = (label, type(error), frame.f_code, line)
-        if place not in self._failures:
+        """Add the row of a failed trial."""
+        frame, line = list(traceback.walk_tb(error.__traceback__))[-1]
+        key = (label, type(error), frame.f_code, line)
+        if key not in self._failures.by_key:  # formatting a traceback is slow
             failure = Failure(
                 estimator=label,
-                error=f"{type(error).__name__}: {error}"[:500],
-                traceback="".join(traceback.format_exception(error))[-4000:],
+                error=f"{type(error).__name__}: {error}"[:_LONGEST_MESSAGE],
+                traceback="".join(traceback.format_exception(error))[-_LONGEST_TRACEBACK:],
                 cell=cell,
                 trial=trial,
             )
-            self._failures[place] = len(self), failure
+            self._failures.add(key, len(self), failure)
         self.values += [math.nan] * len(self.metrics)
         self._seconds.append(math.nan)
 
@@ -116,10 +147,12 @@ class Log:
         self._warned_rows.append(row)
         for place, text in raised.items():
             example = Warned(estimator=label, warning=text, place=place, cell=cell, trial=trial)
-            self._warnings.setdefault((label, place), (row, example))
+            self._warnings.add((label, place), row, example)
 
     def take_raised(self) -> dict[str, str]:
-        raised, self.raised = self.raised, {}
+        """Return the warnings in `raised`, and leave it empty."""
+        raised = self.raised
+        self.raised = {}
         return raised
 
     @contextmanager
@@ -128,7 +161,7 @@ class Log:
 
         def hear(message: object, category: type, file: str, line: int, *_: object) -> None:
             place = f"{file}, line {line}"
-            self.raised.setdefault(place, f"{category.__name__}: {message}"[:500])
+            self.raised.setdefault(place, f"{category.__name__}: {message}"[:_LONGEST_MESSAGE])
 
         with warnings.catch_warnings(action="always", append=True):
             warnings.showwarning = hear  # type: ignore[assignment]
@@ -136,18 +169,20 @@ class Log:
 
     def rewind(self, rows: int) -> None:
         """Forget all but the first `rows` rows."""
-        del self.values[rows * len(self.metrics) :], self._seconds[rows:]
+        del self.values[rows * len(self.metrics) :]
+        del self._seconds[rows:]
         self._warned_rows = [row for row in self._warned_rows if row < rows]
-        self._failures = {key: kept for key, kept in self._failures.items() if kept[0] < rows}
-        self._warnings = {key: kept for key, kept in self._warnings.items() if kept[0] < rows}
+        self._failures.rewind(rows)
+        self._warnings.rewind(rows)
 
     def outcomes(self, spans: list[Span], span_seconds: list[float]) -> Outcomes:
+        """Return the rows so far, which are those of `spans`."""
         return Outcomes(
-            spans,
-            np.reshape(self.values, (-1, len(self.metrics))),
-            np.array(self._seconds, np.float32),
-            [failure for _, failure in self._failures.values()],
-            span_seconds,
-            list(self._warned_rows),
-            [example for _, example in self._warnings.values()],
+            spans=spans,
+            metrics=np.reshape(self.values, (-1, len(self.metrics))),
+            seconds=np.array(self._seconds, np.float32),
+            failures=list(self._failures.by_key.values()),
+            span_seconds=span_seconds,
+            warned_rows=list(self._warned_rows),
+            warnings=list(self._warnings.by_key.values()),
         )

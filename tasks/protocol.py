@@ -1,4 +1,4 @@
-"""What an experiment and an estimator are. Users match these shapes; they import nothing.
+"""These are the shapes of an experiment and an estimator. Users match them, and import nothing.
 
 An experiment is a frozen dataclass whose fields are its parameters. Beside the members of
 `Experiment` it may have any of these:
@@ -33,17 +33,19 @@ Estimator: TypeAlias = Callable[..., Any]
 
 
 class Experiment(Protocol):
+    """An experiment draws data and scores estimates. Each instance is one cell of a sweep."""
+
     metrics: ClassVar[tuple[str, ...]]
 
     def sample(self, rng: np.random.Generator) -> tuple[Any, Any]:
-        """One draw: the data, which estimators see, and the truth, which they do not."""
+        """Return one draw: the data, which estimators see, and the truth, which they do not."""
 
     def score(self, estimate: Any, truth: Any) -> Mapping[str, float]:
-        """A finite number for each of `metrics`."""
+        """Return a finite number for each of `metrics`."""
 
 
 class Rate(TypedDict, total=False):
-    """What theory says of the first metric in one cell. Each term holds up to its own constant."""
+    """A rate is what theory says of the first metric in one cell, each term up to a constant."""
 
     sample_complexity: float
     """The n at which the metric's mean falls to a fixed level."""
@@ -60,18 +62,21 @@ class Rate(TypedDict, total=False):
 
 
 def fewest_samples(hellinger: Any, level: float) -> Any:
-    """Le Cam: no test errs as rarely as `level` with fewer, as the error is ≥ (1 − H²)^(2n)/4."""
+    """Return the n under which no test between two laws errs as rarely as `level`.
+
+    This is Le Cam's bound: the error is at least (1 − H²)^(2n) / 4, where H² is `hellinger`.
+    """
     with np.errstate(divide="ignore", invalid="ignore"):
         return max(-np.log(4 * level), 0.0) / (-2 * np.log1p(-hellinger))
 
 
 def declared_limits(experiment: type) -> Mapping[str, Any] | None:
-    """An experiment's `limits`. Anything by that name that is no mapping is its own business."""
+    """Return an experiment's `limits`, or None if it has no mapping by that name."""
     member = getattr(experiment, "limits", None)
     return member if isinstance(member, Mapping) else None
 
 
 def extra(experiment: object, name: str) -> Callable[..., Any] | None:
-    """An optional method. A parameter that happens to share its name is not one."""
+    """Return an optional method, or None. A parameter that shares its name is not one."""
     member = getattr(experiment, name, None)
     return member if callable(member) else None

@@ -1,4 +1,7 @@
-"""One trial: draw once, give every estimator the same draw, and score each."""
+"""A trial draws once, gives every estimator a copy of the same draw, and scores each.
+
+This code runs for every trial, some of which take 100 µs, so a microsecond here shows.
+"""
 
 import math
 import warnings
@@ -10,17 +13,17 @@ from typing import Any, Literal, TypeAlias
 
 from ratesweep.tasks import global_generators
 from ratesweep.tasks.global_generators import GlobalGenerator
-from ratesweep.tasks.isolation import is_immutable, is_unshared, isolated
+from ratesweep.tasks.isolation import is_immutable, isolated
 from ratesweep.tasks.outcomes import Log
 from ratesweep.tasks.protocol import Estimator, Experiment, Value
 from ratesweep.tasks.streams import Streams, cell_key, estimator_key
 
 Guard: TypeAlias = Callable[[Callable[..., Any]], Callable[..., Any]]
-"""Wraps the draw, each estimator's call, and its scoring."""
+"""A guard wraps the draw, each estimator's call and its scoring, as a timeout does."""
 
 
 class Timeout(BaseException):
-    """Not an `Exception`, which the user's code might catch and carry on."""
+    """A call took too long. This is no `Exception`, which the user's code might catch."""
 
 
 _FAILURES = (Exception, SystemExit, Timeout)
@@ -28,36 +31,41 @@ _FAILURES = (Exception, SystemExit, Timeout)
 
 @dataclass(frozen=True)
 class Labelled:
-    """An estimator under its label, with its options and the way that it wants to be called."""
+    """This is an estimator under its label, with its options and the way to call it."""
 
     label: str
     function: Estimator
     options: Mapping[str, Any]
     rng: Literal["second", "keyword", "unused"]
+    """How it takes its generator: as its second argument, as `rng=`, or not at all."""
     takes_experiment: bool
 
     def bind(self, experiment: Experiment, streams: Streams) -> Callable[[Any, int], Any]:
         """Return a function of the data and the trial's number. No state lasts between calls."""
-        given = {"experiment": experiment} if self.takes_experiment else {}
-        stateless = all(map(is_immutable, [self.function, *self.options.values()]))
-        keywords, style = {**self.options, **given}, self.rng
-        own = partial(self.function, **keywords) if keywords else self.function
+        supplied = {"experiment": experiment} if self.takes_experiment else {}
+        keywords = {**self.options, **supplied}
+        shared = partial(self.function, **keywords) if keywords else self.function
+        is_stateless = all(map(is_immutable, [self.function, *self.options.values()]))
+        rng_style = self.rng
 
         def call(data: Any, trial: int) -> Any:
-            function = own
-            if not stateless:
-                function = partial(isolated(self.function), **isolated(dict(self.options)), **given)
-            if style == "unused":
-                return function(data)
-            rng = streams.at(trial)
-            return function(data, rng=rng) if style == "keyword" else function(data, rng)
+            if is_stateless:
+                function = shared
+            else:
+                options = isolated(dict(self.options))
+                function = partial(isolated(self.function), **options, **supplied)
+            if rng_style == "second":
+                return function(data, streams.at(trial))
+            if rng_style == "keyword":
+                return function(data, rng=streams.at(trial))
+            return function(data)
 
         return call
 
 
 @dataclass(frozen=True)
 class Study:
-    """All that a worker needs beside the coordinates of its trials."""
+    """A study is all that a worker needs beside the coordinates of its trials."""
 
     experiment: type[Experiment]
     defaults: Mapping[str, Value]
@@ -65,23 +73,38 @@ class Study:
     seed: int
 
 
+@dataclass(frozen=True, slots=True)
+class BoundEstimator:
+    """This is an estimator that is ready to be called in one cell."""
+
+    label: str
+    streams: Streams
+    call: Callable[[Any, int], Any]
+    """It takes the data and the trial's number, and returns the estimate."""
+
+
 class Runner:
-    """Runs trials of some estimators in one cell."""
+    """A runner runs the trials of some estimators in one cell.
+
+    The spot check overrides `draw` and `score` to see what the user's code does.
+    """
 
     def __init__(
         self, study: Study, estimators: Sequence[int], cell: dict[str, Value], guard: Guard | None
     ) -> None:
         experiment = study.experiment(**cell)
-        wrap = guard or (lambda function: function)
-        self._cell = cell
+        guarded = guard or (lambda function: function)
         key = cell_key(study.seed, study.experiment.__name__, cell, study.defaults)
-        self._streams = Streams(key)
-        self._sample, self._score = wrap(experiment.sample), wrap(experiment.score)
-        self._estimators = []
-        for estimator in (study.estimators[index] for index in estimators):
+        self.cell = cell
+        self.draw_streams = Streams(key)
+        self.estimators: list[BoundEstimator] = []
+        for position in estimators:
+            estimator = study.estimators[position]
             streams = Streams(estimator_key(key, estimator.label))
-            call = wrap(estimator.bind(experiment, streams))
-            self._estimators.append((estimator.label, streams, call))
+            call = guarded(estimator.bind(experiment, streams))
+            self.estimators.append(BoundEstimator(estimator.label, streams, call))
+        self._sample = guarded(experiment.sample)
+        self._score = guarded(experiment.score)
 
     def run(
         self,
@@ -94,56 +117,60 @@ class Runner:
 
         The global generators in `seeded` are seeded before the draw and before each estimator.
         """
-        cell = self._cell
-        last = self._estimators[-1][2] if self._estimators else None
         for count, trial in enumerate(trials, start=1):
-            if seeded:
-                global_generators.seed(seeded, self._streams.key, trial)
-            try:
-                data, truth = self.draw(self._streams, trial)
-            except _FAILURES as error:
-                self._fail_all(error, trial, log)
-            else:
-                raised_by_draw = log.take_raised() if log.raised else None
-                filters = list(warnings.filters)
-                for label, streams, call in self._estimators:
-                    if seeded:
-                        global_generators.seed(seeded, streams.key, trial)
-                    try:
-                        own = data if call is last and is_unshared(data) else isolated(data)
-                        began = perf_counter()
-                        estimate = call(own, trial)
-                        seconds = perf_counter() - began
-                        log.done(self.score(estimate, isolated(truth), streams, trial), seconds)
-                    except _FAILURES as error:
-                        log.failed(error, label, cell, trial)
-                    if warnings.filters != filters:
-                        _restore(filters)
-                    if raised_by_draw or log.raised:
-                        log.warned((raised_by_draw or {}) | log.take_raised(), label, cell, trial)
-                data = truth = own = estimate = None  # or two draws would be in memory at once
+            self._run_trial(trial, seeded, log)
             if perf_counter() > deadline:
                 return count
         return len(trials)
 
-    def draw(self, streams: Streams, trial: int) -> Any:
+    def draw(self, trial: int) -> Any:
         """Return the trial's data and truth."""
-        drawn = self._sample(streams.at(trial))
+        drawn = self._sample(self.draw_streams.at(trial))
         # An array with two rows would unpack without complaint, and score as nonsense.
         if not isinstance(drawn, (tuple, list)) or len(drawn) != 2:
             raise TypeError(f"sample() must return (data, truth), but gave {drawn!r:.200}")
         return drawn
 
-    def score(self, estimate: Any, truth: Any, streams: Streams, trial: int) -> Any:
-        """Return the metrics of an estimate, which was made with these streams."""
+    def score(self, estimate: Any, truth: Any, estimator: BoundEstimator, trial: int) -> Any:
+        """Return the metrics of the estimate that `estimator` has just made."""
         return self._score(estimate, truth)
 
+    def _run_trial(self, trial: int, seeded: Sequence[GlobalGenerator], log: Log) -> None:
+        """Log one row for each estimator."""
+        if seeded:
+            global_generators.seed(seeded, self.draw_streams.key, trial)
+        try:
+            data, truth = self.draw(trial)
+        except _FAILURES as error:
+            self._fail_all(error, trial, log)
+            return
+        draw_warnings = log.take_raised()
+        filters = list(warnings.filters)
+
+        for estimator in self.estimators:
+            if seeded:
+                global_generators.seed(seeded, estimator.streams.key, trial)
+            try:
+                # Even the last gets a copy: the truth, or the next draw, may share its memory.
+                data_copy = isolated(data)
+                began = perf_counter()
+                estimate = estimator.call(data_copy, trial)
+                seconds = perf_counter() - began
+                log.done(self.score(estimate, isolated(truth), estimator, trial), seconds)
+            except _FAILURES as error:
+                log.failed(error, estimator.label, self.cell, trial)
+            if warnings.filters != filters:
+                _restore(filters)
+            if draw_warnings or log.raised:
+                log.warned(draw_warnings | log.take_raised(), estimator.label, self.cell, trial)
+
     def _fail_all(self, error: BaseException, trial: int, log: Log) -> None:
-        raised = log.take_raised()
-        for label, _, _ in self._estimators:
-            log.failed(error, label, self._cell, trial)
-            if raised:
-                log.warned(raised, label, self._cell, trial)
+        """Log a failed draw as a failure of every estimator."""
+        draw_warnings = log.take_raised()
+        for estimator in self.estimators:
+            log.failed(error, estimator.label, self.cell, trial)
+            if draw_warnings:
+                log.warned(draw_warnings, estimator.label, self.cell, trial)
 
 
 def _restore(filters: list[Any]) -> None:

@@ -1,7 +1,17 @@
-"""Causal direction in bivariate LiNGAM.
+"""This package finds the causal direction in bivariate LiNGAM.
 
 Numbered statements are those of "How Many Samples Are Needed to Determine Causal Direction?
 Sharp Minimax Bounds for Bivariate LiNGAM".
+
+The experiment
+    `experiment` draws the hard `pair` from one of the `sources`, and holds rules against `theory`.
+The rules
+    A sweep calls them through `rules`, and `direction` in `arrays` does so for people's own
+    columns. Both go through `evidence`, to `entropy`, `score` or `robust`.
+The confidence in a guess
+    `verdict` asks `fit` about each direction, which runs the tests in `independence` and `shape`.
+One pass over the rows
+    `grid` and `marginals` reduce a `sample` of any size to masses on nodes, by way of `spline`.
 """
 
 from ratesweep.tasks.lingam.arrays import direction, sobolev_score

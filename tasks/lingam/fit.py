@@ -1,4 +1,4 @@
-"""Whether the model fits in one direction, and if not, what is wrong with it."""
+"""This module says whether the model fits in one direction, and if not, what is wrong with it."""
 
 import math
 from typing import Literal, NamedTuple, TypeAlias
@@ -13,21 +13,23 @@ Misfit: TypeAlias = Literal["dependence", "curve", "spread"]
 _REJECTED = math.log(0.01)  # the p-value under which a test fails; arbitrary
 
 
-class Fit(NamedTuple):
+class DirectionFit(NamedTuple):
+    """This says how well the model fits in one direction."""
+
     log_p: float
     """The log of the p-value of a residual that is independent of the regressor."""
     misfit: Misfit | None
     """The first test that fails, or None if all pass."""
 
 
-def fit(sample: Sample) -> Fit:
+def assess_fit(sample: Sample) -> DirectionFit:
     """Test that y is a linear function of x plus independent noise."""
     tested = regressions(sample)
     log_p = independence_log_p(tested)
     if log_p < _REJECTED:
-        return Fit(log_p, "dependence")
+        return DirectionFit(log_p, "dependence")
     if curve_log_p(tested) < _REJECTED:
-        return Fit(log_p, "curve")
+        return DirectionFit(log_p, "curve")
     if spread_log_p(tested) < _REJECTED:
-        return Fit(log_p, "spread")
-    return Fit(log_p, None)
+        return DirectionFit(log_p, "spread")
+    return DirectionFit(log_p, None)

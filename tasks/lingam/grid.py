@@ -1,122 +1,174 @@
-"""Reduce a sample, in one pass, to masses on a grid that stand in for it in the score.
+"""This module reduces a sample, in one pass, to masses on a grid that stand in for it in the score.
 
-A sum over the nodes equals the sum over the points to 3e-7. The plane is cut into tiles, and
-only tiles that hold a point exist: an outlier costs one small patch, and is never clipped.
+Each point is spread over the 8 × 8 *nodes* around it, and a sum over the nodes then equals the sum
+over the points to 3e-7. The plane is cut into *tiles*, and only tiles that hold a point exist: an
+outlier costs one small patch, and is never clipped.
+
+Positions here are counted in steps between nodes, from the corner of the central tile.
 """
 
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from ratesweep.tasks.compiled import jit, load, scale_add, store
 from ratesweep.tasks.errors import InputError
-from ratesweep.tasks.lingam.sample import Moments, Sample
+from ratesweep.tasks.lingam.sample import Sample, SampleMoments
 from ratesweep.tasks.lingam.spline import ORDER, node_weights, sharpened
 from ratesweep.tasks.protocol import Floats
 
-_CELLS = 84
-_STEP = 24 / _CELLS  # a tile is 24 wide, so the kernel, exp(−δ²/4), reaches only its neighbours
-_NODES = _CELLS + ORDER
-_CONDENSED_FROM = 30_000  # rows; measured: from here on, the pass that is saved pays for it
-_LARGEST = 1e12  # beyond this a double cannot place a point within its cell
+# A tile is this wide, so that the kernel, exp(−δ²/4), reaches only its neighbours. The number of
+# steps across it bounds the score's error, which `test_matches_the_closed_form` holds to 1e-6.
+_TILE_WIDTH = 24
+_TILE_STEPS = 84
+_STEP = _TILE_WIDTH / _TILE_STEPS
+_NODES = _TILE_STEPS + ORDER  # along a tile's side
+_ORIGIN = _TILE_STEPS / 2  # the position of the value 0
+
+_LARGEST = 1e12  # beyond this a double cannot place a point within its step
+# From this many rows on, the pass that condensing saves pays for it. No test fixes the value,
+# which comes from timing both ways.
+_CONDENSED_FROM = 30_000
+_NEGLIGIBLE_ROWS = 1e-9  # a condensed point that weighs less is dropped; arbitrary
+
+CENTRAL_TILE = (0, 0)
 
 
 class Patch(NamedTuple):
-    """The masses in one tile, as (block, row, column). Rows and columns number nodes globally."""
+    """A patch is the part of a tile that holds mass."""
 
     rows: range
     columns: range
+    """The patch's nodes, numbered across all tiles."""
     mass: Floats
+    """An array of (block, row, column)."""
 
 
-Measures: TypeAlias = dict[tuple[int, int], Patch]
-"""One probability measure for each block, by tile. Tile (0, 0) is centred on the origin."""
+Patches: TypeAlias = dict[tuple[int, int], Patch]
+"""Patches, by their tile's row and column, make up one probability measure for each block."""
+
+
+def spread(
+    blocks: Sequence[Sample], transform: Floats, centre: tuple[float, float] = (0.0, 0.0)
+) -> Patches:
+    """Return the empirical measure of `transform @ (point − centre)` in each block."""
+    totals = np.array([block.total for block in blocks])[:, None, None]
+    to_steps = transform / _STEP
+    tile = _Tile(len(blocks))
+    outside = [tile.add(k, block, to_steps, centre, _ORIGIN) for k, block in enumerate(blocks)]
+    patches = {}
+    if not tile.is_empty():
+        patches[CENTRAL_TILE] = tile.patch(*CENTRAL_TILE, totals)
+    if any(len(points) > 0 for points in outside):
+        patches |= _spread_outside(outside, totals)
+    return patches
+
+
+def condensed(sample: Sample, moments: SampleMoments) -> tuple[Sample, SampleMoments]:
+    """Return many rows as a few thousand points, with signed weights, and the points' moments.
+
+    The points give the same smooth means as the centred rows, so one pass over the rows serves both
+    directions. A small or a weighted sample comes back as it is.
+    """
+    if sample.weights is not None or len(sample) < _CONDENSED_FROM:
+        return sample, moments
+    whitening = moments.forward_transform()
+    tile = _Tile(blocks=1)
+    outside = tile.add(0, sample, whitening / _STEP, moments.centre, _ORIGIN)
+    patch = tile.patch(*CENTRAL_TILE, totals=1.0)
+
+    down, across = sharpened(patch.rows), sharpened(patch.columns)
+    on_nodes = down.matrix.T @ patch.mass[0] @ across.matrix
+    rows, columns = np.nonzero(np.abs(on_nodes) > _NEGLIGIBLE_ROWS)
+    inside = [down.positions[rows], across.positions[columns], on_nodes[rows, columns]]
+
+    points = np.hstack([inside, outside.T])
+    positions, weights = points[:2], points[2]
+    x, y = np.linalg.inv(whitening) @ value_at(positions)
+    return Sample(x, y, weights), moments._replace(centre=(0.0, 0.0))
+
+
+def value_at(positions: Floats) -> Floats:
+    """Return the values that positions on the grid stand for."""
+    return (positions - _ORIGIN) * _STEP
 
 
 class _Tile:
+    """A tile gathers each block's masses on the nodes of one square of the plane."""
+
     def __init__(self, blocks: int) -> None:
         self._mass = np.zeros((blocks, _NODES, _NODES))
+        # The top, bottom, left and right of the nodes that hold mass. It begins inside out.
         self._window = np.array([_NODES, 0, _NODES, 0])
 
-    def __bool__(self) -> bool:
-        return bool(self._window[1])
+    def is_empty(self) -> bool:
+        top, bottom, _, _ = self._window.tolist()
+        return bool(top > bottom)
 
     def add(
         self,
         block: int,
         points: Sample,
-        to_cells: Floats,
+        to_steps: Floats,
         centre: tuple[float, float],
         origin: float,
     ) -> Floats:
-        """Spread the points that fall inside. The rest come back in cells, as (s, t, weight)."""
+        """Spread points at the positions (s, t) = `to_steps @ (point − centre) + origin`.
+
+        Return those that fall outside the tile, as rows (s, t, weight).
+        """
         mass = self._mass[block]
-        return np.concatenate(
-            [
-                _spread(*piece, to_cells, centre, origin, mass, self._window)
-                for piece in points.pieces()
-            ]
-        )
+        outside = [
+            _spread(piece.x, piece.y, piece.weights, to_steps, centre, origin, mass, self._window)
+            for piece in points.pieces()
+        ]
+        return np.concatenate(outside)
 
     def patch(self, row: int, column: int, totals: Floats | float) -> Patch:
-        # Edges on multiples of 4 keep the distinct windows few, and so the kernels cached.
-        top, bottom, left, right = (np.add(self._window, [0, 3, 0, 3]) // 4 * 4).tolist()
+        """Return the masses over `totals`, for a tile that lies at this row and column."""
+        top, bottom, left, right = self._window.tolist()
+        top, bottom = _widened(top, bottom)
+        left, right = _widened(left, right)
         return Patch(
-            range(row * _CELLS + top, row * _CELLS + bottom),
-            range(column * _CELLS + left, column * _CELLS + right),
-            self._mass[:, top:bottom, left:right] / totals,
+            rows=range(row * _TILE_STEPS + top, row * _TILE_STEPS + bottom),
+            columns=range(column * _TILE_STEPS + left, column * _TILE_STEPS + right),
+            mass=self._mass[:, top:bottom, left:right] / totals,
         )
 
 
-def spread(
-    blocks: Sequence[Sample], transform: Floats, centre: tuple[float, float] = (0.0, 0.0)
-) -> Measures:
-    """The empirical measure of `transform @ (point − centre)` in each block."""
-    totals = np.array([block.total for block in blocks])[:, None, None]
-    tile, to_cells = _Tile(len(blocks)), transform / _STEP
-    outside = [tile.add(k, block, to_cells, centre, _CELLS / 2) for k, block in enumerate(blocks)]
-    measures = {(0, 0): tile.patch(0, 0, totals)} if tile else {}
-    if any(map(len, outside)):
-        measures |= _spread_outside(outside, totals)
-    return measures
+def _widened(start: int, stop: int) -> tuple[int, int]:
+    """Round both ends outwards to multiples of 4, so that few kernels differ and caching works."""
+    return start // 4 * 4, (stop + 3) // 4 * 4
 
 
-def condensed(sample: Sample, moments: Moments) -> tuple[Sample, Moments]:
-    """Many rows as a few thousand points, with signed weights, that give the same smooth means.
-
-    One pass over the rows then serves both directions. A small sample comes back as it is.
-    """
-    if sample.weights is not None or len(sample) < _CONDENSED_FROM:
-        return sample, moments
-    tile, whitening = _Tile(1), moments.regressions()[0]
-    outside = tile.add(0, sample, whitening / _STEP, moments.centre, _CELLS / 2)
-    rows, columns, mass = tile.patch(0, 0, 1.0)
-    (s, left), (t, right) = sharpened(rows), sharpened(columns)
-    weights = left.T @ mass[0] @ right
-    row, column = np.nonzero(np.abs(weights) > 1e-9)  # of one row's weight
-    points = np.hstack([[s[row], t[column], weights[row, column]], outside.T])
-    x, y = np.linalg.inv(whitening) @ _position(points[:2])
-    return Sample(x, y, points[2]), moments._replace(centre=(0.0, 0.0))
-
-
-def _spread_outside(outside: list[Floats], totals: Floats) -> Measures:
-    owners = np.repeat(np.arange(len(outside)), [len(points) for points in outside])
+def _spread_outside(outside: list[Floats], totals: Floats) -> Patches:
+    """Return the patches of the points beyond the central tile, which are listed by block."""
+    block_of = np.repeat(np.arange(len(outside)), [len(points) for points in outside])
     s, t, weights = np.concatenate(outside).T
-    if not np.abs([s, t]).max() * _STEP <= _LARGEST:
+    if not np.abs([s, t]).max() * _STEP <= _LARGEST:  # written so that NaN is refused too
         raise InputError(f"The score needs finite values, at most {_LARGEST:g} in size.")
-    places = np.floor_divide([s, t], _CELLS)
-    order = np.lexsort(places)
-    measures, unit = {}, np.eye(2)
-    for members in np.split(order, np.flatnonzero(np.diff(places[:, order]).any(axis=0)) + 1):
-        row, column = map(int, places[:, members[0]])
-        tile, corner = _Tile(len(outside)), (float(row * _CELLS), float(column * _CELLS))
-        for block in set(owners[members].tolist()):
-            own = members[owners[members] == block]
-            tile.add(block, Sample(s[own], t[own], weights[own]), unit, corner, 0.0)
-        measures[row, column] = tile.patch(row, column, totals)
-    return measures
+
+    tile_of = np.floor_divide([s, t], _TILE_STEPS)
+    identity = np.eye(2)
+    patches = {}
+    for in_tile in _group_equal_columns(tile_of):
+        row, column = map(int, tile_of[:, in_tile[0]])
+        corner = (float(row * _TILE_STEPS), float(column * _TILE_STEPS))
+        tile = _Tile(len(outside))
+        for block in set(block_of[in_tile].tolist()):
+            in_block = in_tile[block_of[in_tile] == block]
+            points = Sample(s[in_block], t[in_block], weights[in_block])
+            tile.add(block, points, identity, corner, origin=0.0)
+        patches[row, column] = tile.patch(row, column, totals)
+    return patches
+
+
+def _group_equal_columns(keys: Floats) -> list[np.ndarray]:
+    """Return, for each distinct column of `keys`, the indices at which it stands."""
+    order = np.lexsort(keys)
+    differs_from_next = np.diff(keys[:, order]).any(axis=0)
+    return np.split(order, np.flatnonzero(differs_from_next) + 1)
 
 
 @jit
@@ -124,13 +176,14 @@ def _spread(
     x: Floats,
     y: Floats,
     weights: Floats | None,
-    to_cells: Floats,
+    to_steps: Floats,
     centre: tuple[float, float],
     origin: float,
     mass: Floats,
     window: np.ndarray,
 ) -> Floats:
-    a, b, c, d = to_cells[0, 0], to_cells[0, 1], to_cells[1, 0], to_cells[1, 1]
+    """Do the work of `_Tile.add` for one piece of a sample, changing `mass` and `window`."""
+    a, b, c, d = to_steps[0, 0], to_steps[0, 1], to_steps[1, 0], to_steps[1, 1]
     top, bottom, left, right = window
     down = np.empty(ORDER)
     outside = []
@@ -139,41 +192,20 @@ def _spread(
         u, v = x[i] - centre[0], y[i] - centre[1]
         s, t = a * u + b * v + origin, c * u + d * v + origin
         # Closed above: a point just under a tile's upper edge can round onto it.
-        if not (0 <= s <= _CELLS and 0 <= t <= _CELLS):
+        if not (0 <= s <= _TILE_STEPS and 0 <= t <= _TILE_STEPS):
             outside.append((s, t, weight))
             continue
         row, column = int(s), int(t)
         top, bottom = min(top, row), max(bottom, row + ORDER)
         left, right = min(left, column), max(right, column + ORDER)
+        # Add the outer product of the weights down and across, one row of nodes at a time.
         store(down, 0, node_weights(s - row))
         across = node_weights(t - column)
         for k in range(ORDER):
-            at = (row + k) * _NODES + column
-            store(mass, at, scale_add(across, down[k] * weight, load(mass, at)))
+            offset = (row + k) * _NODES + column
+            store(mass, offset, scale_add(across, down[k] * weight, load(mass, offset)))
     window[0], window[1], window[2], window[3] = top, bottom, left, right
     points = np.empty((len(outside), 3))
     for i, point in enumerate(outside):
         points[i, 0], points[i, 1], points[i, 2] = point
     return points
-
-
-@lru_cache(maxsize=256)
-def kernel(rows: range, columns: range) -> Floats:
-    """K₀ … K₃ between two runs of nodes, as (order, row, column).
-
-    K_j(s, s') = Σ_{a+g=j} (ss')^g m_a(s − s') is the inner product of the order-j features of two
-    points, where m_a(δ) = ∫ u^{2a} e^{iuδ} w(u) du = (−1/4)^a H_{2a}(δ/2) exp(−δ²/4).
-    """
-    (s, left), (t, right) = sharpened(rows), sharpened(columns)
-    s, t = _position(s), _position(t)
-    product, z = np.outer(s, t), np.subtract.outer(s, t) ** 2 / 4
-    hermite = (1.0, 0.5 - z, 0.75 + z * (z - 3), 1.875 - z * (11.25 - z * (7.5 - z)))
-    bell, orders = np.exp(-z), [np.zeros_like(z)]
-    for factor in hermite:
-        orders.append(product * orders[-1] + factor * bell)
-    between_nodes: Floats = left @ np.array(orders[1:]) @ right.T
-    return between_nodes
-
-
-def _position(cells: Floats) -> Floats:
-    return (cells - _CELLS / 2) * _STEP

@@ -1,4 +1,4 @@
-"""A test that a regression's residual is independent of its regressor.
+"""This is a test that a regression's residual is independent of its regressor.
 
 It sums the squared covariances between smooth, bounded features of the two. Ranks would not do:
 the least error in the slope orders the ties of a discrete residual by the regressor.
@@ -6,70 +6,94 @@ the least error in the slope orders the ties of a discrete residual by the regre
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import log_ndtr
 
-from ratesweep.tasks.lingam.residuals import Regression, least_log_p
+from ratesweep.tasks.lingam.residuals import Residuals, least_log_p
 from ratesweep.tasks.protocol import Floats
 
-# The features are logistic steps. Their constants were chosen by simulation.
-_STEP_WIDTH = 0.55
+# The features are logistic steps. These four constants were chosen by simulation on the built-in
+# sources, and `make bench ONLY=confidence` measures the level and the power that they give.
+_STEP_WIDTH = 0.55  # standard deviations
 _STEP_CENTRES = 0.5 * np.arange(-7, 8)[:, None]
 _RIDGE_ROWS = 10  # damps a product of features that only a few rows carry, whose mean is skewed
 _LEAST_RIDGE = 1e-4  # bounds the degrees of freedom
 
-_SLOPES_TRIED = 3
+# The search for a slope ends after this many, or at this p-value. Both are arbitrary.
+_MOST_SLOPES = 3
 _CLEARLY_FITS = math.log(0.05)
 
 
-def independence_log_p(regressions: Sequence[Regression]) -> float:
-    """The log of the p-value of y = a + bx + noise, for some b and some noise independent of x."""
+class _Components(NamedTuple):
+    """These are the principal components of one variable's features."""
+
+    values: Floats
+    """An array of (component, point), with means of 0."""
+    variances: Floats
+    slopes: Floats
+    """The mean derivative of each component."""
+
+
+def independence_log_p(regressions: Sequence[Residuals]) -> float:
+    """Return the log p-value of y = a + bx + noise, for some b and some noise independent of x."""
     return least_log_p([_log_p(regression) for regression in regressions])
 
 
-def _log_p(regression: Regression) -> float:
-    """A few rows can tilt least squares, so a slope that fails is corrected and tried again."""
+def _log_p(regression: Residuals) -> float:
+    """Return the best log p-value over a few slopes.
+
+    A few rows can tilt least squares, so a slope that fails is corrected and tried again.
+    """
     regressor, residual, masses, n = regression
-    left, left_variances, _ = _components(regressor, masses)
-    left *= masses
-    best, tilt = -math.inf, 0.0
-    for _ in range(_SLOPES_TRIED):
-        right, right_variances, right_slopes = _components(residual - tilt * regressor, masses)
-        variances = np.outer(left_variances, right_variances).ravel()
+    of_regressor = _components(regressor, masses)
+    weighted = of_regressor.values * masses
+    best = -math.inf
+    tilt = 0.0
+    for _ in range(_MOST_SLOPES):
+        of_residual = _components(residual - tilt * regressor, masses)
+        # Each pair of components has a covariance, and a variance of it under independence.
+        variances = np.outer(of_regressor.variances, of_residual.variances).ravel()
         scales = np.sqrt(variances + _LEAST_RIDGE + _RIDGE_ROWS / n)
-        scores = (left @ right.T).ravel() / scales
-        # An error in b moves the scores along one line, which is left out: Neyman's C(α) test.
-        drift = np.outer(left @ regressor, right_slopes).ravel() / scales
-        error = drift @ scores / (drift @ drift)
-        statistic = n * np.sum((scores - error * drift) ** 2)
+        covariances = (weighted @ of_residual.values.T).ravel() / scales
+
+        # An error in b moves them along one line, which is left out: Neyman's C(α) test.
+        drift = np.outer(weighted @ regressor, of_residual.slopes).ravel() / scales
+        slope_error = drift @ covariances / (drift @ drift)
+        statistic = n * np.sum((covariances - slope_error * drift) ** 2)
+
         best = max(best, _log_tail(statistic, variances / scales**2, drift))
         if best > _CLEARLY_FITS:
             break
-        tilt = float(np.clip(tilt + error, -1, 1))
+        tilt = float(np.clip(tilt + slope_error, -1, 1))
     return best
 
 
-def _components(z: Floats, masses: Floats) -> tuple[Floats, Floats, Floats]:
-    """The features' principal components as (component, point), their variances and mean slopes."""
+def _components(z: Floats, masses: Floats) -> _Components:
     steps = np.tanh((z - _STEP_CENTRES) / _STEP_WIDTH) / 2
-    slopes = (0.5 - 2 * (steps**2 @ masses)) / _STEP_WIDTH
+    mean_slopes = (0.5 - 2 * (steps**2 @ masses)) / _STEP_WIDTH
     steps -= (steps @ masses)[:, None]
-    variances, axes = np.linalg.eigh(steps * masses @ steps.T)
-    return axes.T @ steps, variances.clip(0), axes.T @ slopes
+    variances, axes = np.linalg.eigh((steps * masses) @ steps.T)
+    return _Components(axes.T @ steps, variances.clip(0), axes.T @ mean_slopes)
 
 
 def _log_tail(statistic: float, variances: Floats, dropped: Floats) -> float:
-    """For the squared length of independent normals, once the line `dropped` is projected out.
+    """Return the log of the chance that a squared length of normals exceeds `statistic`.
 
+    The normals are independent, with these variances, and the line `dropped` is projected out.
     Three cumulants are matched to a χ², whose tail is Wilson and Hilferty's and cannot underflow.
-    One degree of freedom is added for the terms of second order in the error of b, which are all
-    that is left between two binary columns.
     """
+    # The k-th cumulant is 2^(k−1) (k − 1)! times the trace of the k-th power of the covariance.
     powers = variances ** np.arange(1, 4)[:, None]
     a, b, c = powers @ dropped**2 / (dropped @ dropped)
-    first, second, third = 1 + powers.sum(axis=1) - [a, 2 * b - a**2, 3 * c - 3 * a * b + a**3]
-    freedom = second**3 / third**2
-    relative = 1 + (statistic - first) * third / second**2
-    spread = 2 / (9 * freedom)
-    return float(log_ndtr((1 - spread - np.cbrt(relative)) / math.sqrt(spread)))
+    projected_out = [a, 2 * b - a**2, 3 * c - 3 * a * b + a**3]
+    # One degree of freedom is added for the terms of second order in the error of the slope, which
+    # are all that is left between two binary columns.
+    first_trace, second_trace, third_trace = 1 + powers.sum(axis=1) - projected_out
+
+    freedom = second_trace**3 / third_trace**2
+    over_its_mean = 1 + (statistic - first_trace) * third_trace / second_trace**2
+    # The cube root of a χ² over its mean is nearly normal.
+    variance = 2 / (9 * freedom)
+    return float(log_ndtr((1 - variance - np.cbrt(over_its_mean)) / math.sqrt(variance)))

@@ -1,4 +1,4 @@
-"""The hard pair of Section 10: one forward law and its mirror image, and what tells them apart."""
+"""The hard pair of Section 10 is one forward law and its mirror image."""
 
 import math
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from ratesweep.tasks.protocol import Floats, fewest_samples
 
 @dataclass(frozen=True)
 class HardPair(ModelClass):
-    """cause = Z₁ and effect = β Z₁ + √ζ Z₂, with ζ = max(ρ, 1 − β²) and NG(Z) = ν."""
+    """Here cause = Z₁ and effect = β Z₁ + √ζ Z₂, with ζ = max(ρ, 1 − β²) and NG(Z) = ν."""
 
     source: str = "sine"
 
@@ -33,30 +33,33 @@ class HardPair(ModelClass):
 
     @property
     def law(self) -> Sine | Diluted:
-        """At ν = 0 every source is the Gaussian."""
+        """Return the source of Z₁ and Z₂. At ν = 0 every source is the Gaussian."""
         return SOURCES[self.source if self.nu else "sine"]
 
     @property
     def noise_variance(self) -> float:
+        """Return ζ."""
         return max(self.rho, 1 - self.beta**2)
 
     @cached_property
     def population(self) -> Sample:
-        """The forward law on the source's atoms, weighted by mass, lightest first."""
+        """Return the forward law on the source's atoms, weighted by mass, lightest first."""
         values, masses = self.law.atoms(self.nu)
         joint = np.outer(masses, masses).ravel()
         # A multinomial draw gives its rounding to the last point, which must not be an outlier.
         order = np.argsort(joint, kind="stable")
-        cause, noise = (values[index] for index in np.divmod(order, len(values)))
-        return Sample(
-            cause, self.beta * cause + math.sqrt(self.noise_variance) * noise, joint[order]
-        )
+        cause_atoms, noise_atoms = np.divmod(order, len(values))
+        cause, noise = values[cause_atoms], values[noise_atoms]
+        effect = self.beta * cause + math.sqrt(self.noise_variance) * noise
+        return Sample(cause, effect, joint[order])
 
     def population_scores(self) -> tuple[float, float]:
-        """J of Section 8 in the true direction, which is 0, and in the wrong one."""
-        return regression_scores(self.population, self.population.moments())
+        """Return J of Section 8 in the true direction, which is 0, and in the wrong one."""
+        right, wrong = regression_scores(self.population, self.population.moments())
+        return right, wrong
 
     def require_smooth(self, what: str) -> None:
+        """Refuse a source with no smooth density, and say that `what` needs one."""
         if not self.law.smooth:
             smooth = " or ".join(name for name, law in SOURCES.items() if law.smooth)
             raise InputError(
@@ -64,7 +67,7 @@ class HardPair(ModelClass):
             )
 
     def log_likelihood_ratio(self, x: Floats, y: Floats) -> Floats:
-        """Of x → y to y → x, at each point.
+        """Return the log of the likelihood of x → y over that of y → x, at each point.
 
         The Gaussian parts are cancelled by hand: their rounding would decide at large n.
         """
@@ -79,13 +82,17 @@ class HardPair(ModelClass):
         return gaussian + (beyond_gaussian(x, y) - beyond_gaussian(y, x))
 
     def squared_hellinger(self) -> float:
-        """H² = 1 − ∫√(pq) of the two laws. By their symmetry that is the mean of 1 − sech(L/2)."""
+        """Return H² = 1 − ∫√(pq) of the two laws.
+
+        By their symmetry, that is the mean of 1 − sech(L/2), where L is the log-likelihood ratio.
+        """
         law = self.population
+        # Written with tanh(L/4), the difference does not cancel where L is small.
         tanh = np.tanh(self.log_likelihood_ratio(law.x, law.y) / 4)
         return float(np.average(2 * tanh**2 / (1 + tanh**2), weights=law.weights))
 
     def fewest_samples(self, level: float) -> float:
-        """Proposition 10.2: no rule errs as rarely as `level` with fewer."""
+        """Return the n under which no rule errs as rarely as `level` (Proposition 10.2)."""
         require(0 < level < 1, "level", level, "in (0, 1)")
         distance = self.squared_hellinger()
         return float(fewest_samples(distance, level)) if distance else math.inf

@@ -1,6 +1,7 @@
-"""Rules that decide the direction. Each returns True for x → y; a tie goes to a fair coin.
+"""These are the rules as the estimators of a sweep. Each returns True for x → y.
 
-All take weighted points, of which rows are the case of weight 1.
+All take weighted points, of which rows are the case of weight 1. Evidence of exactly 0 goes to a
+fair coin. A store knows each rule by its function's name.
 """
 
 import math
@@ -9,11 +10,10 @@ from typing import TypeVar
 
 import numpy as np
 
-from ratesweep.tasks.lingam.entropy import entropy_gap, learned_gap
+from ratesweep.tasks.lingam.evidence import apply_rule, decide, minimax_branch
 from ratesweep.tasks.lingam.pair import HardPair
-from ratesweep.tasks.lingam.robust import FEWEST_ROWS, MOST_BLOCKS, block_count, robust_scores
-from ratesweep.tasks.lingam.sample import Moments, Sample
-from ratesweep.tasks.lingam.score import score_gap
+from ratesweep.tasks.lingam.robust import MOST_BLOCKS, RobustSettings
+from ratesweep.tasks.lingam.sample import Sample
 from ratesweep.tasks.lingam.theory import ModelClass
 
 _Rule = TypeVar("_Rule", bound=Callable[..., bool])
@@ -27,9 +27,8 @@ def takes_weights(rule: _Rule) -> _Rule:
 
 @takes_weights
 def covariance(data: Sample, rng: np.random.Generator) -> bool:
-    """Proposition 6.1: the effect has the larger second moment. The data is taken as centred."""
-    xx, _, yy = data.second_moments()
-    return decide(yy - xx, rng)
+    """Take the column with the larger second moment about 0 for the effect (Proposition 6.1)."""
+    return apply_rule("covariance", data, rng)
 
 
 @takes_weights
@@ -40,15 +39,12 @@ def median_of_means(
     b: float = 1.0,
     most_blocks: int = MOST_BLOCKS,
 ) -> bool:
-    """The direction with the smaller robust score of Proposition 9.3, at x = b·n·β²ν².
+    """Choose the direction with the smaller robust score of Proposition 9.3, at x = b·n·β²ν².
 
     The paper leaves b open; 1 is an arbitrary choice.
     """
-    if data.total < FEWEST_ROWS:  # Proposition 9.1 has no estimator
-        return decide(0.0, rng)
-    blocks = block_count(b * data.total * experiment.dependence_signal**2, data.total, most_blocks)
-    forward, reverse = robust_scores(data, blocks, experiment.eigenvalue_bounds, rng)
-    return decide(reverse - forward, rng)
+    robust = _robust_settings(experiment, b, most_blocks)
+    return apply_rule("median_of_means", data, rng, robust=robust)
 
 
 @takes_weights
@@ -59,49 +55,40 @@ def minimax(
     b: float = 1.0,
     most_blocks: int = MOST_BLOCKS,
 ) -> bool:
-    """Proposition 9.4: `covariance` where d_β ≥ βν, and `median_of_means` elsewhere."""
-    if experiment.favours_covariance:
-        return covariance(data, rng)
-    return median_of_means(data, rng, experiment, b, most_blocks)
+    """Apply `covariance` where d_β ≥ βν, and `median_of_means` elsewhere (Proposition 9.4)."""
+    robust = _robust_settings(experiment, b, most_blocks)
+    return apply_rule(minimax_branch(experiment), data, rng, robust=robust)
 
 
 @takes_weights
 def sobolev(data: Sample, rng: np.random.Generator) -> bool:
-    """The direction whose residual has the smaller score, on the whole sample, centred."""
-    return _by_residuals(score_gap, data, rng)
+    """Choose the direction whose residual has the smaller score, on the whole sample, centred."""
+    return apply_rule("sobolev", data, rng)
 
 
 @takes_weights
 def pairwise_entropy(data: Sample, rng: np.random.Generator) -> bool:
-    """DirectLiNGAM's rule."""
-    return _by_residuals(entropy_gap, data, rng)
+    """Choose the direction whose marginals have the smaller entropies, as DirectLiNGAM does."""
+    return apply_rule("pairwise_entropy", data, rng)
 
 
 @takes_weights
 def adaptive(data: Sample, rng: np.random.Generator) -> bool:
-    """A likelihood ratio with densities learned from the sample. This project's own."""
-    return _by_residuals(learned_gap, data, rng)
+    """Choose by a likelihood ratio with densities learned from the sample. It is our own rule."""
+    return apply_rule("adaptive", data, rng)
 
 
 @takes_weights
 def likelihood_ratio(data: Sample, rng: np.random.Generator, experiment: HardPair) -> bool:
-    """The best that any rule can do. It alone knows the two laws, though not which is true."""
-    means = (
-        np.sum(experiment.log_likelihood_ratio(x, y) * (1.0 if weights is None else weights))
-        for x, y, weights in data.pieces()
-    )
-    return decide(math.fsum(means), rng)
+    """Choose the likelier of the two true laws. No other rule knows them, and none does better."""
+    sums = []
+    for piece in data.pieces():
+        log_ratios = experiment.log_likelihood_ratio(piece.x, piece.y)
+        if piece.weights is not None:
+            log_ratios = log_ratios * piece.weights
+        sums.append(np.sum(log_ratios))
+    return decide(math.fsum(sums), rng)
 
 
-def decide(evidence: float, rng: np.random.Generator) -> bool:
-    if math.isnan(evidence):
-        raise FloatingPointError("The evidence for a direction is NaN.")
-    return rng.random() < 0.5 if evidence == 0 else bool(evidence > 0)
-
-
-def _by_residuals(
-    gap: Callable[[Sample, Moments], float], data: Sample, rng: np.random.Generator
-) -> bool:
-    """A few draws from a discrete source can leave no residual, and so no evidence."""
-    moments = data.moments()
-    return decide(0.0 if moments.degenerate else gap(data, moments), rng)
+def _robust_settings(model: ModelClass, b: float, most_blocks: int) -> RobustSettings:
+    return RobustSettings(model.dependence_signal, model.eigenvalue_bounds, b, most_blocks)

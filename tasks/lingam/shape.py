@@ -1,4 +1,4 @@
-"""Tests for a curve and for uneven spread in a regression's residual.
+"""These are tests for a curve and for uneven spread in a regression's residual.
 
 The test of independence looks for any departure, so it needs many rows to see a given one. These
 two departures are common, and with fewer rows they can make the wrong direction look right.
@@ -10,14 +10,14 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import log_ndtr
 
-from ratesweep.tasks.lingam.residuals import Regression, least_log_p
+from ratesweep.tasks.lingam.residuals import Residuals, least_log_p
 from ratesweep.tasks.protocol import Floats
 
-_BOUND = 3.0  # standard deviations, at which a feature levels off; 2 to 5 behave much alike
+_BOUND = 3.0  # standard deviations, at which a feature levels off; arbitrary, from 2 to 5
 
 
-def curve_log_p(regressions: Sequence[Regression]) -> float:
-    """The log of the p-value of a straight line, against a bend or an S."""
+def curve_log_p(regressions: Sequence[Residuals]) -> float:
+    """Return the log p-value of a straight line, against a bend or an S."""
     log_ps = []
     for regression in regressions:
         regressor, residual, masses, _ = regression
@@ -29,8 +29,8 @@ def curve_log_p(regressions: Sequence[Regression]) -> float:
     return least_log_p(log_ps)
 
 
-def spread_log_p(regressions: Sequence[Regression]) -> float:
-    """The log of the p-value of even spread, against one that changes towards one end or both."""
+def spread_log_p(regressions: Sequence[Residuals]) -> float:
+    """Return the log p-value of even spread, against one that changes towards one end or both."""
     log_ps = []
     for regression in regressions:
         regressor, residual, masses, _ = regression
@@ -40,7 +40,8 @@ def spread_log_p(regressions: Sequence[Regression]) -> float:
         derivative = 1 - (error / _BOUND) ** 2
         centre = masses @ (error * derivative) / (masses @ derivative)
         size = (error - centre) ** 2
-        log_ps += [_uncorrelated_log_p(trend, size, regression) for trend in (place, place**2)]
+        for trend in (place, place**2):
+            log_ps.append(_uncorrelated_log_p(trend, size, regression))
     return least_log_p(log_ps)
 
 
@@ -49,8 +50,8 @@ def _bounded(z: Floats) -> Floats:
     return _BOUND * np.tanh(z / _BOUND)
 
 
-def _uncorrelated_log_p(first: Floats, second: Floats, regression: Regression) -> float:
-    """The log of the two-sided p-value of a covariance of 0 between two features.
+def _uncorrelated_log_p(first: Floats, second: Floats, regression: Residuals) -> float:
+    """Return the log of the two-sided p-value of a covariance of 0 between two features.
 
     Under independence, the variance of their product is the product of their variances. Where a
     few rows carry the covariance, the product's own variance is the larger. Taking the larger
@@ -60,7 +61,9 @@ def _uncorrelated_log_p(first: Floats, second: Floats, regression: Regression) -
     first, second = first - masses @ first, second - masses @ second
     product = first * second
     covariance = masses @ product
-    variance = max((masses @ first**2) * (masses @ second**2), masses @ product**2 - covariance**2)
+    variance_if_independent = (masses @ first**2) * (masses @ second**2)
+    sample_variance = masses @ product**2 - covariance**2
+    variance = max(variance_if_independent, sample_variance)
     # A feature of a binary column can be constant, so one row's worth of variance is added.
     score = abs(covariance) * math.sqrt(n / (variance + 1 / n))
     return math.log(2) + float(log_ndtr(-score))

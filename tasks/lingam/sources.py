@@ -1,4 +1,4 @@
-"""Standardised sources whose distance from the Gaussian, NG, is dialled to a given ν."""
+"""A source is a standardised law whose distance from the Gaussian, NG, is dialled to a given ν."""
 
 import math
 from collections.abc import Callable
@@ -22,27 +22,35 @@ SINE_NU_PER_EPSILON = non_gaussianity(
 
 
 def _wave(x: Floats) -> Floats:
+    """Return h(x)."""
     return np.sin(x) - _C * np.sin(2 * x)
 
 
 class Sine:
+    """This is the source of Proposition 5.2: a Gaussian with a ripple of size ε in its density."""
+
     largest_nu = SINE_NU_PER_EPSILON / (2 * (1 + _C))
-    sub_gaussian = smooth = True
+    sub_gaussian = True
+    smooth = True
 
     def draw(self, rng: np.random.Generator, size: int, nu: float) -> Floats:
+        """Return independent draws of the law whose NG is `nu`."""
         draws = rng.standard_normal(size)
         _reflect(draws, rng.random(size), nu / SINE_NU_PER_EPSILON)
         return draws
 
     def atoms(self, nu: float) -> Atoms:
+        """Return a discrete law that stands in for the one whose NG is `nu`."""
         return lattice(lambda z: bell(z) * (1 + nu / SINE_NU_PER_EPSILON * _wave(z)))
 
     def log_ratio(self, z: Floats, nu: float) -> Floats:
-        """The log of the density over the Gaussian's."""
+        """Return the log of the density over the Gaussian's."""
         return np.log1p(nu / SINE_NU_PER_EPSILON * _wave(z))
 
 
-_TABLE_STEPS = 1024  # over one period of h; a power of two, so that an index wraps with a mask
+# This many steps tabulate one period of h. Any power of two would give the same draws, and lets
+# an index wrap with a mask.
+_TABLE_STEPS = 1024
 _TABLE = _wave(np.linspace(0, 2 * math.pi, _TABLE_STEPS, endpoint=False))
 _TABLE_ERROR = (1 + 2 * _C) * (2 * math.pi / _TABLE_STEPS)  # the largest slope of h, times a step
 
@@ -55,58 +63,68 @@ def _reflect(draws: Floats, uniforms: Floats, epsilon: float) -> None:
     """
     unsettled = np.empty(len(draws), np.bool_)
     for i in range(len(draws)):
-        x, bar = draws[i], 2 * uniforms[i] - 1
+        x, threshold = draws[i], 2 * uniforms[i] - 1
         step = int(x * (_TABLE_STEPS / (2 * math.pi))) & (_TABLE_STEPS - 1)
-        margin = epsilon * _TABLE[step] - bar
+        margin = epsilon * _TABLE[step] - threshold
         close = abs(margin) <= epsilon * _TABLE_ERROR
         draws[i] = x if close else x * math.copysign(1.0, margin)
         unsettled[i] = close
     # In the loop above, LLVM would vectorise the sines for AVX-512 by taking those of every draw.
     for k in np.flatnonzero(unsettled):
-        x, bar = draws[k], 2 * uniforms[k] - 1
-        draws[k] = x * math.copysign(1.0, epsilon * (math.sin(x) - _C * math.sin(2 * x)) - bar)
+        x, threshold = draws[k], 2 * uniforms[k] - 1
+        margin = epsilon * (math.sin(x) - _C * math.sin(2 * x)) - threshold
+        draws[k] = x * math.copysign(1.0, margin)
 
 
 @dataclass(frozen=True)
 class Diluted:
-    """A law mixed with a Gaussian. Weight w on the law gives ν = w · NG(law) exactly."""
+    """This source mixes a pure law with a Gaussian. Weight w on it gives ν = w · NG(law) exactly."""
 
     characteristic: Callable[[Floats], np.ndarray]
+    """The pure law's characteristic function."""
     draw_pure: Callable[[np.random.Generator, int], Floats]
     pure_atoms: Atoms
     sub_gaussian: bool = True
     log_density: Callable[[Floats], Floats] | None = None
-    """Only if it is smooth."""
+    """The pure law's log density, or None if it is not smooth."""
 
     @cached_property
     def largest_nu(self) -> float:
+        """Return NG of the pure law."""
         return non_gaussianity(self.characteristic)
 
     @property
     def smooth(self) -> bool:
+        """Say whether the source has a smooth density, and so a `log_ratio`."""
         return self.log_density is not None
 
     def weight(self, nu: float) -> float:
-        """A ν that is the largest to 7 digits, as an error message spells it, is undiluted."""
-        return 1.0 if nu > self.largest_nu * (1 - 1e-6) else nu / self.largest_nu
+        """Return the weight on the pure law that gives this ν."""
+        if nu > self.largest_nu * (1 - 1e-6):  # the largest to 7 digits, as the manual spells it
+            return 1.0
+        return nu / self.largest_nu
 
     def draw(self, rng: np.random.Generator, size: int, nu: float) -> Floats:
+        """Return independent draws of the law whose NG is `nu`."""
         draws = rng.standard_normal(size)
         pure = rng.random(size) < self.weight(nu)
         draws[pure] = self.draw_pure(rng, int(np.count_nonzero(pure)))
         return draws
 
     def atoms(self, nu: float) -> Atoms:
-        weight, (values, masses) = self.weight(nu), self.pure_atoms
-        masses = np.concatenate([weight * masses, (1 - weight) * GAUSSIAN.masses])
-        return Atoms(np.concatenate([values, GAUSSIAN.values])[masses > 0], masses[masses > 0])
+        """Return a discrete law that stands in for the one whose NG is `nu`."""
+        weight, pure = self.weight(nu), self.pure_atoms
+        values = np.concatenate([pure.values, GAUSSIAN.values])
+        masses = np.concatenate([weight * pure.masses, (1 - weight) * GAUSSIAN.masses])
+        return Atoms(values[masses > 0], masses[masses > 0])
 
     def log_ratio(self, z: Floats, nu: float) -> Floats:
+        """Return the log of the density over the Gaussian's."""
         assert self.log_density
-        weight, pure = self.weight(nu), self.log_density(z) + (z**2 + math.log(2 * math.pi)) / 2
-        return np.logaddexp(
-            math.log1p(-weight) if weight < 1 else -math.inf, math.log(weight) + pure
-        )
+        weight = self.weight(nu)
+        pure_log_ratio = self.log_density(z) + (z**2 + math.log(2 * math.pi)) / 2
+        log_gaussian_weight = math.log1p(-weight) if weight < 1 else -math.inf
+        return np.logaddexp(log_gaussian_weight, math.log(weight) + pure_log_ratio)
 
 
 def _discrete(values: Floats, masses: Floats) -> Diluted:
@@ -119,6 +137,7 @@ def _discrete(values: Floats, masses: Floats) -> Diluted:
 
 
 def _mirrored(edges: Floats) -> Floats:
+    """Extend edges that rise from 0 to the negative side."""
     return np.concatenate([-edges[:0:-1], edges])
 
 
@@ -127,6 +146,8 @@ def _student_log_density(z: Floats) -> Floats:
 
 
 # Each tail runs as far as the most extreme of 1e13 draws, and thins out where its mass is slight.
+# The edges and orders bound the error in NG, which is held to 1e-5 by
+# `test_atoms_and_draws_are_standardised_and_have_the_ng_asked_for`.
 _EXPONENTIAL_EDGES = np.array([0.0, 2, 4, 6, 8, 10, 13, 17, 23, 32])
 _STUDENT_EDGES = np.array([0.0, 1.5, 3.5, 6, 9, 14, 25, 60, 180, 600])
 

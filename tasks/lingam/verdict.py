@@ -1,26 +1,31 @@
-"""A best guess at the direction, and how far the data bear it out."""
+"""This is the result of `direction`: a best guess, and how far the data bear it out."""
 
 import math
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import ClassVar
 
-import numpy as np
-
 from ratesweep.tasks.errors import InputError
-from ratesweep.tasks.lingam.fit import Fit, Misfit, fit
+from ratesweep.tasks.lingam.fit import DirectionFit, Misfit, assess_fit
 from ratesweep.tasks.lingam.gaussianity import GAUSSIAN_NOISE, squared_non_gaussianity
 from ratesweep.tasks.lingam.marginals import marginals
-from ratesweep.tasks.lingam.sample import Moments, Sample
+from ratesweep.tasks.lingam.sample import Sample, SampleMoments
 
-_LEVEL = 0.95
+_LEVEL = 0.95  # the confidence that makes a verdict; a convention
 
 # What counts as seen: each is passed by chance in about 1 sample of 100.
 _SEEN_DEPENDENCE = 2.58**2  # n·β²
 _SEEN_DEPARTURE = 3 * GAUSSIAN_NOISE  # n·ν²
 _TELLING_ROWS = 50  # arbitrary: fewer rows see too little to blame the law
 
-_ROWS_PER_SIGNAL = 0.12  # n·β²(1 − β²)ν² at which 9 samples in 10 decide; fitted by simulation
+_CLEARLY_FITS = math.log(0.05)  # the p-value above which a reason vouches for a fit; arbitrary
+
+# This is the n·β²(1 − β²)ν² at which 9 samples in 10 decide. It was fitted by simulation, and
+# `test_the_rows_that_a_pilot_asks_for_decide_and_a_quarter_of_them_do_not` holds it.
+_ROWS_PER_SIGNAL = 0.12
+_LEAST_GROWTH = 1.5  # an undecided sample is asked to grow by at least this factor; arbitrary
+
+_UNCHANGED = 1e-7  # the relative change in a moment that is put down to rounding; arbitrary
 
 _MISFIT_REASONS: dict[Misfit, str] = {
     "dependence": (
@@ -41,7 +46,10 @@ _MISFIT_REASONS: dict[Misfit, str] = {
 
 @dataclass(frozen=True)
 class Direction:
-    """All but `forward` and `method` is computed when first read, from the caller's arrays."""
+    """A direction is a best guess at which column is the cause, with the evidence for it.
+
+    All but `forward` and `method` is computed when first read, from the caller's arrays.
+    """
 
     assumption: ClassVar[str] = (
         "A verdict assumes that one variable is a linear function of the other plus independent "
@@ -52,16 +60,17 @@ class Direction:
     """The best guess: True for x → y. Unless `decided`, it is only a guess."""
     method: str
     _data: Sample = field(repr=False, compare=False)
-    _moments: Moments = field(repr=False, compare=False)
+    _moments: SampleMoments = field(repr=False, compare=False)
     _swapped: bool = field(repr=False, compare=False)
     """Whether `_data` holds the caller's y as its x."""
 
     @cached_property
     def confidence(self) -> float:
-        """In `forward`, from 0 to 1: one minus a p-value, not the probability of being right.
+        """Return the confidence in `forward`, from 0 to 1.
 
-        Where both directions hold, as on Gaussian or independent data, or only the opposite one,
-        it reaches c in at most a share 1 − c of samples. The evidence is the same for every method.
+        It is one minus a p-value, not the probability of being right. Where both directions hold,
+        as on Gaussian or independent data, or only the opposite one, it reaches c in at most a
+        share 1 − c of samples. The evidence is the same for every method.
         """
         guess, opposite = self._fits
         # Twice, since either direction may be the guess.
@@ -74,17 +83,17 @@ class Direction:
 
     @property
     def decided(self) -> bool:
-        """Whether `forward` stands with a confidence of 95%."""
+        """Say whether `forward` stands with a confidence of 95%."""
         return self.confidence >= _LEVEL
 
     @property
     def model_fits(self) -> bool:
-        """Whether some direction passes the tests of independence, a curve and uneven spread."""
+        """Say whether some direction passes the tests of independence, a curve and spread."""
         return self.misfit is None
 
     @property
     def misfit(self) -> Misfit | None:
-        """The test that fails in the direction that fits better; None if either direction fits."""
+        """Return the test that fails in the direction that fits better, or None if either fits."""
         fits = self._fits_as_stored
         if any(direction.misfit is None for direction in fits):
             return None
@@ -92,27 +101,28 @@ class Direction:
 
     @cached_property
     def beta(self) -> float:
-        """The edge's strength between the standardised columns: the size of their correlation."""
+        """Return the size of the correlation, which is the edge between standardised columns."""
         return abs(self._unchanged_moments().correlation)
 
     @cached_property
     def nu(self) -> float:
-        """The root mean square of the sources' NG, debiased, in the direction that fits better."""
-        z, masses = marginals(self._data, self._unchanged_moments())
-        first, second = self._fits_as_stored
-        sources = masses[:2] if first.log_p >= second.log_p else masses[2:]
-        squares = [squared_non_gaussianity(z, source, len(self._data)) for source in sources]
+        """Return the root mean square of the sources' NG, debiased, in the better direction."""
+        laws = marginals(self._data, self._unchanged_moments())
+        forward_fit, reverse_fit = self._fits_as_stored
+        sources = laws.forward if forward_fit.log_p >= reverse_fit.log_p else laws.reverse
+        n = len(self._data)
+        squares = [squared_non_gaussianity(laws.points, masses, n) for masses in sources]
         return math.sqrt(max(sum(squares) / 2, 0.0))
 
     @property
     def reason(self) -> str | None:
-        """Why there is no verdict, in one sentence; None when there is one."""
+        """Return why there is no verdict, in one sentence, or None when there is one."""
         if self.decided:
             return None
         if self.misfit:
             return _MISFIT_REASONS[self.misfit]
         guess, opposite = self._fits
-        if guess.misfit == "dependence" and opposite.log_p > math.log(0.05):
+        if guess.misfit == "dependence" and opposite.log_p > _CLEARLY_FITS:
             return f"The guess of {self.method} leaves a dependent residual; its opposite does not."
         if len(self._data) >= _TELLING_ROWS:
             if not self._dependence_seen:
@@ -123,17 +133,19 @@ class Direction:
 
     @property
     def rows_needed(self) -> int | None:
-        """About how many rows in all would decide 9 times in 10, by the rate of Theorem 3.1.
+        """Return about how many rows in all would decide 9 times in 10, by Theorem 3.1's rate.
 
-        None if the model does not fit, or if β or ν may be 0. Otherwise it is at most the rows in
-        hand when they decide, and more when they do not.
+        It is None if the model does not fit, or if β or ν may be 0. Otherwise it is at most the
+        rows in hand when they decide, and more when they do not.
         """
-        n, seen = len(self._data), self._dependence_seen and self._departure_seen
-        if not (seen and self.model_fits):
+        n = len(self._data)
+        if not (self._dependence_seen and self._departure_seen and self.model_fits):
             return n if self.decided else None
         # Proposition 8.1: the wrong regression is a rotation, and its defect goes as sin θ cos θ.
         rows = _ROWS_PER_SIGNAL / (self.beta**2 * (1 - self.beta**2) * self.nu**2)
-        return min(_rounded(rows), n) if self.decided else _rounded(max(rows, 1.5 * n))
+        if self.decided:
+            return min(_to_two_digits(rows), n)
+        return _to_two_digits(max(rows, _LEAST_GROWTH * n))
 
     @property
     def _dependence_seen(self) -> bool:
@@ -144,26 +156,36 @@ class Direction:
         return len(self._data) * self.nu**2 > _SEEN_DEPARTURE
 
     @property
-    def _fits(self) -> tuple[Fit, Fit]:
-        """The fit of the guess, and that of its opposite."""
-        first, second = self._fits_as_stored
-        return (first, second) if self.forward != self._swapped else (second, first)
+    def _fits(self) -> tuple[DirectionFit, DirectionFit]:
+        """Return the fit of the guess, and that of its opposite."""
+        forward_fit, reverse_fit = self._fits_as_stored
+        guess_is_stored_forward = self.forward != self._swapped
+        if guess_is_stored_forward:
+            return forward_fit, reverse_fit
+        return reverse_fit, forward_fit
 
     @cached_property
-    def _fits_as_stored(self) -> tuple[Fit, Fit]:
+    def _fits_as_stored(self) -> tuple[DirectionFit, DirectionFit]:
+        """Return the fits of x → y and of y → x, with x and y as `_data` has them."""
         self._unchanged_moments()
-        data = self._data
-        return fit(data), fit(Sample(data.y, data.x))
+        return assess_fit(self._data), assess_fit(self._data.swapped())
 
-    def _unchanged_moments(self) -> Moments:
-        """Summed anew in the stored order, so that the caller's order moves no last digit."""
-        moments, then = self._data.moments(), self._moments.second
-        spreads = np.sqrt(then[::2])
-        if not (abs(moments.second - then) <= 1e-7 * spreads[[0, 0, 1]] * spreads[[0, 1, 1]]).all():
+    def _unchanged_moments(self) -> SampleMoments:
+        """Return the moments, and refuse if the caller has changed the arrays since the guess.
+
+        They are summed anew in the stored order, so that the caller's order moves no last digit.
+        """
+        now, then = self._data.moments(), self._moments
+        x_scale, y_scale = math.sqrt(then.xx), math.sqrt(then.yy)
+        unchanged = (
+            abs(now.xx - then.xx) <= _UNCHANGED * x_scale * x_scale
+            and abs(now.xy - then.xy) <= _UNCHANGED * x_scale * y_scale
+            and abs(now.yy - then.yy) <= _UNCHANGED * y_scale * y_scale
+        )
+        if not unchanged:
             raise InputError("x or y has changed since the call to direction. Pass it copies.")
-        return moments
+        return now
 
 
-def _rounded(rows: float) -> int:
-    """To two significant digits."""
+def _to_two_digits(rows: float) -> int:
     return math.ceil(float(f"{rows:.2g}"))

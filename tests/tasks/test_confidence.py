@@ -32,7 +32,8 @@ def lazy(result):
 def test_gaussian_and_independent_pairs_are_undecided(rng, source, beta, weight):
     results = [direction(*hard_pair(rng, source, beta, 300, weight)) for _ in range(100)]
     confidences = np.array([result.confidence for result in results])
-    assert all(np.mean(confidences >= level) <= 1 - level for level in (0.1, 0.5, 0.8, 0.95))
+    for level in (0.1, 0.5, 0.8, 0.95):
+        assert np.mean(confidences >= level) <= 1 - level
     cause = "near Gaussian" if beta else "no dependence"
     assert sum(cause in r.reason and r.rows_needed is None for r in results if r.reason) >= 93
 
@@ -50,15 +51,18 @@ def test_verdicts_on_a_weak_signal_are_right_where_guesses_are_not(rng):
     results = [direction(*hard_pair(rng, source, 0.15, 200)) for source in list(SOURCES) * 40]
     verdicts = [result.forward for result in results if result.decided]
     assert len(verdicts) >= 30
-    assert np.mean(verdicts) >= 0.95 > np.mean([result.forward for result in results])
+    assert np.mean(verdicts) >= 0.95
+    assert np.mean([result.forward for result in results]) < 0.95
 
 
 @pytest.mark.parametrize("source", ["three_point", "exponential"])
 def test_the_p_value_holds_its_level_in_the_true_direction_alone(rng, source):
     pairs = [hard_pair(rng, source, 0.5, 1000) for _ in range(100)]
-    p = np.exp([fit.fit(Sample(x, y)).log_p for x, y in pairs])
-    assert all(np.mean(p < level) <= level for level in (0.05, 0.2, 0.5))
-    assert all(fit.fit(Sample(y, x)).log_p < -10 for x, y in pairs[:10])
+    p = np.exp([fit.assess_fit(Sample(x, y)).log_p for x, y in pairs])
+    for level in (0.05, 0.2, 0.5):
+        assert np.mean(p < level) <= level
+    for x, y in pairs[:10]:
+        assert fit.assess_fit(Sample(y, x)).log_p < -10
 
 
 def test_the_tail_is_that_of_simulated_normals(rng):
@@ -77,7 +81,8 @@ def test_order_shift_and_units_change_nothing(rng, method, n):
     x, y = hard_pair(rng, "exponential", 2.5 / math.sqrt(n), n)
     result, swapped = direction(x, y, method), direction(y, x, method)
     assert swapped.forward != result.forward
-    assert lazy(swapped) == lazy(result) == lazy(direction(x, y, method))
+    assert lazy(swapped) == lazy(result)
+    assert lazy(direction(x, y, method)) == lazy(result)
     for moved, value in zip(lazy(direction(x + 1e4, -1e30 * y, method)), lazy(result), strict=True):
         assert moved == (pytest.approx(value, rel=1e-5) if isinstance(value, float) else value)
 
@@ -231,7 +236,7 @@ def test_a_handful_of_rows_is_too_few(rng):
 
 
 def test_the_guess_alone_runs_no_test(rng, monkeypatch):
-    monkeypatch.setattr(verdict, "fit", None)
+    monkeypatch.setattr(verdict, "assess_fit", None)
     assert direction(*hard_pair(rng, "uniform", 0.7, 500)).forward
 
 

@@ -63,6 +63,12 @@ def test_rules_that_depend_on_units_need_the_class(method):
         direction(x, y, method, **stated | {"rho": 0.5})
 
 
+def test_covariance_takes_variances_whose_ratio_is_beyond_a_double():
+    x, y = pair(60)
+    assert direction(1e-100 * x, 1e100 * y, "covariance", beta=1, rho=1).forward
+    assert not direction(1e100 * x, 1e-100 * y, "covariance", beta=1, rho=1).forward
+
+
 def test_minimax_uses_the_score_where_the_classes_overlap():
     x, y = pair(20_000)
     assert direction(100 * x, y, "minimax", beta=0.5, nu=0.02, rho=0.5).forward

@@ -81,7 +81,8 @@ def test_a_global_draw_depends_on_its_coordinates_alone(draw):
     for study in (study_of(lambda rng: draw()), study_of(lambda rng: 0, lambda data, rng: draw())):
         together = values(study)
         assert len(set(together)) == TRIALS
-        assert together == one_by_one(study) == values(study, range(TRIALS)[::-1])[::-1]
+        assert one_by_one(study) == together
+        assert values(study, range(TRIALS)[::-1])[::-1] == together
 
 
 def test_a_generator_that_few_trials_use_is_still_seeded():

@@ -8,8 +8,9 @@ from ratesweep.tasks import lingam
 from ratesweep.tasks.errors import InputError
 from ratesweep.tasks.lingam import HardPair, Lingam, Sample
 from ratesweep.tasks.lingam.entropy import entropy_gap
+from ratesweep.tasks.lingam.gaussianity import non_gaussianity
 from ratesweep.tasks.lingam.robust import robust_scores
-from ratesweep.tasks.lingam.sources import SINE_NU_PER_EPSILON, SOURCES, non_gaussianity
+from ratesweep.tasks.lingam.sources import SINE_NU_PER_EPSILON, SOURCES
 
 import oracles
 from rates import assert_rate
@@ -110,6 +111,15 @@ def test_ties_and_tiny_samples_go_to_a_fair_coin():
     assert_rate(np.mean(guesses), 0.5, 900)
 
 
+def test_a_trial_breaks_only_an_exact_tie_by_the_coin_and_direction_a_near_one_too():
+    x = np.random.default_rng(0).normal(size=20)
+    y = x[::-1] * (1 + 1e-12)
+    in_trials = {lingam.covariance(Sample(x, y), np.random.default_rng(k)) for k in range(20)}
+    assert in_trials == {True}
+    results = [lingam.direction(x, y, "covariance", beta=1, rho=1, seed=k) for k in range(20)]
+    assert {result.forward for result in results} == {True, False}
+
+
 def test_theory_follows_the_signal_that_a_rule_uses():
     overlap, apart = Lingam(n=9, beta=0.2, nu=0.01, rho=0.96), Lingam(n=9, beta=0.2, nu=0.01, rho=1)
     assert "sample_complexity" not in overlap.theory(lingam.covariance)
@@ -158,8 +168,8 @@ def test_atoms_and_draws_are_standardised_and_have_the_ng_asked_for(name, weight
     values, masses = SOURCES[name].atoms(nu)
     assert masses.min() > 0
     assert [masses @ values**k for k in range(3)] == pytest.approx([1, 0, 1], abs=1e-14)
-    found = non_gaussianity(lambda t: np.exp(1j * np.outer(t, values)) @ masses)
-    assert found == pytest.approx(nu, rel=1e-5)
+    of_atoms = non_gaussianity(lambda t: np.exp(1j * np.outer(t, values)) @ masses)
+    assert of_atoms == pytest.approx(nu, rel=1e-5)
     draws = SOURCES[name].draw(np.random.default_rng(0), 300_000, nu)
     for t in (0.5, 1.5, 3):
         gap = np.exp(1j * t * draws).mean() - np.exp(1j * t * values) @ masses
@@ -172,8 +182,8 @@ def test_pairwise_entropy_is_the_published_formula(n):
     x, noise = rng.standard_t(2, (2, n))
     y = noise - 0.7 * x
     forward, reverse = (sum(map(oracles.entropy, pair)) for pair in oracles.regressions(x, y))
-    found = entropy_gap(Sample(x, y), Sample(x, y).moments())
-    assert found == pytest.approx(reverse - forward, rel=1e-6)
+    gap = entropy_gap(Sample(x, y), Sample(x, y).moments())
+    assert gap == pytest.approx(reverse - forward, rel=1e-6)
 
 
 @pytest.mark.parametrize(("source", "rho"), [("sine", 0.5), ("sine", 1), ("student_t", 0.95)])
@@ -191,8 +201,8 @@ def test_the_likelihood_ratio_is_that_of_the_two_densities(source, rho):
         density(a) * density((b - 0.4 * a) / scale) / scale for a, b in ((x, y), (y, x))
     )
     near = np.hypot(x, y) < 8
-    found = pair.log_likelihood_ratio(x[near], y[near])
-    np.testing.assert_allclose(found, np.log(forward[near] / reverse[near]), atol=1e-11)
+    log_ratios = pair.log_likelihood_ratio(x[near], y[near])
+    np.testing.assert_allclose(log_ratios, np.log(forward[near] / reverse[near]), atol=1e-11)
     hellinger = ((np.sqrt(forward) - np.sqrt(reverse)) ** 2).sum() * 0.01 / 2
     assert pair.squared_hellinger() == pytest.approx(
         hellinger, rel=1e-6 if source == "sine" else 5e-3
@@ -206,9 +216,8 @@ def test_reference_distances_and_the_lower_bound():
     assert local.squared_hellinger() / 1e-16 == pytest.approx(50.45, abs=0.005)
     assert local.fewest_samples(0.05) * 1e-16 == pytest.approx(0.016, abs=5e-4)
     assert local.rate(0.05) == pytest.approx(math.log(20) * 1e16)
-    assert (
-        HardPair(0.1, 0, 0.5).fewest_samples(0.05) == HardPair(0.1, 0, 0.5).rate(0.05) == math.inf
-    )
+    assert HardPair(0.1, 0, 0.5).fewest_samples(0.05) == math.inf
+    assert HardPair(0.1, 0, 0.5).rate(0.05) == math.inf
     with pytest.raises(InputError, match="smooth"):
         HardPair(0.1, 0.02, 0.5, "uniform").squared_hellinger()
 
@@ -216,9 +225,9 @@ def test_reference_distances_and_the_lower_bound():
 @pytest.mark.parametrize(("beta", "overlap"), [(0.19, True), (0.2, True), (0.21, False)])
 def test_the_covariances_overlap_when_the_hard_pairs_agree(beta, overlap):
     pair = HardPair(beta, 0.01, 0.96)
-    xx, _, yy = pair.population.second_moments()
+    moments = pair.population.moments_about_zero()
     assert pair.covariances_overlap == overlap
-    assert yy - xx == pytest.approx(pair.covariance_signal, abs=1e-14)
+    assert moments.yy - moments.xx == pytest.approx(pair.covariance_signal, abs=1e-14)
 
 
 def test_a_rate_is_sharp_only_where_it_is_proved():

@@ -79,8 +79,8 @@ def test_counts_and_draws_give_the_same_statistics(source):
             gaps = sign * entropy_gap(data, moments), sign * learned_gap(data, moments)
             yield right, wrong, wrong - right, *gaps
 
-    found = stats.ks_2samp(*(list(statistics(s)) for s in ("draws", "counts")), method="asymp")
-    assert found.pvalue.min() > 0.001
+    comparison = stats.ks_2samp(*(list(statistics(s)) for s in ("draws", "counts")), method="asymp")
+    assert comparison.pvalue.min() > 0.001
 
 
 @pytest.mark.parametrize("n", [600, 12_000])
@@ -90,8 +90,8 @@ def test_blocks_dealt_from_counts_are_like_blocks_of_rows(n):
         for data, forward in (experiment.sample(rng) for _ in range(250)):
             yield robust_scores(data, 8, experiment.eigenvalue_bounds, rng)[:: 1 if forward else -1]
 
-    found = stats.ks_2samp(list(scores("draws")), list(scores("counts")), method="asymp")
-    assert found.pvalue.min() > 0.001
+    comparison = stats.ks_2samp(list(scores("draws")), list(scores("counts")), method="asymp")
+    assert comparison.pvalue.min() > 0.001
 
 
 @pytest.mark.parametrize("beta", [0.01, 0.5, 0.71, 0.99])
@@ -119,7 +119,8 @@ def test_adaptive_sees_what_the_fixed_contrasts_miss():
     nu = 0.3 * SOURCES["three_point"].largest_nu
     experiment = counts(4000, beta=0.05, nu=nu, source="three_point")
     rates = error_rates(experiment, ["adaptive", "pairwise_entropy"], 300)
-    assert rates["adaptive"] < 0.03 < 0.15 < rates["pairwise_entropy"]
+    assert rates["adaptive"] < 0.03
+    assert rates["pairwise_entropy"] > 0.15
 
 
 @pytest.mark.parametrize("sampler", ["draws", "counts"])
@@ -128,4 +129,4 @@ def test_a_tiny_discrete_sample_fails_no_rule(sampler):
         n=3, nu=SOURCES["rademacher"].largest_nu, source="rademacher", sampler=sampler
     )
     rates = error_rates(experiment, Lingam.estimators.keys() - {"likelihood_ratio"}, 200)
-    assert math.isclose(rates["median_of_means"], 0.5, abs_tol=0.12)
+    assert rates["median_of_means"] == pytest.approx(0.5, abs=0.12)

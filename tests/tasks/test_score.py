@@ -73,8 +73,8 @@ def test_distances_are_between_uncentred_features(outlier):
     blocks[1, 0, 0], blocks[2, 1, 0] = outlier, outlier
     means = [oracles.flat(oracles.feature_mean(s, t, nodes=120)) for s, t in blocks]
     expected = [[np.linalg.norm(a - b) ** 2 for a in means] for b in means]
-    found = squared_distances(spread([Sample(s, t) for s, t in blocks], np.eye(2)))
-    np.testing.assert_allclose(found, expected, rtol=1e-6)
+    distances = squared_distances(spread([Sample(s, t) for s, t in blocks], np.eye(2)))
+    np.testing.assert_allclose(distances, expected, rtol=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -107,4 +107,5 @@ def test_a_large_sample_scores_the_same_once_condensed(kind):
 def test_independence_stays_exact_beside_far_tails():
     """At n = 1e13 the noise in J is 1e-6, and rounding must stay far below that."""
     right, wrong = HardPair(0.001, 0.001, 0.5, "student_t").population_scores()
-    assert right < 1e-9 < 1e-5 < wrong
+    assert right < 1e-9
+    assert wrong > 1e-5

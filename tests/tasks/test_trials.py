@@ -9,7 +9,7 @@ import pytest
 
 from ratesweep.tasks import global_generators, lingam, rgg, streams
 from ratesweep.tasks.blocks import run_block
-from ratesweep.tasks.isolation import is_unshared, isolated
+from ratesweep.tasks.isolation import isolated
 from ratesweep.tasks.outcomes import Span
 from ratesweep.tasks.rgg import quadratic
 from ratesweep.tasks.streams import cell_key, estimator_key, stream
@@ -93,17 +93,17 @@ def test_golden_directions(name):
     ):
         errors = outcomes([rule], range(64), lingam.Lingam, cell).metrics
         digests.append(hashlib.sha256(errors.tobytes()).hexdigest()[:8])
-    assert (getattr(rule, "version", None), " ".join(digests)) == DIRECTIONS[name]
+    version, golden = DIRECTIONS[name]
+    assert getattr(rule, "version", None) == version
+    assert " ".join(digests) == golden
 
 
 @pytest.mark.parametrize("name", lingam.SOURCES)
 def test_golden_sources(name):
     cells = ((5, 0.003), (50, lingam.SOURCES[name].largest_nu))
     draws = (lingam.Lingam(n=n, nu=nu, source=name).sample(stream(b"", 0))[0] for n, nu in cells)
-    assert (lingam.Lingam.version, tuple(d.y.sum() for d in draws)) == (
-        1,
-        pytest.approx(SOURCES[name]),
-    )
+    assert lingam.Lingam.version == 1
+    assert [data.y.sum() for data in draws] == pytest.approx(SOURCES[name])
 
 
 @pytest.mark.parametrize("name", rgg.GeometricGraph.estimators)
@@ -118,7 +118,8 @@ def test_golden_graphs(name):
 def test_golden_quadratic_norms():
     methods, cell = [quadratic.centered, quadratic.uncentered], {"n": 100, "d": 4}
     norms = outcomes(methods, range(1), quadratic.QuadraticTerm, cell).metrics.ravel()
-    assert (quadratic.QuadraticTerm.version, norms) == (1, pytest.approx([1.1092808, 1.4169346]))
+    assert quadratic.QuadraticTerm.version == 1
+    assert norms == pytest.approx([1.1092808, 1.4169346])
 
 
 def test_the_key_ignores_spelling_order_and_defaults():
@@ -137,14 +138,37 @@ def test_every_coordinate_changes_the_stream():
     assert stream(keys[0], 0).spawn(1)[0].random() == stream(keys[0], 0).spawn(2)[0].random()
 
 
-def test_an_estimator_changes_neither_the_data_nor_the_truth():
-    def vandal(data, rng):
-        data[:] = 99
-        return 0.0
+def vandal(data, rng):
+    """Return what `first` does, and then overwrite the data."""
+    estimate = data[0]
+    data[:] = 99
+    return estimate
 
-    values = outcomes([vandal, first]).metrics.reshape(5, 2)
-    assert (values[:, 1] == 0).all()
-    assert (np.abs(values[:, 0]) < 9).all()
+
+@pytest.mark.parametrize("functions", [[vandal, first], [first, vandal]])
+def test_an_estimator_changes_neither_the_data_nor_the_truth(functions):
+    # The truth is a view of the data, so their difference would hide a change to both.
+    class Apart(Draw):
+        metrics = ("estimate", "truth")
+
+        def score(self, estimate, truth):
+            return {"estimate": estimate, "truth": truth[0]}
+
+    key = cell_key(0, "Apart", {"n": 3}, {})
+    drawn = [stream(key, trial).normal() for trial in range(5)]
+    by_trial = outcomes(functions, experiment=Apart).metrics.reshape(5, 4)
+    assert by_trial.tolist() == [[value] * 4 for value in drawn]
+
+
+def test_an_estimator_does_not_change_an_array_that_the_experiment_keeps():
+    kept = np.zeros(3)
+
+    class Fixed(Draw):
+        def sample(self, rng):
+            return kept, [0.0]
+
+    assert outcomes([vandal], experiment=Fixed).metrics.ravel().tolist() == [0] * 5
+    assert kept.tolist() == [0, 0, 0]
 
 
 def test_containers_are_copied_and_read_only_arrays_shared():
@@ -157,7 +181,9 @@ def test_containers_are_copied_and_read_only_arrays_shared():
     original = ({"a": [np.zeros(2)]}, Box(np.zeros(2)), pd.DataFrame({"x": [0.0]}), fixed)
     twin = isolated(original)
     twin[0]["a"][0][0] = twin[1].item[0] = twin[2].loc[0, "x"] = 1
-    assert original[0]["a"][0][0] == original[1].item[0] == original[2].loc[0, "x"] == 0
+    assert original[0]["a"][0][0] == 0
+    assert original[1].item[0] == 0
+    assert original[2].loc[0, "x"] == 0
     assert np.shares_memory(twin[3], fixed)
     assert not twin[3].flags.writeable
 
@@ -189,7 +215,7 @@ def test_a_draw_without_a_truth_fails_every_estimator():
             return rng.normal(size=(2, self.n))
 
     result = outcomes([first], experiment=Bare)
-    assert np.isnan(result.metrics).all()
+    np.testing.assert_array_equal(result.metrics, [[np.nan]] * 5)
     assert "(data, truth)" in result.failures[0]["error"]
 
 
@@ -207,11 +233,3 @@ def test_a_reused_generator_gives_each_trials_own_stream():
         assert rng.spawn(1)[0].random() == fresh.spawn(1)[0].random()
         assert reused.was_used()
         assert rng.random(dtype="f4") == fresh.random(dtype="f4")  # leaves half a word over
-
-
-def test_only_data_that_nothing_else_holds_goes_uncopied():
-    array, pair, view = np.zeros(3), (np.zeros(3), 1.0), np.zeros(3)[:2]
-    found = [is_unshared(array), is_unshared(pair), is_unshared(view)]
-    kept = [array, pair[0]]
-    found += [is_unshared(array), is_unshared(pair), len(kept) == 2]
-    assert found == [True, True, False, False, False, True]
