@@ -8,29 +8,30 @@ this file: delete the `__pycache__` folders after one.
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 from llvmlite import ir
 from numba.extending import intrinsic, models, register_model
 
-_Function = TypeVar("_Function", bound=Callable[..., Any])
 _LINE_BITS = 512
 
 
-def jit(function: _Function) -> _Function:
+def jit[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function when it is first called, and cache it on disk where that is possible."""
     return _compile(function)
 
 
-def jit_sums(function: _Function) -> _Function:
+def jit_sums[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function as `jit` does, but let its sums be reordered, and so vectorised."""
     return _compile(function, fastmath={"reassoc"})
 
 
-def _compile(function: _Function, fastmath: set[str] | bool = False) -> _Function:
+def _compile[Function: Callable[..., Any]](
+    function: Function, fastmath: set[str] | bool = False
+) -> Function:
     njit = partial(numba.njit, function, nogil=True, error_model="numpy", fastmath=fastmath)
-    compiled: _Function
+    compiled: Function
     try:
         compiled = njit(cache=True)
     except RuntimeError:

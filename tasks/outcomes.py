@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Generic, NamedTuple, TypedDict, TypeVar
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
@@ -66,17 +66,14 @@ class Outcomes:
     """The first warning of each estimator at each place in the code."""
 
 
-_Example = TypeVar("_Example", Failure, Warned)
-
-
-class _Examples(Generic[_Example]):
+class _Examples[Example: (Failure, Warned)]:
     """This keeps the first example under each key, and the row that it came from."""
 
     def __init__(self) -> None:
-        self.by_key: dict[object, _Example] = {}
+        self.by_key: dict[object, Example] = {}
         self._rows: dict[object, int] = {}
 
-    def add(self, key: object, row: int, example: _Example) -> None:
+    def add(self, key: object, row: int, example: Example) -> None:
         self.by_key.setdefault(key, example)
         self._rows.setdefault(key, row)
 
@@ -116,7 +113,7 @@ class Log:
                 if not math.isfinite(score):
                     raise ValueError(f"a metric is not finite: {metric}={score}")
                 row.append(score)
-        except (LookupError, TypeError):
+        except LookupError, TypeError:
             raise TypeError(
                 f"score() must map each of {self.metrics} to one real number, not {scores!r:.200}"
             ) from None

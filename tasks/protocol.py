@@ -20,15 +20,15 @@ An experiment is a frozen dataclass whose fields are its parameters. Beside the 
 """
 
 from collections.abc import Callable, Mapping
-from typing import Any, ClassVar, Protocol, TypeAlias, TypedDict
+from typing import Any, ClassVar, Protocol, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
 
-Value: TypeAlias = int | float | bool | str
-Floats: TypeAlias = NDArray[np.float64]
+type Value = int | float | bool | str
+type Floats = NDArray[np.float64]
 
-Estimator: TypeAlias = Callable[..., Any]
+type Estimator = Callable[..., Any]
 """`estimator(data, rng, **options)`. It gets the cell's instance if it declares `experiment`."""
 
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from time import perf_counter
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 from ratesweep.tasks import global_generators
 from ratesweep.tasks.global_generators import GlobalGenerator
@@ -18,7 +18,7 @@ from ratesweep.tasks.outcomes import Log
 from ratesweep.tasks.protocol import Estimator, Experiment, Value
 from ratesweep.tasks.streams import Streams, cell_key, estimator_key
 
-Guard: TypeAlias = Callable[[Callable[..., Any]], Callable[..., Any]]
+type Guard = Callable[[Callable[..., Any]], Callable[..., Any]]
 """A guard wraps the draw, each estimator's call and its scoring, as a timeout does."""
 
 
@@ -151,18 +151,24 @@ class Runner:
             if seeded:
                 global_generators.seed(seeded, estimator.streams.key, trial)
             try:
-                # Even the last gets a copy: the truth, or the next draw, may share its memory.
-                data_copy = isolated(data)
-                began = perf_counter()
-                estimate = estimator.call(data_copy, trial)
-                seconds = perf_counter() - began
-                log.done(self.score(estimate, isolated(truth), estimator, trial), seconds)
+                self._run_estimator(estimator, data, truth, trial, log)
             except _FAILURES as error:
                 log.failed(error, estimator.label, self.cell, trial)
             if warnings.filters != filters:
                 _restore(filters)
             if draw_warnings or log.raised:
                 log.warned(draw_warnings | log.take_raised(), estimator.label, self.cell, trial)
+
+    def _run_estimator(
+        self, estimator: BoundEstimator, data: Any, truth: Any, trial: int, log: Log
+    ) -> None:
+        """Time, score and log one estimate. Its copy of the data is freed before the next's."""
+        # Even the last estimator gets a copy: the truth, or the next draw, may share its memory.
+        data_copy = isolated(data)
+        began = perf_counter()
+        estimate = estimator.call(data_copy, trial)
+        seconds = perf_counter() - began
+        log.done(self.score(estimate, isolated(truth), estimator, trial), seconds)
 
     def _fail_all(self, error: BaseException, trial: int, log: Log) -> None:
         """Log a failed draw as a failure of every estimator."""

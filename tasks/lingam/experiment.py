@@ -139,7 +139,7 @@ class Lingam(HardPair):
         return _rate(self.signal, sharp=True, regime=regime)
 
     def memory_bytes(self) -> int:
-        """Return the peak memory of a trial: four columns of doubles, or next to none for counts."""
+        """Return a trial's peak memory: four columns of doubles, or next to none for counts."""
         return 4 * 8 * self.n if self.sampler == "draws" else 0
 
 

@@ -1,14 +1,14 @@
 """This module says whether the model fits in one direction, and if not, what is wrong with it."""
 
 import math
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
 from ratesweep.tasks.lingam.independence import independence_log_p
 from ratesweep.tasks.lingam.residuals import regressions
 from ratesweep.tasks.lingam.sample import Sample
 from ratesweep.tasks.lingam.shape import curve_log_p, spread_log_p
 
-Misfit: TypeAlias = Literal["dependence", "curve", "spread"]
+type Misfit = Literal["dependence", "curve", "spread"]
 
 _REJECTED = math.log(0.01)  # the p-value under which a test fails; arbitrary
 

@@ -8,7 +8,7 @@ Positions here are counted in steps between nodes, from the corner of the centra
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -45,7 +45,7 @@ class Patch(NamedTuple):
     """An array of (block, row, column)."""
 
 
-Patches: TypeAlias = dict[tuple[int, int], Patch]
+type Patches = dict[tuple[int, int], Patch]
 """Patches, by their tile's row and column, make up one probability measure for each block."""
 
 

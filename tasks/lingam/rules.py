@@ -6,7 +6,6 @@ fair coin. A store knows each rule by its function's name.
 
 import math
 from collections.abc import Callable
-from typing import TypeVar
 
 import numpy as np
 
@@ -16,10 +15,8 @@ from ratesweep.tasks.lingam.robust import MOST_BLOCKS, RobustSettings
 from ratesweep.tasks.lingam.sample import Sample
 from ratesweep.tasks.lingam.theory import ModelClass
 
-_Rule = TypeVar("_Rule", bound=Callable[..., bool])
 
-
-def takes_weights(rule: _Rule) -> _Rule:
+def takes_weights[Rule: Callable[..., bool]](rule: Rule) -> Rule:
     """Declare that a rule reads `data.weights`. Setting the attribute by hand does the same."""
     vars(rule)["takes_weights"] = True
     return rule

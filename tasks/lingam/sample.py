@@ -36,7 +36,7 @@ class SampleMoments(NamedTuple):
         """Say whether there is no residual, as a column is constant or the two are collinear."""
         return not (self.xx > 0 and self.yy > 0 and 1 - self.correlation**2 > _COLLINEAR)
 
-    def swapped(self) -> "SampleMoments":
+    def swapped(self) -> SampleMoments:
         """Return the moments of the sample (y, x)."""
         x_centre, y_centre = self.centre
         return SampleMoments((y_centre, x_centre), xx=self.yy, xy=self.xy, yy=self.xx)
@@ -79,16 +79,16 @@ class Sample:
         """Return n, the number of rows."""
         return float(len(self) if self.weights is None else self.weights.sum())
 
-    def swapped(self) -> "Sample":
+    def swapped(self) -> Sample:
         """Return the sample (y, x)."""
         return Sample(self.y, self.x, self.weights)
 
-    def part(self, start: int, stop: int) -> "Sample":
+    def part(self, start: int, stop: int) -> Sample:
         """Return a slice of the points."""
         weights = None if self.weights is None else self.weights[start:stop]
         return Sample(self.x[start:stop], self.y[start:stop], weights)
 
-    def pieces(self) -> Iterator["Sample"]:
+    def pieces(self) -> Iterator[Sample]:
         """Yield the points in the form that compiled loops take, without converting all at once."""
         for start in range(0, len(self), _PIECE):
             piece = slice(start, start + _PIECE)

@@ -8,7 +8,7 @@ marginals. The S₃ inner product of two signed measures on the plane has the ke
 import math
 from collections import defaultdict
 from functools import lru_cache
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -36,7 +36,7 @@ class _Segment(NamedTuple):
     """An array of (node, block)."""
 
 
-_Marginal: TypeAlias = dict[int, _Segment]
+type _Marginal = dict[int, _Segment]
 """This holds the blocks' marginals on one axis, by tile. The central tile is 0."""
 
 

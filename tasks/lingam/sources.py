@@ -78,7 +78,7 @@ def _reflect(draws: Floats, uniforms: Floats, epsilon: float) -> None:
 
 @dataclass(frozen=True)
 class Diluted:
-    """This source mixes a pure law with a Gaussian. Weight w on it gives ν = w · NG(law) exactly."""
+    """This source gives weight w to a pure law and 1 − w to the Gaussian, so ν = w · NG(law)."""
 
     characteristic: Callable[[Floats], np.ndarray]
     """The pure law's characteristic function."""

@@ -58,5 +58,5 @@ class ModelClass:
 
     @property
     def eigenvalue_bounds(self) -> tuple[float, float]:
-        """Return λ₋ and λ₊ of Section 9. An edge of 1 attains them, with variances of ρ and of 1."""
+        """Return λ₋ and λ₊ of Section 9. An edge of 1 attains them, with variances ρ and 1."""
         return self.rho * (3 - math.sqrt(5)) / 2, (3 + math.sqrt(5)) / 2

@@ -1,6 +1,7 @@
 import hashlib
 import inspect
 import sys
+import tracemalloc
 from dataclasses import dataclass
 
 import numpy as np
@@ -110,7 +111,8 @@ def test_golden_sources(name):
 def test_golden_graphs(name):
     method, (version, golden) = rgg.GeometricGraph.estimators[name], GRAPHS[name]
     errors = outcomes([method], range(2), rgg.GeometricGraph, {"n": 400, "d": 4}).metrics
-    assert (rgg.GeometricGraph.version, method.version) == (1, version)
+    assert rgg.GeometricGraph.version == 1
+    assert method.version == version
     # `refined` carries float32's rounding, which differs between processors, through many steps.
     np.testing.assert_allclose(errors.ravel(), golden, rtol=1e-2 if name == "refined" else 1e-4)
 
@@ -169,6 +171,16 @@ def test_an_estimator_does_not_change_an_array_that_the_experiment_keeps():
 
     assert outcomes([vandal], experiment=Fixed).metrics.ravel().tolist() == [0] * 5
     assert kept.tolist() == [0, 0, 0]
+
+
+def test_only_one_copy_of_the_draw_is_in_memory_at_a_time():
+    n = 10**6
+    outcomes([first])  # compiles what seeding needs
+    tracemalloc.start()
+    outcomes([first, vandal], range(3), cell={"n": n})
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak / (8 * n) == pytest.approx(2, abs=0.1)  # the draw and a copy
 
 
 def test_containers_are_copied_and_read_only_arrays_shared():
