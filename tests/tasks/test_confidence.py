@@ -92,7 +92,9 @@ def test_a_wrong_guess_gets_no_confidence(rng):
     by_variance = partial(direction, method="covariance", beta=0.5, rho=1)
     assert by_variance(x, 10 * y).decided
     wrong = by_variance(10 * x, y)
-    assert (wrong.forward, wrong.confidence, wrong.model_fits) == (False, 0, True)
+    assert not wrong.forward
+    assert wrong.confidence == 0
+    assert wrong.model_fits
     assert "guess of covariance leaves a dependent residual" in wrong.reason
 
 
@@ -110,7 +112,9 @@ def test_a_wrong_guess_gets_no_confidence(rng):
 )
 def test_data_outside_the_model_get_no_verdict(rng, pair):
     result = direction(*pair(*rng.uniform(-1, 1, (3, 5000))))
-    assert (result.model_fits, result.confidence, result.rows_needed) == (False, 0, None)
+    assert not result.model_fits
+    assert result.confidence == 0
+    assert result.rows_needed is None
     assert "does not fit" in result.reason
 
 
@@ -142,7 +146,9 @@ def test_a_misfit_that_passes_for_independent_is_named(rng, effect, misfit, word
     named = [result for result in results if result.misfit == misfit]
     assert len(named) >= 8
     for result in named:
-        assert (result.model_fits, result.confidence, result.rows_needed) == (False, 0, None)
+        assert not result.model_fits
+        assert result.confidence == 0
+        assert result.rows_needed is None
         assert words in result.reason
         assert "try a scale" in result.reason
     assert sum(direction(x, x + z).misfit == misfit for x, z in samples) <= 2
@@ -190,7 +196,8 @@ def test_the_shape_tests_are_the_same_on_condensed_rows(rng, monkeypatch):
 )
 def test_ties_and_outliers_within_the_model_are_decided(rng, pair, n):
     result = direction(*pair(*rng.uniform(-1, 1, (2, n))))
-    assert (result.forward, result.decided) == (True, True)
+    assert result.forward
+    assert result.decided
 
 
 @pytest.mark.parametrize("source", SOURCES)

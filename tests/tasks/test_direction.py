@@ -23,7 +23,8 @@ def pair(n, slope=0.8, seed=0):
 def test_a_planted_cause_is_found_even_in_sorted_rows(method, slope):
     x, y = pair(40_000, slope)
     x, y = np.sort(x), y[np.argsort(x)]
-    assert (direction(x, y, method).forward, direction(y, x, method).forward) == (True, False)
+    assert direction(x, y, method).forward
+    assert not direction(y, x, method).forward
 
 
 @given(

@@ -217,7 +217,8 @@ def test_a_failure_is_that_estimators_alone(body, message):
     result = outcomes([broken, first])
     np.testing.assert_array_equal(result.metrics.reshape(5, 2), [[np.nan, 0]] * 5)
     (failure,) = result.failures
-    assert (failure["estimator"], failure["trial"]) == ("broken", 0)
+    assert failure["estimator"] == "broken"
+    assert failure["trial"] == 0
     assert message in failure["error"]
 
 
@@ -233,7 +234,8 @@ def test_a_draw_without_a_truth_fails_every_estimator():
 
 def test_a_block_that_is_out_of_time_returns_what_it_has():
     result = outcomes([first], range(10, 99), seconds=0.0)
-    assert (result.spans[0].trials, len(result.metrics)) == (range(10, 11), 1)
+    assert result.spans[0].trials == range(10, 11)
+    assert len(result.metrics) == 1
 
 
 def test_a_reused_generator_gives_each_trials_own_stream():
