@@ -23,7 +23,8 @@ def pair(n, slope=0.8, seed=0):
 def test_a_planted_cause_is_found_even_in_sorted_rows(method, slope):
     x, y = pair(40_000, slope)
     x, y = np.sort(x), y[np.argsort(x)]
-    assert (direction(x, y, method).forward, direction(y, x, method).forward) == (True, False)
+    assert direction(x, y, method).forward
+    assert not direction(y, x, method).forward
 
 
 @given(
@@ -61,6 +62,12 @@ def test_rules_that_depend_on_units_need_the_class(method):
         direction(x, y, method)
     with pytest.raises(InputError, match="same covariances"):
         direction(x, y, method, **stated | {"rho": 0.5})
+
+
+def test_covariance_takes_variances_whose_ratio_is_beyond_a_double():
+    x, y = pair(60)
+    assert direction(1e-100 * x, 1e100 * y, "covariance", beta=1, rho=1).forward
+    assert not direction(1e100 * x, 1e-100 * y, "covariance", beta=1, rho=1).forward
 
 
 def test_minimax_uses_the_score_where_the_classes_overlap():
