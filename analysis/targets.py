@@ -10,17 +10,22 @@ from numpy.typing import NDArray
 
 
 class Target(NamedTuple):
+    """What a sweep's `target` asks for: the n at which the mean of `metric` falls to `level`."""
+
     metric: str
     level: float
     precision: float
+    """The share of N* by which the upper end of its 95% interval may exceed it."""
     min_n: int
     max_n: int | None
+    """None leaves the limit to the search, which sets one if a trial's cost grows with n."""
     max_trials: int
+    """The most for one estimator and setting, over all n."""
     drop_failures: bool
 
 
 class Stop(enum.IntEnum):
-    """The codes in a target's variable, which has one for each estimator and setting."""
+    """Why a search stopped. Stores hold these numbers, one for each estimator and setting."""
 
     NOT_SEARCHED = 0
     UNFINISHED = 1
@@ -50,19 +55,34 @@ REASONS = {
 }
 
 FOUND = (Stop.PRECISE, Stop.STEP)
-"""Every later code is a limit, and gives a bound."""
+"""The stops of a search that located N*."""
+
+LIMITS = (
+    Stop.MAX_N,
+    Stop.MIN_N,
+    Stop.MEMORY,
+    Stop.REFUSED,
+    Stop.MAX_TRIALS,
+    Stop.FAILURES,
+    Stop.FLOOR,
+)
+"""The stops of a search that could not go on. Its N* is reported as a bound."""
 
 
 def variable(index: int) -> str:
+    """Return the name of the variable that holds the stops of a store's target number `index`."""
     return f"target_{index}"
 
 
 def stored(attributes: Mapping[Any, Any]) -> dict[str, Target]:
-    """By variable, in order of first use."""
+    """Return the targets in a store's attributes, by variable and in order of first use."""
     listed = json.loads(attributes.get("targets", "[]"))
     return {variable(index): Target(**fields) for index, fields in enumerate(listed)}
 
 
 def standing(earlier: NDArray[Any], later: NDArray[Any]) -> NDArray[Any]:
-    """Of two searches' codes for one N*: the one that found it, or else the later."""
+    """Return the stop that holds for an N* searched twice: the earlier if it found N*.
+
+    Otherwise it is the later, if there was a later search.
+    """
     return np.where(np.isin(earlier, FOUND) | (later == Stop.NOT_SEARCHED), earlier, later)

@@ -106,7 +106,7 @@ def on_a_thin_grid(law, noise, trials, repeats, seed=0):
 
 
 class Unlimited:
-    def bar(self, n):
+    def limit_at(self, n):
         return Stop.MAX_N if n > 1e13 else None
 
     def floor_leads(self, n):

@@ -1,14 +1,15 @@
-"""N*: the n at which a metric's mean falls to a level, for each estimator and setting."""
+"""The table of N*, the n at which a mean falls to a level, for each estimator and setting."""
 
 import math
-from functools import reduce
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import NDArray
 
 from ratesweep.analysis import schema, targets
-from ratesweep.analysis.complexity.crossing import Points, crossings
+from ratesweep.analysis.complexity.crossing import Crossings, find_crossings
+from ratesweep.analysis.complexity.curves import Mask, MeanCurves
 from ratesweep.analysis.measures.moments import Z95
 from ratesweep.analysis.measures.summary import Statistics, statistics
 from ratesweep.analysis.targets import Stop
@@ -25,7 +26,7 @@ def sample_complexity(
     *,
     drop_failures: bool = False,
 ) -> pd.DataFrame:
-    """A row for each estimator and setting, with N* and its 95% interval, `low` to `high`.
+    """Return a row for each estimator and setting, with N* and its 95% interval, `low` to `high`.
 
     The level defaults to the latest target's, or else to 0.05. Where the trials do not locate N*,
     those three are NaN and `bound` says what is known. `stopped` is why a search ended, and
@@ -37,88 +38,132 @@ def sample_complexity(
 
 
 def level_or_default(cells: Statistics, level: float | None) -> float:
-    return (cells.level or DEFAULT_LEVEL) if level is None else level
+    """Return `level` if it is given, or else the latest target's, or else the default."""
+    if level is not None:
+        return level
+    return cells.level or DEFAULT_LEVEL
 
 
 def chosen_level(cells: Statistics, level: float | None = None, mean: bool = False) -> float | None:
-    """The level of N*, or None if the mean is to be fitted."""
+    """Return the level whose N* is to be fitted, or None if the mean itself is.
+
+    `level` and `mean` are what the user asked for. Without either, a search decides for its own
+    level, and a 0/1 metric may decide for the default.
+    """
     if mean and level is not None:
         raise InputError("Ask for the exponents of the mean, or of N* at a level, but not both.")
-    if mean or level is not None:
+    if mean:
+        return None
+    if level is not None:
         return level
-    if cells.level is not None or not cells.binary:
+    if cells.level is not None:
         return cells.level
-    if cells.table[schema.THEORY["sample_complexity"]].notna().any():
+    if cells.binary and _is_about_sample_complexity(cells):
         return DEFAULT_LEVEL
-    others = [name for name in cells.varying if name != "n"]
-    scales = any(cells.table[name].dtype.kind in "if" for name in others)
-    theory_of_mean = cells.table[schema.THEORY["decay"]].notna().any()
-    return (
-        DEFAULT_LEVEL if scales and not theory_of_mean and _is_error_rate(cells, others) else None
-    )
+    return None
 
 
-def _is_error_rate(cells: Statistics, setting: list[str]) -> bool:
-    """Whether a 0/1 mean clearly falls to the default level, as a coverage or a power does not."""
-    curves = cells.usable.sort_values("n").groupby(["estimator", *setting])
+def _is_about_sample_complexity(cells: Statistics) -> bool:
+    """Return whether a grid of a 0/1 metric seems meant to show how N* scales."""
+    if cells.table[schema.THEORY["sample_complexity"]].notna().any():
+        return True
+    if cells.table[schema.THEORY["decay"]].notna().any():
+        return False
+    varies_a_number = any(cells.table[name].dtype.kind in "if" for name in _varying_but_n(cells))
+    return varies_a_number and _is_error_rate(cells)
+
+
+def _is_error_rate(cells: Statistics) -> bool:
+    """Return whether a mean clearly falls to the default level, as no coverage or power does."""
+    curves = cells.usable.sort_values("n").groupby(["estimator", *_varying_but_n(cells)])
     first, last = curves[["low", "high"]].first(), curves[["low", "high"]].last()
-    return bool(((first["low"] > last["high"]) & (last["low"] <= DEFAULT_LEVEL)).any())
+    falls = first["low"] > last["high"]
+    reaches_level = last["low"] <= DEFAULT_LEVEL
+    return bool((falls & reaches_level).any())
+
+
+def _varying_but_n(cells: Statistics) -> list[str]:
+    return [name for name in cells.varying if name != "n"]
 
 
 def complexities(cells: Statistics, level: float) -> pd.DataFrame:
-    """As `sample_complexity`, with the error of log N* and the theory's terms."""
-    searched = {name: one for name, one in cells.targets.items() if one.level == level}
-    share = cells.binary and not searched
-    allowed = "in (0, 1) for a metric that is 0 or 1" if share else "above 0"
-    require(0 < level < (1 if share else math.inf), "level", level, allowed)
-    setting = ["estimator", *(name for name in cells.parameters if name != "n")]
-    table = cells.table.sort_values([*setting, "n"])
-    first = ~table.duplicated(setting).to_numpy()
-    settings = table[first].reset_index(drop=True)
+    """Return the table of `sample_complexity`, with the error of log N* and the theory's terms."""
+    searches = [name for name, target in cells.targets.items() if target.level == level]
+    if cells.binary and not searches:
+        require(0 < level < 1, "level", level, "in (0, 1) for a metric that is 0 or 1")
+    else:
+        require(0 < level < math.inf, "level", level, "above 0")
 
-    usable = table["usable"].to_numpy()
-    own, starts = np.unique((np.cumsum(first) - 1)[usable], return_index=True)
-    n, mean, se, done = (
-        cells.usable.loc[table.index[usable], ["n", "mean", "se", "done"]].to_numpy(float).T
-    )
-    binary = table[usable].groupby("estimator")["binary"].transform("all").to_numpy(bool)[starts]
-    found = crossings(Points(n, mean, se**2 * done, done), starts, binary, level)
-    estimate, log_se, least, most = np.full((4, len(settings)), math.nan)
-    estimate[own], log_se[own], least[own], most[own] = *found[:2], found.least, found.most
+    # A curve is the cells of one estimator and setting, in rising n.
+    coordinates = ["estimator", *(name for name in cells.parameters if name != "n")]
+    table = cells.table.sort_values([*coordinates, "n"])
+    starts_curve = ~table.duplicated(coordinates).to_numpy()
+    curves = table[starts_curve].reset_index(drop=True)
+    crossings = _crossings(cells, table, starts_curve, level)
 
-    stops = reduce(
-        targets.standing, settings[list(searched)].to_numpy(int).T, np.zeros(len(settings), int)
-    )
-    estimate[stops > max(targets.FOUND)] = math.nan
-    result = settings[[*setting, *schema.THEORY.values(), "metric"]].assign(
+    stops = np.full(len(curves), Stop.NOT_SEARCHED, int)
+    for name in searches:
+        stops = targets.standing(stops, curves[name].to_numpy(int))
+    estimate = np.where(np.isin(stops, targets.LIMITS), math.nan, crossings.n)
+
+    bounds = map(_bound, estimate, crossings.clearly_above, crossings.clearly_below)
+    result = curves[[*coordinates, *schema.THEORY.values(), "metric"]].assign(
         level=level,
         sample_complexity=estimate,
-        low=estimate * np.exp(-Z95 * log_se),
-        high=estimate * np.exp(Z95 * log_se),
-        bound=np.array(list(map(_bound, estimate, least, most)), object),
-        stopped=np.array(list(targets.REASONS.values()), object)[stops],
-        done=np.add.reduceat(table["done"].to_numpy(), np.flatnonzero(first)),
-        fewest_samples=fewest_samples(settings[schema.THEORY["hellinger"]].to_numpy(), level),
-        log_se=log_se,
+        low=estimate * np.exp(-Z95 * crossings.log_se),
+        high=estimate * np.exp(Z95 * crossings.log_se),
+        bound=np.array(list(bounds), object),
+        stopped=np.array([targets.REASONS[code] for code in stops.tolist()], object),
+        done=np.add.reduceat(table["done"].to_numpy(), np.flatnonzero(starts_curve)),
+        fewest_samples=fewest_samples(curves[schema.THEORY["hellinger"]].to_numpy(), level),
+        log_se=crossings.log_se,
     )
-    result.attrs["notes"] = notes = list(cells.notes)
-    for rows, wording in (
-        (own[found.rises == 1], "N* needs a mean that falls, but it rises through the level"),
-        (np.flatnonzero(stops == Stop.UNFINISHED), "The search has not finished"),
-    ):
-        if len(rows):
-            first_one = settings.iloc[rows[0]][
-                ["estimator", *(k for k in cells.varying if k != "n")]
-            ]
-            notes.append(
-                f"{wording} in {len(rows):,} case(s), as at {schema.spell(first_one.to_dict())}."
-            )
+    result.attrs["notes"] = [*cells.notes, *_notes(cells, curves, crossings, stops)]
     return result
 
 
-def _bound(estimate: float, least: float, most: float) -> str:
+def _crossings(
+    cells: Statistics, table: pd.DataFrame, starts_curve: Mask, level: float
+) -> Crossings:
+    """Return the crossing of each curve in `table`, which is `cells.table` sorted by curve."""
+    usable = table["usable"].to_numpy()
+    lengths = np.add.reduceat(usable, np.flatnonzero(starts_curve), dtype=np.intp)
+    columns = cells.usable.loc[table.index[usable], ["n", "mean", "se", "done"]]
+    n, mean, se, done = columns.to_numpy(float).T
+    points = MeanCurves(n=n, mean=mean, variance=se**2 * done, done=done)
+
+    # A count may be only 0 or 1 in some cells, so all of an estimator's are judged together.
+    not_binary = table.loc[usable & ~table["binary"].to_numpy(bool), "estimator"].unique()
+    binary = ~table.loc[starts_curve, "estimator"].isin(not_binary).to_numpy()
+    return find_crossings(points, lengths, level, binary=binary)
+
+
+def _bound(estimate: float, clearly_above: float, clearly_below: float) -> str:
+    """Return in words what is known of an N* that has no estimate."""
     if not math.isnan(estimate):
         return ""
-    if most < math.inf:
-        return f"{least:.0f} to {most:.0f}" if least else f"<= {most:.0f}"
-    return f"> {least:.0f}" if least > 0 else "unknown"
+    has_lower, has_upper = clearly_above > 0, clearly_below < math.inf
+    if has_lower and has_upper:
+        return f"{clearly_above:.0f} to {clearly_below:.0f}"
+    if has_upper:
+        return f"<= {clearly_below:.0f}"
+    if has_lower:
+        return f"> {clearly_above:.0f}"
+    return "unknown"
+
+
+def _notes(
+    cells: Statistics, curves: pd.DataFrame, crossings: Crossings, stops: NDArray[np.int_]
+) -> list[str]:
+    """Return a note for each reason to distrust some N*, with the first curve that has it."""
+    troubles = {
+        "N* needs a mean that falls, but it rises through the level": crossings.rises,
+        "The search has not finished": stops == Stop.UNFINISHED,
+    }
+    notes = []
+    for trouble, affected in troubles.items():
+        if affected.any():
+            first = curves.iloc[int(affected.argmax())]
+            example = schema.spell(first[["estimator", *_varying_but_n(cells)]].to_dict())
+            notes.append(f"{trouble} in {affected.sum():,} case(s), as at {example}.")
+    return notes

@@ -1,13 +1,14 @@
-"""The values of n at which an estimator can run in a setting."""
+"""The limits on n for one estimator in one setting: the target's, memory and the experiment's."""
 
 import tracemalloc
 from collections.abc import Mapping
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from ratesweep.analysis.targets import Stop, Target
-from ratesweep.sweeps.designs.search import FIRST_RUNGS
+from ratesweep.sweeps.designs.ladder import FIRST_RUNGS
 from ratesweep.sweeps.spec.grid import Grid
 from ratesweep.sweeps.spec.survey import Survey, survey
 from ratesweep.tasks.errors import InputError
@@ -15,10 +16,20 @@ from ratesweep.tasks.protocol import Value, extra
 from ratesweep.tasks.trials import Study
 
 DEFAULT_MAX_N = 2**24
-"""Where a trial's cost grows with n: beyond it, a level that is never reached would take hours."""
+"""The limit on n if the target sets none, and a trial's cost grows with n.
+
+It bounds the time that is spent on a level that is never reached. The value is arbitrary.
+"""
+
+# A trial's cost is taken to grow if a draw at the larger n takes so many more bytes than one at the
+# smaller. The values are arbitrary, but one byte a sample is enough.
+_SMALLER_N, _LARGER_N = 1024, 8192
+_GROWTH_BYTES = 4096
 
 
 class Rungs:
+    """The `RungLimits` of one estimator in one setting of a real experiment."""
+
     def __init__(
         self,
         study: Study,
@@ -33,77 +44,97 @@ class Rungs:
         self._surveys: dict[int, Survey | InputError] = {}
 
     def survey(self, n: int) -> Survey:
+        """Return the memory and theory at n, or raise the experiment's refusal. Both are kept."""
         if n not in self._surveys:
             try:
                 self._surveys[n] = survey(self._study, {**self._setting, "n": n}, [self._estimator])
             except InputError as error:
                 self._surveys[n] = error
-        if isinstance(found := self._surveys[n], InputError):
-            raise found
-        return found
+        answer = self._surveys[n]
+        if isinstance(answer, InputError):
+            raise answer
+        return answer
 
-    def bar(self, n: int) -> Stop | None:
-        most = self._target.max_n
+    def limit_at(self, n: int) -> Stop | None:
+        """Return the limit that closes the rung n, or None if it is open."""
         if n < self._target.min_n:
             return Stop.MIN_N
-        if n > most if most else n > max(DEFAULT_MAX_N, self._target.min_n) and self._cost_grows:
+        if self._is_above_max_n(n):
             return Stop.MAX_N
         try:
-            return Stop.MEMORY if self.survey(n).memory > self._memory else None
+            memory = self.survey(n).memory
         except InputError:
             return Stop.REFUSED
+        return Stop.MEMORY if memory > self._memory else None
 
     def floor_leads(self, n: int) -> bool:
+        """Return whether the theory has a floor that is the larger part of the mean at n."""
         if self._target.metric != self._study.experiment.metrics[0]:
-            return False
+            return False  # a theory speaks of the first metric only
         rate = self.survey(n).rates.get(self._estimator, {})
         return rate.get("floor", 0.0) > rate.get("decay", np.inf)
 
     def check(self) -> None:
-        """Refuse a setting in which no search could start."""
-        bars = []
-        for n in FIRST_RUNGS:
-            if not (bar := self.bar(n)):
-                return
-            bars.append(bar)
-        if Stop.MEMORY in bars:
+        """Raise an InputError that says why, if no rung is open."""
+        if any(self.limit_at(n) is None for n in FIRST_RUNGS):
+            return
+        limits = [self.limit_at(n) for n in FIRST_RUNGS]
+        if Stop.MEMORY in limits:
             raise InputError("No n that the search may try fits in memory.")
-        if Stop.REFUSED in bars:
-            self.survey(FIRST_RUNGS[bars.index(Stop.REFUSED)])
+        if Stop.REFUSED in limits:
+            self.survey(FIRST_RUNGS[limits.index(Stop.REFUSED)])  # raises the refusal
         raise InputError("No rung round(2^(j/4)) lies between target.min_n and target.max_n.")
+
+    def _is_above_max_n(self, n: int) -> bool:
+        if self._target.max_n is not None:
+            return n > self._target.max_n
+        return n > max(DEFAULT_MAX_N, self._target.min_n) and self._cost_grows
 
     @cached_property
     def _cost_grows(self) -> bool:
-        """By the experiment's estimate of its memory, or else by the peaks of two small draws."""
-        tracing, peaks = tracemalloc.is_tracing(), []
+        """Whether a trial's memory grows with n. If that cannot be measured, it is taken to."""
+        was_tracing = tracemalloc.is_tracing()
         try:
-            for n in (1024, 1024, 8192):  # the first fills any caches
-                instance = self._study.experiment(**{**self._setting, "n": n})
-                if estimate := extra(instance, "memory_bytes"):
-                    peaks.append(estimate())
-                    continue
-                tracemalloc.start()
-                tracemalloc.reset_peak()
-                before = tracemalloc.get_traced_memory()[0]
-                instance.sample(np.random.default_rng(0))
-                peaks.append(tracemalloc.get_traced_memory()[1] - before)
+            self._bytes_of_a_draw(_SMALLER_N)  # to fill any caches
+            smaller = self._bytes_of_a_draw(_SMALLER_N)
+            larger = self._bytes_of_a_draw(_LARGER_N)
         except Exception:
             return True
         finally:
-            if not tracing:
+            if not was_tracing:
                 tracemalloc.stop()
-        return bool(peaks[2] - peaks[1] > 4096)
+        return bool(larger - smaller > _GROWTH_BYTES)
+
+    def _bytes_of_a_draw(self, n: int) -> float:
+        """Return the experiment's estimate, or else a draw's peak, which leaves tracing on."""
+        instance = self._study.experiment(**{**self._setting, "n": n})
+        memory_bytes = extra(instance, "memory_bytes")
+        if memory_bytes:
+            return float(memory_bytes())
+        tracemalloc.start()
+        tracemalloc.reset_peak()
+        before, _ = tracemalloc.get_traced_memory()
+        instance.sample(np.random.default_rng(0))
+        _, peak = tracemalloc.get_traced_memory()
+        return peak - before
+
+
+class NumberedRungs(NamedTuple):
+    """The `Rungs` of one search, with the numbers of its setting and its estimator."""
+
+    setting: int
+    estimator: int
+    rungs: Rungs
 
 
 def checked_rungs(
     study: Study, settings: Grid, target: Target, memory: float
-) -> list[tuple[int, int, Rungs]]:
-    """For each setting and estimator, with their numbers."""
-    found = [
-        (number, estimator, Rungs(study, estimator, setting, target, memory))
-        for number, setting in enumerate(settings)
-        for estimator in range(len(study.estimators))
-    ]
-    for *_, rungs in found:
-        rungs.check()
-    return found
+) -> list[NumberedRungs]:
+    """Return the rungs of each setting and estimator, or refuse if any search could not start."""
+    checked = []
+    for number, setting in enumerate(settings):
+        for estimator in range(len(study.estimators)):
+            rungs = Rungs(study, estimator, setting, target, memory)
+            rungs.check()
+            checked.append(NumberedRungs(number, estimator, rungs))
+    return checked

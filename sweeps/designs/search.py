@@ -1,205 +1,340 @@
-"""Choose the trials that locate N*, round by round. Pure bookkeeping.
+"""A search chooses the trials that locate N* for one estimator in one setting.
 
-A search sees only the trials that it has asked for, and its path does not depend on the precision.
-So it repeats itself after a kill, and a tighter one retraces a looser one before it goes on.
+It starts with a few trials at one rung of the ladder, and goes on in rounds. After each, N* is read
+from all of its trials, as a `Crossing`. That has a bracket: the two neighbouring rungs, of those
+tried, between which the mean passes the level. `Search._decide` then does the first that applies:
+
+1. No rung has worked yet: try a larger n.
+2. The mean is above the level at every rung: climb.
+3. The mean is below the level at every rung: descend.
+4. Trials fail near the bracket: try a rung inside it, or give up.
+5. N* is as precise as asked: stop.
+6. The mean drops like a step within the bracket: halve the bracket.
+7. Otherwise refine: add trials at the two rungs around N*, and some further out for the slope.
+
+A search runs nothing and reads no store. It sees only the trials that it has asked for, and the
+precision decides only when it stops. So it repeats itself after a kill, and a tighter search
+retraces a looser one before it goes on.
 """
 
-import bisect
 import math
 from collections.abc import Sequence
-from itertools import chain, dropwhile, islice
-from typing import Protocol
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ratesweep.analysis.complexity.crossing import Crossings, Points, crossings
+from ratesweep.analysis.complexity.crossing import Crossing, find_crossings
+from ratesweep.analysis.complexity.curves import MeanCurves
 from ratesweep.analysis.measures.moments import Z95, Moments
 from ratesweep.analysis.targets import Stop, Target
+from ratesweep.sweeps.designs.ladder import (
+    LADDER,
+    RUNGS_PER_DOUBLING,
+    OpenRungs,
+    RungLimits,
+    index_above,
+    index_nearest,
+)
 from ratesweep.tasks.streams import rounded
 
-LADDER = sorted({round(2 ** (j / 4)) for j in range(4 * 62 + 1)})
-FIRST_RUNGS = sorted(LADDER, key=lambda n: (n < 16, abs(n - 16)))
-"""A search starts at the first of these that can run."""
+__all__ = ["LADDER", "Search", "advance"]
 
-# Chosen by simulation, for few trials at a coverage of 95%.
-_FEWEST = 8  # trials at a rung
-_FEWEST_NEAR = 32  # trials around the crossing, before their spread is believed
-_TRIALS_A_SPREAD = 300  # likewise, for each unit of the squared coefficient of variation
-_BLANK = 1000  # trials before nothing but zeros is believed: other values may be rare and large
-_LOOSEST = 0.15  # precision; with fewer trials than that takes, the slope is too rough
-_SIDE, _SIDE_SHARE = 3, 0.13  # rungs out, and share of trials, for each point that gives the slope
-_FAILING_UP_TO = 2**16  # an estimator may need more samples than the first rungs give it
-_FAST_DOWN_TO = 0.1  # log_se; from there on a round adds a fifth, not as many again
+# The fewest trials at any rung, and so those at a new one.
+_FEWEST_TRIALS = 8
+
+# A climb takes long strides, of 4 times n, while the mean is over so many times the level. Nearer
+# to it, overshooting is dear, and strides are of 2 times n.
+_LONG_STRIDE = 2 * RUNGS_PER_DOUBLING
+_SHORT_STRIDE = RUNGS_PER_DOUBLING
+_FAR_ABOVE_LEVEL = 3
+# The n at which a search gives up if no rung has worked. An estimator may need many samples.
+_GIVE_UP_AT_N = 2**16
+# The trials before nothing but zeros is believed, as the other values may be rare and large.
+_TRIALS_FOR_ZEROS = 1000
+
+# A floor is judged from two rungs at least a doubling apart, less the ladder's rounding. It must
+# be above the level by so many standard errors.
+_FLOOR_SPAN = 1.9
+_FLOOR_Z = 4
+
+# A failed rung within this factor of the bracket casts doubt on it. The search gives up at so many
+# failed rungs, or if the bracket has too few rungs inside to get away from them.
+_FAILURE_REACH = 2
+_FAILED_RUNGS_TO_GIVE_UP = 2
+_FEWEST_RUNGS_INSIDE = 3
+
+# Bounds the precision at which a search stops: with fewer trials, the slope is too rough.
+_LOOSEST_PRECISION = 0.15
+# Trials count as near N* within this factor of it.
+_NEAR = 2.5
+# The fewest trials near N* before their spread is believed.
+_FEWEST_TRIALS_NEAR = 32
+# A skewed metric needs so many for each unit of its variance over its squared mean.
+_TRIALS_PER_RELATIVE_VARIANCE = 300
+# That ratio is the largest within this factor of N*, and is counted only up to a bound.
+_SKEW_REACH = 10
+_MOST_RELATIVE_VARIANCE = 25
 
 
-class Limits(Protocol):
-    def bar(self, n: int) -> Stop | None:
-        """Why no trial can run at this n, if so."""
+class _Pace(NamedTuple):
+    """How a round of refining spends its trials."""
 
-    def floor_leads(self, n: int) -> bool:
-        """Whether theory has a floor that is the larger part of the mean at this n."""
+    growth: float
+    """The new trials, as a share of those that are near N* already."""
+    flank_rungs: int
+    """How far from N* the two flanks are: the rungs on either side that give the slope."""
+    flank_share: float
+    """The share of the new trials for each flank. The two rungs around N* split the rest."""
+
+
+# While N* is rough, trials double and the flanks are far out. Near the end, a round adds a fifth,
+# which bounds how far a search overshoots the trials that it needs.
+_ROUGH_PACE = _Pace(growth=1.0, flank_rungs=5, flank_share=0.25)
+_FAIR_PACE = _Pace(growth=1.0, flank_rungs=3, flank_share=0.25)
+_FINE_PACE = _Pace(growth=0.2, flank_rungs=3, flank_share=0.13)
+# The standard errors of log N* under which the second and the third pace apply.
+_FAIR_LOG_SE = 0.2
+_FINE_LOG_SE = 0.1
+# The least share of the new trials for each end of the bracket, while N* has no estimate.
+_BRACKET_END_SHARE = 1 / 8
+
+
+class _RungMean(NamedTuple):
+    """The mean of the trials that are done at one rung."""
+
+    mean: float
+    variance: float
+    """The variance of one trial."""
+    done: int
 
 
 class Search:
-    """For one estimator in one setting."""
+    """One search. Its caller runs the trials that it asks for, and passes them to `advance`."""
 
-    def __init__(self, target: Target, limits: Limits) -> None:
-        self._target, self._limits = target, limits
+    def __init__(self, target: Target, limits: RungLimits) -> None:
         self.asked: dict[int, int] = {}
-        """Trials, by n."""
+        """The number of trials asked for so far, by n."""
         self.fresh: list[int] = []
-        """The n at which this round asks for more."""
+        """The n at which this round asks for more, in rising order."""
         self.stop = Stop.UNFINISHED
-        self.seen: dict[int, tuple[float, float, int]] = {}
-        """The mean, the variance and the trials done, at each n that is usable."""
-        self._failed: set[int] = set()
-        self.binary = True
-        self._ask({next(n for n in FIRST_RUNGS if not limits.bar(n)): _FEWEST})
+        """Why the search stopped, once it has."""
+        self._target = target
+        self._limits = limits
+        self._rungs = OpenRungs(limits)
+        self._means: dict[int, _RungMean] = {}  # by n, where the trials are usable
+        self._failed: set[int] = set()  # the n at which failures have made them unusable
+        self._binary = True  # whether every value so far is 0 or 1
+        self._ask({self._rungs.first(): _FEWEST_TRIALS})
 
-    def see(self, n: int, mean: float, variance: float, done: int, binary: bool) -> None:
-        self.binary &= binary
-        if done == self.asked[n] or (self._target.drop_failures and done > 1):
-            # The last digits depend on the store's chunks, and could break a tie.
-            self.seen[n] = rounded(mean), rounded(variance), done
-        else:
-            self.seen.pop(n, None)
-            self._failed.add(n)
-
-    def decide(self, found: Crossings[float] | None) -> None:
-        if found is None and max(self.asked) >= _FAILING_UP_TO:
-            self.stop = Stop.FAILURES
-        elif found is None:
-            self._go(1, 8, 0, Stop.FAILURES)
-        elif found.after == math.inf:
-            self._climb(int(found.before), found.least == found.before)
-        elif any(found.before / 2 <= n <= found.after * 2 for n in self._failed) and found.before:
-            self._skirt_failures(found)
-        elif found.before == 0:
-            blank = not any(mean for mean, _, _ in self.seen.values())
-            sure = found.most == found.after and not (
-                blank and self.asked[int(found.after)] < _BLANK
-            )
-            self._go(-1, 4, 0 if sure else int(found.after))
-        elif self._is_precise(found):
+    def _decide(self, crossing: Crossing) -> None:
+        """Ask for the next round's trials, or stop."""
+        if not self._means:
+            self._seek_a_rung_that_works()
+        elif crossing.first_below == math.inf:
+            self._climb(crossing)
+        elif crossing.last_above == 0:
+            self._descend(crossing)
+        elif self._fails_near(crossing):
+            self._avoid_failures(crossing)
+        elif self._is_precise(crossing):
             self.stop = Stop.PRECISE
-        elif found.step and not self._between(found.before, found.after):
-            self.stop = Stop.STEP
+        elif crossing.is_step:
+            self._halve_bracket(crossing)
         else:
-            self._refine(found)
+            self._refine(crossing)
 
-    def _climb(self, top: int, clear: bool) -> None:
-        if sum(n > top for n in self._failed) > 1:
+    def _seek_a_rung_that_works(self) -> None:
+        """Go on to a larger n, in case the estimator fails for want of samples."""
+        top = max(self.asked)
+        n = None
+        if top < _GIVE_UP_AT_N:
+            n = self._rungs.beyond(top, upwards=True, rungs=_LONG_STRIDE)
+        if n is None:
             self.stop = Stop.FAILURES
-        elif clear and self._has_floor(top):
+        else:
+            self._ask({n: _FEWEST_TRIALS})
+
+    def _climb(self, crossing: Crossing) -> None:
+        """Go on to a larger n, unless failures or a floor show that it is no use."""
+        top = int(crossing.last_above)
+        is_sure = crossing.clearly_above == top
+        failed_beyond = [n for n in self._failed if n > top]
+        if len(failed_beyond) >= _FAILED_RUNGS_TO_GIVE_UP:
+            self.stop = Stop.FAILURES
+        elif is_sure and self._has_floor_above_level(top):
             self.stop = Stop.FLOOR
-        else:  # shorter steps near the level, where overshooting is dear
-            rungs = 8 if self.seen[top][0] > 3 * self._target.level else 4
-            self._go(1, rungs, 0 if clear else top)
-
-    def _go(self, sign: int, rungs: int, unsure: int, reason: Stop | None = None) -> None:
-        """Go past the rungs so far. At a limit, first make sure of the last one."""
-        edge = LADDER.index(max(self.asked) if sign > 0 else min(self.asked))
-        ahead = LADDER[edge + 1 :] if sign > 0 else LADDER[:edge][::-1]
-        # The furthest of the next few that can run, or else the first past what is refused.
-        beyond = dropwhile(lambda n: self._limits.bar(n) == Stop.REFUSED, ahead)
-        choices = chain(ahead[:rungs][::-1], islice(beyond, 1))
-        if n := next((n for n in choices if not self._limits.bar(n)), None):
-            self._ask({n: _FEWEST})
-        elif unsure:
-            self._ask({unsure: self.asked[unsure]})
         else:
-            end = Stop.MAX_N if sign > 0 else Stop.MIN_N
-            self.stop = reason or (self._limits.bar(ahead[0]) if ahead else None) or end
+            is_far = self._means[top].mean > _FAR_ABOVE_LEVEL * self._target.level
+            stride = _LONG_STRIDE if is_far else _SHORT_STRIDE
+            self._extend(upwards=True, rungs=stride, doubtful=None if is_sure else top)
 
-    def _has_floor(self, top: int) -> bool:
-        """Whether the mean stays above the level, if what is left of its fall goes as 1/√n."""
-        lower = max((n for n in self.seen if n < top / 1.9), default=None)
-        if not (lower and self._limits.floor_leads(lower)):
+    def _has_floor_above_level(self, top: int) -> bool:
+        """Return whether the mean would stay above the level, if the rest of it fell as 1/√n."""
+        lower = max((n for n in self._means if n < top / _FLOOR_SPAN), default=None)
+        if lower is None or not self._limits.floor_leads(lower):
             return False
-        (early, *first), (late, *second) = self.seen[lower], self.seen[top]
-        rest = 1 / (math.sqrt(top / lower) - 1)
-        se = math.sqrt(rest**2 * first[0] / first[1] + (1 + rest) ** 2 * second[0] / second[1])
-        return late - rest * max(early - late, 0) - 4 * se > self._target.level
+        early, late = self._means[lower], self._means[top]
+        # For a mean of floor + c/√n, the fall that is left is this multiple of the last fall.
+        left = 1 / (math.sqrt(top / lower) - 1)
+        floor = late.mean - left * max(early.mean - late.mean, 0)
+        se = math.sqrt(
+            left**2 * early.variance / early.done + (1 + left) ** 2 * late.variance / late.done
+        )
+        return floor - _FLOOR_Z * se > self._target.level
 
-    def _skirt_failures(self, found: Crossings[float]) -> None:
-        """Failures select on the outcome, so a crossing among them cannot be trusted."""
-        inside = [n for n in self._between(found.before, found.after) if n not in self._failed]
-        if len(inside) < 3 or sum(n >= found.before / 2 for n in self._failed) > 1:
+    def _descend(self, crossing: Crossing) -> None:
+        """Go on to a smaller n."""
+        bottom = int(crossing.first_below)
+        is_sure = crossing.clearly_below == bottom
+        only_zeros = all(rung.mean == 0 for rung in self._means.values())
+        if only_zeros and self.asked[bottom] < _TRIALS_FOR_ZEROS:
+            is_sure = False
+        self._extend(upwards=False, rungs=_SHORT_STRIDE, doubtful=None if is_sure else bottom)
+
+    def _extend(self, *, upwards: bool, rungs: int, doubtful: int | None) -> None:
+        """Ask for a new rung, `rungs` past all of those so far, or stop at a limit.
+
+        A limit makes the last rung a bound on N*, so if its side of the level is `doubtful`, its
+        trials are doubled first.
+        """
+        edge = max(self.asked) if upwards else min(self.asked)
+        n = self._rungs.beyond(edge, upwards=upwards, rungs=rungs)
+        if n is not None:
+            self._ask({n: _FEWEST_TRIALS})
+        elif doubtful is not None:
+            self._ask({doubtful: self.asked[doubtful]})
+        else:
+            self.stop = self._rungs.limit_beyond(edge, upwards=upwards)
+
+    def _fails_near(self, crossing: Crossing) -> bool:
+        """Return whether trials fail so near the bracket that it cannot be trusted."""
+        low, high = crossing.last_above / _FAILURE_REACH, crossing.first_below * _FAILURE_REACH
+        return any(low <= n <= high for n in self._failed)
+
+    def _avoid_failures(self, crossing: Crossing) -> None:
+        """Try the middle of the bracket, which may narrow it away from a single failed rung.
+
+        Failures select on the outcome, so no N* is read from among them.
+        """
+        inside = self._rungs.between(crossing.last_above, crossing.first_below)
+        inside = [n for n in inside if n not in self._failed]
+        failed = [n for n in self._failed if n >= crossing.last_above / _FAILURE_REACH]
+        if len(inside) < _FEWEST_RUNGS_INSIDE or len(failed) >= _FAILED_RUNGS_TO_GIVE_UP:
             self.stop = Stop.FAILURES
         else:
-            self._ask({inside[len(inside) // 2]: _FEWEST})
+            self._ask({inside[len(inside) // 2]: _FEWEST_TRIALS})
 
-    def _is_precise(self, found: Crossings[float]) -> bool:
-        goal = math.log1p(min(self._target.precision, _LOOSEST)) / Z95
-        if not found.log_se <= goal:
+    def _is_precise(self, crossing: Crossing) -> bool:
+        """Return whether the interval is narrow enough, and rests on enough trials to believe."""
+        precision = min(self._target.precision, _LOOSEST_PRECISION)
+        if math.isnan(crossing.log_se) or crossing.log_se > math.log1p(precision) / Z95:
             return False
-        # A skewed metric shows its spread only slowly, and a few trials can miss its tail.
-        around = [own for n, own in self.seen.items() if 0.1 < n / found.n < 10 and own[0] > 0]
-        spread = max((variance / mean**2 for mean, variance, _ in around), default=0.0)
-        skewed = 0 if self.binary else _TRIALS_A_SPREAD * min(spread, 25)
-        return self._near(found.n) >= max(_FEWEST_NEAR, skewed)
+        needed: float = _FEWEST_TRIALS_NEAR
+        if not self._binary:
+            # A skewed metric shows its spread only slowly, and a few trials can miss its tail.
+            spread = min(self._relative_variance_around(crossing.n), _MOST_RELATIVE_VARIANCE)
+            needed = max(needed, _TRIALS_PER_RELATIVE_VARIANCE * spread)
+        return self._trials_near(crossing.n) >= needed
 
-    def _refine(self, found: Crossings[float]) -> None:
-        before, after = int(found.before), int(found.after)
-        inside = self._between(before, after)
-        if found.step:
-            self._ask({inside[len(inside) // 2]: max(self.asked[before], self.asked[after])})
-            return
-        centre = math.sqrt(before * after) if math.isnan(found.n) else float(found.n)
-        growth = 0.2 if found.log_se < _FAST_DOWN_TO else 1.0
-        more = max(growth * self._near(centre), 4 * _FEWEST * (self._near(centre) < _FEWEST_NEAR))
-        at = bisect.bisect_left(LADDER, centre)
-        nearest = at - (at > 0 and centre**2 < LADDER[at - 1] * LADDER[min(at, len(LADDER) - 1)])
-        side = _SIDE if found.log_se < 2 * _FAST_DOWN_TO else 2 * _SIDE - 1
-        share = _SIDE_SHARE if found.log_se < _FAST_DOWN_TO else 0.25
+    def _relative_variance_around(self, centre: float) -> float:
+        """Return the largest variance over a squared mean, among the rungs around `centre`."""
+        ratios = [
+            rung.variance / rung.mean**2
+            for n, rung in self._means.items()
+            if 1 / _SKEW_REACH < n / centre < _SKEW_REACH and rung.mean > 0
+        ]
+        return max(ratios, default=0.0)
+
+    def _halve_bracket(self, crossing: Crossing) -> None:
+        """Try the middle of a step's bracket, or stop if it has no rung inside."""
+        low, high = int(crossing.last_above), int(crossing.first_below)
+        inside = self._rungs.between(low, high)
+        if inside:
+            self._ask({inside[len(inside) // 2]: max(self.asked[low], self.asked[high])})
+        else:
+            self.stop = Stop.STEP
+
+    def _refine(self, crossing: Crossing) -> None:
+        """Add trials at the two rungs around N*, for its place, and two flanks, for the slope."""
+        low, high = int(crossing.last_above), int(crossing.first_below)
+        has_estimate = not math.isnan(crossing.n)
+        centre = crossing.n if has_estimate else math.sqrt(low * high)
+
+        pace = _pace(crossing.log_se)
+        trials_near = self._trials_near(centre)
+        new_trials = pace.growth * trials_near
+        if trials_near < _FEWEST_TRIALS_NEAR:
+            new_trials = _FEWEST_TRIALS_NEAR
+
+        above, nearest = index_above(centre), index_nearest(centre)
+        shares = {
+            nearest - pace.flank_rungs: pace.flank_share,
+            above - 1: 0.5 - pace.flank_share,
+            above: 0.5 - pace.flank_share,
+            nearest + pace.flank_rungs: pace.flank_share,
+        }
         wanted: dict[int, float] = {}
-        places = (nearest - side, at - 1, at, nearest + side)
-        for place, part in zip(places, (share, 0.5 - share, 0.5 - share, share), strict=True):
-            n = self._allowed(place, before if place < at else after)
-            wanted[n] = wanted.get(n, 0) + part * more
-        if math.isnan(found.n):  # the bracket's ends may be flukes
-            wanted |= {n: max(wanted.get(n, 0), more / 8) for n in (before, after)}
-        self._ask({n: math.ceil(count) for n, count in wanted.items()})
+        for index, share in shares.items():
+            bracket_end = low if index < above else high
+            n = self._rungs.at(index, or_towards=bracket_end, avoiding=self._failed)
+            wanted[n] = wanted.get(n, 0) + share * new_trials
+        if not has_estimate:  # the ends of the bracket may be flukes
+            for n in (low, high):
+                wanted[n] = max(wanted.get(n, 0), _BRACKET_END_SHARE * new_trials)
+        self._ask({n: math.ceil(trials) for n, trials in wanted.items()})
 
-    def _allowed(self, place: int, known: int) -> int:
-        """The rung at `place`, or the nearest towards `known` that can run."""
-        goal = LADDER.index(known)
-        place = min(max(place, 0), len(LADDER) - 1)
-        while place != goal and (self._limits.bar(LADDER[place]) or LADDER[place] in self._failed):
-            place += 1 if place < goal else -1
-        return LADDER[place]
-
-    def _between(self, low: float, high: float) -> list[int]:
-        inside = LADDER[bisect.bisect_right(LADDER, low) : bisect.bisect_left(LADDER, high)]
-        return [n for n in inside if not self._limits.bar(n)]
-
-    def _near(self, centre: float) -> int:
-        return sum(count for n, count in self.asked.items() if centre / 2.5 <= n <= centre * 2.5)
+    def _trials_near(self, centre: float) -> int:
+        low, high = centre / _NEAR, centre * _NEAR
+        return sum(trials for n, trials in self.asked.items() if low <= n <= high)
 
     def _ask(self, more: dict[int, int]) -> None:
-        asked = {n: max(self.asked.get(n, 0) + count, _FEWEST) for n, count in more.items()}
-        if sum((self.asked | asked).values()) > self._target.max_trials:
+        """Ask for `more` trials, by n, or stop if they would pass `target.max_trials`."""
+        totals = {n: max(self.asked.get(n, 0) + more[n], _FEWEST_TRIALS) for n in more}
+        if sum((self.asked | totals).values()) > self._target.max_trials:
             self.stop = Stop.MAX_TRIALS
         else:
-            self.asked |= asked
-            self.fresh = sorted(asked)
+            self.asked |= totals
+            self.fresh = sorted(totals)
+
+    def _record(self, n: int, mean: float, variance: float, done: int, binary: bool) -> None:
+        """Take in the moments of all the trials that were asked for at n."""
+        self._binary &= binary
+        if done == self.asked[n] or (self._target.drop_failures and done > 1):
+            # The last digits depend on the store's chunks, and could break a tie.
+            self._means[n] = _RungMean(rounded(mean), rounded(variance), done)
+        else:
+            self._means.pop(n, None)
+            self._failed.add(n)
 
 
-def advance(searches: Sequence[Search], outcomes: Moments, level: float) -> None:
-    """End a round. `outcomes` has a row for each search's `fresh` rungs, in order."""
-    fields = (outcomes.mean, outcomes.variance, outcomes.count, outcomes.binary)
-    rows = zip(*(field.tolist() for field in fields), strict=True)
+def _pace(log_se: float) -> _Pace:
+    """Return the pace for a standard error of log N*, which is NaN if N* has no estimate."""
+    if log_se < _FINE_LOG_SE:
+        return _FINE_PACE
+    if log_se < _FAIR_LOG_SE:
+        return _FAIR_PACE
+    return _ROUGH_PACE
+
+
+def advance(searches: Sequence[Search], moments: Moments, level: float) -> None:
+    """End a round of each search, so that it has either new `fresh` rungs or a `stop`.
+
+    `moments` has a row for each search's `fresh` rungs, in order, over all the trials that it has
+    asked for there. Many searches advance in one call because their fits are then done together.
+    """
+    columns = (moments.mean, moments.variance, moments.count, moments.binary)
+    rows = zip(*(column.tolist() for column in columns), strict=True)
     for search in searches:
         for n in search.fresh:
-            search.see(n, *next(rows))
+            search._record(n, *next(rows))
         search.fresh = []
-        if not search.seen:
-            search.decide(None)
-    if seeing := [search for search in searches if search.seen]:
-        points = [(n, *search.seen[n]) for search in seeing for n in sorted(search.seen)]
-        starts: NDArray[np.intp] = np.cumsum([0, *(len(search.seen) for search in seeing[:-1])])
-        binary = np.array([search.binary for search in seeing])
-        found = crossings(Points(*np.array(points, float).T), starts, binary, level)
-        for search, own in zip(seeing, np.transpose(found).tolist(), strict=True):
-            search.decide(Crossings(*own))
+
+    points = [(n, *search._means[n]) for search in searches for n in sorted(search._means)]
+    crossings = find_crossings(
+        MeanCurves(*np.array(points, float).reshape(-1, len(MeanCurves._fields)).T),
+        lengths=np.array([len(search._means) for search in searches], np.intp),
+        level=level,
+        binary=np.array([search._binary for search in searches], bool),
+    )
+    for search, crossing in zip(searches, crossings.each(), strict=True):
+        search._decide(crossing)
