@@ -1,5 +1,7 @@
 """How often the 95% intervals cover planted truths, on fixed grids and after a search."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 from scipy.optimize import brentq
@@ -38,21 +40,22 @@ LAWS = {
 
 
 def covers(table, truth):
-    """A missing interval covers nothing."""
+    """Return whether each row's interval covers the truth. A missing interval covers nothing."""
     return ((table["low"] <= truth) & (truth <= table["high"])).to_numpy()
 
 
 def root(law, d):
+    """Return the true N* of one of `LAWS`."""
     return brentq(lambda n: sum(LAWS[law](n, d)) - LEVEL, 10, 1e12)
 
 
 def probit(ratio):
-    """The error of a test, as a law in n/N*."""
+    """Return the error of a test, as a law in n/N*."""
     return ndtr(ndtri(LEVEL) * np.sqrt(ratio))
 
 
 def grid_of(rng, law, noise, axes, trials, theory=True):
-    """Results over n and d, for one of `LAWS`."""
+    """Return results over n and d, for one of `LAWS`."""
 
     def rate(n, d):
         return dict(zip(("decay", "floor"), LAWS[law](n, d), strict=True), sharp=True)
@@ -64,7 +67,7 @@ def grid_of(rng, law, noise, axes, trials, theory=True):
 
 
 def read_off_a_grid(rng, law, noise, truths, sizes, trials):
-    """The table of N*, with a curve for each of `truths`. `law` is in n/N*, and `noise` draws."""
+    """Return the table of N*, with a curve for each of `truths`. `law` is a function of n/N*."""
 
     def draw(shape, n, k):
         return noise(rng, law(n / truths[k]), shape)
@@ -74,7 +77,7 @@ def read_off_a_grid(rng, law, noise, truths, sizes, trials):
 
 
 def on_a_grid(law, noise, repeats, seed=0, theory=True, trials=None):
-    """The shares covered: of the exponent in n, of the floor's in d, and of N*."""
+    """Return the shares covered: of the exponent in n, of the floor's in d, and of N*."""
     rng, hits = np.random.default_rng(seed), {"n": [], "floor": [], "N*": []}
     axes = {"n": [250, 500, 1000, 2000, 4000, 8000, 16_000], "d": [8, 16, 32]}
     if law == "floor":
@@ -86,7 +89,9 @@ def on_a_grid(law, noise, repeats, seed=0, theory=True, trials=None):
         for name, rows in (("n", "parameter == 'n'"), ("floor", "term == 'floor'")):
             hits[name] += list(covers(fitted.query(rows), -1)) or [False]
         hits["N*"] += list(covers(analysis.sample_complexity(results, LEVEL), truths))
-    return {name: np.mean(own) for name, own in hits.items() if name != "floor" or law == "floor"}
+    if law != "floor":
+        del hits["floor"]
+    return {name: np.mean(covered) for name, covered in hits.items()}
 
 
 SHALLOW = {
@@ -96,16 +101,25 @@ SHALLOW = {
 }
 
 
+class ThinGrid(NamedTuple):
+    located: float
+    """The share of curves that get a number for N*."""
+    covered: float
+    """The share of those whose interval covers it."""
+
+
 def on_a_thin_grid(law, noise, trials, repeats, seed=0):
-    """How many curves get a number for N*, and how many of those numbers' intervals cover it."""
+    """Return how well N* is read from few trials of one of the `SHALLOW` laws."""
     rng = np.random.default_rng(seed)
     truths = 1024 * 2 ** rng.uniform(-0.5, 0.5, repeats)
-    found = read_off_a_grid(rng, SHALLOW[law], NOISES[noise], truths, DOUBLING, trials)
-    located = found["sample_complexity"].notna().to_numpy()
-    return located.mean(), covers(found, truths)[located].mean()
+    table = read_off_a_grid(rng, SHALLOW[law], NOISES[noise], truths, DOUBLING, trials)
+    located = table["sample_complexity"].notna().to_numpy()
+    return ThinGrid(located.mean(), covers(table, truths)[located].mean())
 
 
 class Unlimited:
+    """The `RungLimits` of an experiment that runs at any n up to 1e13, and has no theory."""
+
     def limit_at(self, n):
         return Stop.MAX_N if n > 1e13 else None
 
@@ -113,36 +127,45 @@ class Unlimited:
         return False
 
 
+def target_of(**settings):
+    """Return the target with these settings, at `LEVEL` unless they name another."""
+    return options.target({"level": LEVEL, **settings}, ["loss"])
+
+
 def searched(draw, count, limits=None, **settings):
-    """`count` searches, run to their ends. `draw(index, n, trials)` gives new trials."""
-    target = options.target({"level": LEVEL, **settings}, ["loss"])
+    """Return `count` searches, run to their ends, and their trials' values by index and n.
+
+    `draw(index, n, trials)` gives new trials, with NaN for one that fails.
+    """
+    target = target_of(**settings)
     searches = [search.Search(target, limits or Unlimited()) for _ in range(count)]
     values = {}
-    while going := [k for k, one in enumerate(searches) if one.stop == Stop.UNFINISHED]:
+    while going := [k for k in range(count) if searches[k].stop == Stop.UNFINISHED]:
         asks = [(k, n) for k in going for n in searches[k].fresh]
         for k, n in asks:
             known = values.get((k, n), [])
             values[k, n] = np.append(known, draw(k, n, searches[k].asked[n] - len(known)))
-        outcomes = _moments([values[ask] for ask in asks])
-        search.advance([searches[k] for k in going], outcomes, target.level)
+        moments = moments_of([values[ask] for ask in asks])
+        search.advance([searches[k] for k in going], moments, target.level)
     return searches, values
 
 
-def _moments(rows):
+def moments_of(rows):
+    """Return the moments of rows of trials, which may differ in length."""
     moments, lengths = Moments(len(rows)), np.array(list(map(len, rows)))
     for length in np.unique(lengths):
-        own = np.flatnonzero(lengths == length)
-        moments.add(own, np.array([rows[k] for k in own]))
+        numbers = np.flatnonzero(lengths == length)
+        moments.add(numbers, np.array([rows[k] for k in numbers]))
     return moments
 
 
 def knee(steepness, share):
-    """A phase transition down from 1/2, as a law in n/N*. The level is `share` of the plateau."""
+    """Return a law in n/N* that falls from a plateau of 1/2, of which the level is `share`."""
     return lambda ratio: 0.5 / (1 + ratio**steepness * (1 / share - 1))
 
 
 def after_a_search_of(law, noise, repeats, seed=0):
-    """The share of intervals that cover N*, for a law in n/N*. A bound counts as a miss."""
+    """Return the share of intervals that cover N*, for a law in n/N*. A bound counts as a miss."""
     rng, level = np.random.default_rng(seed), law(1.0)
     truths = 10 ** rng.uniform(2, 5, repeats)
     _, values = searched(
@@ -153,9 +176,9 @@ def after_a_search_of(law, noise, repeats, seed=0):
 
 
 def _cells(values, columns):
-    """What `searched` drew. `columns(index)` gives the estimator, and any parameter or theory."""
+    """Return the statistics of what `searched` drew, with the `columns(index)` of each search."""
     index, n = np.transpose(list(values))
-    moments = _moments(list(values.values()))
+    moments = moments_of(list(values.values()))
     table = pd.DataFrame(
         {"n": n, "metric": "loss", "usable": True, "done": moments.count, "binary": moments.binary}
         | moments.columns()
@@ -166,7 +189,7 @@ def _cells(values, columns):
 
 
 def after_a_search(law, noise, repeats, seed=0):
-    """The shares covered, of N* and of its exponent in d, and the median trials in a search.
+    """Return the shares covered, of N* and of its exponent in d, and the median trials in a search.
 
     N* is proportional to d, or under the law `log` to d log d, which its theory says.
     """
@@ -193,10 +216,10 @@ def after_a_search(law, noise, repeats, seed=0):
             | {"theory_sample_complexity": rate[index], "theory_sharp": 1}
         ),
     )
-    found = complexities(cells, LEVEL)
-    fitted = exponents(cells, found)
+    table = complexities(cells, LEVEL)
+    fitted = exponents(cells, table)
     return {
-        "N*": covers(found, truths).mean(),
+        "N*": covers(table, truths).mean(),
         "d": covers(fitted, 1).sum() / repeats,
-        "trials": np.median([sum(one.asked.values()) for one in searches]),
+        "trials": np.median([sum(finished.asked.values()) for finished in searches]),
     }

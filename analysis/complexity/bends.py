@@ -21,28 +21,35 @@ _EXPECTED_PROBIT_BEND = 0.5
 _EXPECTED_LOG_BEND = 0.0
 
 # The prior: λ is the expected bend plus a normal offset, whose upper tail is stretched.
-# Bounds how far λ strays from the expected bend, as the offset's standard deviation.
+# The offset's standard deviation bounds how far λ strays. It is arbitrary, and the benchmark
+# `coverage_of_intervals` checks it.
 _OFFSET_SD = 0.75
-# The offset from which the stretch sets in.
+# The offset from which the stretch sets in, and so the sharpest knee that a line can follow. It was
+# chosen on the phase transitions of the benchmark `weak_cases`.
 _STRETCH_FROM = 0.6
 
 # The offsets that are tried first: three standard deviations each way.
 _OFFSETS = np.linspace(-2.25, 2.25, 13)
 # Precise points pin λ down more finely. While one offset has over this share of the weight, a grid
-# so many times finer is laid around it, up to so many times.
+# so many times finer is laid around it, up to so many times. These bound the time of a fit, and
+# are arbitrary.
 _ZOOM_ABOVE_WEIGHT = 0.5
 _ZOOM_FACTOR = 4
 _MOST_ZOOMS = 3
 
 _PARAMETERS = 3  # height, slope and λ
-# The p-value under which no λ is taken to fit.
+
+# The next three are arbitrary, and the thin grids of `coverage_of_intervals` check them.
+# The p-value under which no λ is taken to fit, so that the interval is widened.
 _MISFIT_P_VALUE = 0.02
 # Bounds how far beyond its points a line may meet the level, in log n.
 _MOST_EXTRAPOLATION = 0.5
-# The standard errors by which a line must fall.
+# The standard errors by which a line must fall. It must be over Z95, or a variance is negative.
 _CLEAR_SLOPE = 2
+
 # The share of an unexpected bend's effect on N* that counts as error. It grows in proportion to a
-# bend that is over 1 more than expected, as at a knee, up to so many times.
+# bend that is over 1 more than expected, as at a knee, up to so many times. They were chosen on the
+# phase transitions of `weak_cases`.
 _BEND_DOUBT = 0.2
 _MOST_DOUBT_GROWTH = 4
 

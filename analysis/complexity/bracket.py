@@ -1,6 +1,6 @@
 """Steps 1 and 2 of reading N*: the two points around the level, and how sure they are.
 
-Nothing here assumes a shape for a curve, but that it falls.
+Nothing here assumes anything of a curve's shape, except that it falls.
 """
 
 import math
@@ -13,11 +13,16 @@ from ratesweep.analysis.complexity.curves import Mask, MeanCurves, with_margin
 from ratesweep.tasks.protocol import Floats
 
 # The standard errors between a mean and the level that make its side likely, clear or certain.
+# "Likely" bounds which curves get a number: the thin grids of the benchmark `coverage_of_intervals`
+# show how many do, and how well those cover. "Clear" is the manual's promise for a bound. "Certain"
+# is arbitrary, but rare enough by chance to be tested at every point of a large sweep.
 _LIKELY = 1.0
 CLEAR = 2.0
 _CERTAIN = 4.0
 
-# Where every trial so far gave 0, a mean at the level may still come from this share of trials.
+# Bounds the trust in nothing but zeros: a mean at the level may still come from this share of
+# trials. It is arbitrary, and must be low enough for
+# `test_zeros_of_a_rare_and_large_metric_prove_nothing`.
 _RAREST_SHARE = 0.002
 # These two only keep the arithmetic finite, for a mean near 0 and for a metric with no noise.
 _MOST_SCALING = 1e6

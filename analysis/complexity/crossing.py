@@ -3,10 +3,11 @@
 1. Find the bracket: the two neighbouring points between which the curve passes the level.
 2. Judge how sure the side of each point is. A curve that may not pass the level gets only bounds.
 3. Choose the window: the points near the bracket.
-4. Fit a line in n^λ to the window, and average over λ where it meets the level.
+4. Fit a line in n^λ to the window for many λ, and average where the lines meet the level.
 5. If the curve is a step, which no line describes, fall back on the bracket.
 
-`_read_batch` takes these steps in turn. They are those of docs/analysis.md, under "N*".
+`_read_batch` takes these steps in turn, with 1 and 2 in `bracket.py`, 3 in `window.py` and 4 in
+`bends.py`. The manual has them in docs/search.md, under "How N* is read".
 """
 
 import math
@@ -24,8 +25,9 @@ from ratesweep.analysis.measures.moments import Z95
 from ratesweep.tasks.protocol import Floats
 
 # Bounds the standard error of a log N* that is reported: beyond it, the bounds say more.
+# The value is arbitrary: it is an interval of 50 times N* each way.
 _MOST_LOG_SE = 2.0
-# Bounds the curves that are fitted at once, and so the memory that a fit takes.
+# Bounds the curves that are fitted at once, and so the memory that a fit takes. It is arbitrary.
 _BATCH_CURVES = 256
 
 
@@ -45,7 +47,7 @@ class Crossing(NamedTuple):
     clearly_below: float
     """The first n that is clearly below the level, or infinity."""
     is_step: bool
-    """Whether the curve surely drops within the bracket, so more trials at its ends are no use."""
+    """Whether the curve is a step with certain ends, so that more trials at those are no use."""
     rises: bool
     """Whether the mean is certainly below the level at one n, and above it at a larger one."""
 
@@ -83,16 +85,20 @@ class Crossings(NamedTuple):
 
     def each(self) -> Iterator[Crossing]:
         """Yield the crossing of each curve."""
-        return map(Crossing, *(field.tolist() for field in self))
+        return map(Crossing, *(field.tolist() for field in self), strict=True)
 
 
 def find_crossings(
-    points: MeanCurves, lengths: NDArray[np.intp], level: float, *, binary: Mask
+    points: MeanCurves, lengths: NDArray[np.intp], level: float, *, binary: Mask, isolated: bool
 ) -> Crossings:
     """Return where each of many curves falls to the level.
 
     The arrays of `points` are flat, and hold one curve after another. For each curve, `lengths`
     counts its points, of which it may have none, and `binary` says if every value was 0 or 1.
+
+    Curves that are fitted together are padded to one width, which reorders their sums and so moves
+    the last digits of N*. If `isolated`, only curves of equal width are fitted together. That takes
+    more passes, and gives each curve exactly the result that it would have alone.
     """
     crossings = Crossings.unknown(len(lengths))
     starts = np.cumsum(lengths) - lengths
@@ -101,19 +107,22 @@ def find_crossings(
         for batch in _batches(lengths, among=(has_probit == as_binary) & (lengths > 0)):
             curves = _padded(points, starts[batch], lengths[batch])
             with np.errstate(all="ignore"):  # padding, and a λ that misses the level, give NaN
-                crossings.put(batch, _read_batch(curves, level, binary=as_binary))
+                crossings.put(
+                    batch, _read_batch(curves, level, binary=as_binary, isolated=isolated)
+                )
     return crossings
 
 
-def _read_batch(curves: MeanCurves, level: float, *, binary: bool) -> Crossings:
+def _read_batch(curves: MeanCurves, level: float, *, binary: bool, isolated: bool) -> Crossings:
     """Return the crossings of curves that are all of 0/1 metrics, or all of others."""
     bracket = find_bracket(curves, level)
     sides = judge_sides(curves, bracket, level, binary=binary)
     window = choose_window(curves, bracket, sides, level, binary=binary)
-    roots = _fit(curves, bracket, window, level, among=sides.passes, binary=binary)
+    groups = _by_width(window, among=sides.passes) if isolated else [sides.passes]
+    roots = _fit(curves, bracket, window, level, groups=groups, binary=binary)
 
-    # With a step, N* could be anywhere in the bracket. If the ends of the bracket are certain,
-    # they are the interval. If not, a uniform law's variance is added to the line's.
+    # A step's N* could be anywhere in the bracket, so it is put at the middle. If the ends of the
+    # bracket are certain, they are the interval. If not, a uniform law's variance is added.
     is_step = _line_misses_bracket(roots, bracket, sides)
     if binary:
         is_step |= sides.passes & curves.masked(window.points).lacks_slope()
@@ -135,17 +144,30 @@ def _read_batch(curves: MeanCurves, level: float, *, binary: bool) -> Crossings:
 
 
 def _fit(
-    curves: MeanCurves, bracket: Bracket, window: Window, level: float, *, among: Mask, binary: bool
+    curves: MeanCurves,
+    bracket: Bracket,
+    window: Window,
+    level: float,
+    *,
+    groups: list[Mask],
+    binary: bool,
 ) -> Roots:
-    """Return log N* relative to the middle of each bracket, or NaN for a curve not in `among`."""
-    log_n, variance = np.full((2, len(among)), math.nan)
-    if among.any():
-        centred = curves._replace(n=curves.n / bracket.middle[:, None])
-        log_n[among], variance[among] = read_window(
-            centred.take(among), window.take(among), level, binary=binary
-        )
+    """Return log N* relative to the middle of each bracket, or NaN for a curve in no group."""
+    log_n, variance = np.full((2, len(curves.n)), math.nan)
+    centred = curves._replace(n=curves.n / bracket.middle[:, None])
+    for group in groups:
+        if group.any():
+            log_n[group], variance[group] = read_window(
+                centred.take(group), window.take(group), level, binary=binary
+            )
     variance[variance > _MOST_LOG_SE**2] = math.nan
     return Roots(log_n, variance)
+
+
+def _by_width(window: Window, *, among: Mask) -> list[Mask]:
+    """Return the groups of curves whose windows are equally wide, and so pad each other nowhere."""
+    widths = window.widths()
+    return [among & (widths == width) for width in np.unique(widths[among])]
 
 
 def _line_misses_bracket(roots: Roots, bracket: Bracket, sides: Sides) -> Mask:

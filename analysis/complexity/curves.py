@@ -1,15 +1,16 @@
 """The curves of means against n that N* is read from, held so that many are fitted at once."""
 
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ratesweep.tasks.protocol import Floats
 
-Mask: TypeAlias = NDArray[np.bool_]
+type Mask = NDArray[np.bool_]
 
-# Bounds the trust in a variance that comes from few trials.
+# Bounds the trust in a variance from few trials. The thin grids of the benchmark
+# `coverage_of_intervals`, with 10 or 30 trials a point, check it.
 _VARIANCE_MARGIN = 4
 
 

@@ -16,13 +16,15 @@ from ratesweep.tasks.protocol import Floats
 # No one λ is exact, so the log of a mean may be off the line by this times the cube of its distance
 # from the bracket in log n. That bounds the weight of a far point, however many trials it has.
 _ROUGHNESS = 0.02
-# The distance from which that allowance grows no more.
+# The distance from which that allowance grows no more. Both are arbitrary, and the law `floor` of
+# the benchmark `coverage_of_intervals` checks them.
 _ROUGHEST_FROM = 1.5
 
-# The rounds of reweighting in each fit.
+# These bound the rounds of reweighting, and so the time of a fit. They are arbitrary.
 _PROBIT_STEPS = 5
 _LOG_STEPS = 2
 # Bounds the pull of a mean far above its line in one round, as a multiple of the line's value.
+# It is arbitrary too.
 _MOST_RESIDUAL = 3
 
 # These only keep the arithmetic finite, for a metric with no noise and for shares of 0 and 1.

@@ -106,7 +106,7 @@ def complexities(cells: Statistics, level: float) -> pd.DataFrame:
         stops = targets.standing(stops, curves[name].to_numpy(int))
     estimate = np.where(np.isin(stops, targets.LIMITS), math.nan, crossings.n)
 
-    bounds = map(_bound, estimate, crossings.clearly_above, crossings.clearly_below)
+    bounds = map(_bound, estimate, crossings.clearly_above, crossings.clearly_below, strict=True)
     result = curves[[*coordinates, *schema.THEORY.values(), "metric"]].assign(
         level=level,
         sample_complexity=estimate,
@@ -135,7 +135,7 @@ def _crossings(
     # A count may be only 0 or 1 in some cells, so all of an estimator's are judged together.
     not_binary = table.loc[usable & ~table["binary"].to_numpy(bool), "estimator"].unique()
     binary = ~table.loc[starts_curve, "estimator"].isin(not_binary).to_numpy()
-    return find_crossings(points, lengths, level, binary=binary)
+    return find_crossings(points, lengths, level, binary=binary, isolated=False)
 
 
 def _bound(estimate: float, clearly_above: float, clearly_below: float) -> str:

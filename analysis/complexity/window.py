@@ -16,9 +16,12 @@ from ratesweep.analysis.complexity.bracket import CLEAR, Bracket, Sides
 from ratesweep.analysis.complexity.curves import Mask, MeanCurves
 from ratesweep.tasks.protocol import Floats
 
-# Bounds the window: every n within this factor of the bracket's middle is in it.
+# Bounds the window: every n within this factor of the bracket's middle is in it. A wider one
+# has more trials but needs the shape to hold further. The benchmark `coverage_of_intervals` has
+# both the coverage and the trials that a search takes.
 _WINDOW_FACTOR = 3.0
-# A mean that is clearly this many times under the level may lie past a knee, and is left out.
+# A mean that is clearly this many times under the level may lie past a knee, the sudden end of a
+# plateau, and is left out. It was chosen on the phase transitions of the benchmark `weak_cases`.
 _KNEE_DEPTH = 3.0
 _POINTS_FOR_A_BEND = 3  # two fix a line, and the third its λ
 
@@ -37,6 +40,13 @@ class Window(NamedTuple):
     def points(self) -> Mask:
         """The points that enter any reading."""
         return self.core | self.left | self.right
+
+    def widths(self) -> NDArray[np.intp]:
+        """Return the number of points in each curve's largest reading."""
+        curve_of_reading, points = _readings(self)
+        widths = np.zeros(len(self.core), np.intp)
+        np.maximum.at(widths, curve_of_reading, points.sum(axis=1))
+        return widths
 
     def take(self, curves: Mask) -> Self:
         """Return the windows of some of the curves."""

@@ -22,7 +22,7 @@ It bounds the time that is spent on a level that is never reached. The value is 
 """
 
 # A trial's cost is taken to grow if a draw at the larger n takes so many more bytes than one at the
-# smaller. The values are arbitrary, but one byte a sample is enough.
+# smaller. The values are arbitrary, but a draw of one byte a sample counts as growing.
 _SMALLER_N, _LARGER_N = 1024, 8192
 _GROWTH_BYTES = 4096
 

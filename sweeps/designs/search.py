@@ -15,6 +15,8 @@ tried, between which the mean passes the level. `Search._decide` then does the f
 A search runs nothing and reads no store. It sees only the trials that it has asked for, and the
 precision decides only when it stops. So it repeats itself after a kill, and a tighter search
 retraces a looser one before it goes on.
+
+The manual has the same steps, with an example, in docs/search.md under "How it searches".
 """
 
 import math
@@ -39,31 +41,40 @@ from ratesweep.tasks.streams import rounded
 
 __all__ = ["LADDER", "Search", "advance"]
 
-# The fewest trials at any rung, and so those at a new one.
+# A constant marked "tuned" was chosen by simulation, for few trials at a coverage of 95%. The
+# benchmark `coverage_of_intervals` measures both. The others are arbitrary, and the test that is
+# named holds them. A change to any of them changes the path that a resumed search takes.
+
+# The fewest trials at any rung, and so those at a new one. Tuned.
 _FEWEST_TRIALS = 8
 
 # A climb takes long strides, of 4 times n, while the mean is over so many times the level. Nearer
 # to it, overshooting is dear, and strides are of 2 times n.
+# See `test_a_climb_shortens_its_stride_near_the_level`.
 _LONG_STRIDE = 2 * RUNGS_PER_DOUBLING
 _SHORT_STRIDE = RUNGS_PER_DOUBLING
 _FAR_ABOVE_LEVEL = 3
 # The n at which a search gives up if no rung has worked. An estimator may need many samples.
+# See `test_a_search_gives_up_if_no_rung_works`.
 _GIVE_UP_AT_N = 2**16
 # The trials before nothing but zeros is believed, as the other values may be rare and large.
+# See `test_nothing_but_zeros_is_believed_only_after_many_trials`.
 _TRIALS_FOR_ZEROS = 1000
 
 # A floor is judged from two rungs at least a doubling apart, less the ladder's rounding. It must
-# be above the level by so many standard errors.
+# be above the level by so many standard errors. See `test_a_floor_above_the_level_ends_a_climb`.
 _FLOOR_SPAN = 1.9
 _FLOOR_Z = 4
 
 # A failed rung within this factor of the bracket casts doubt on it. The search gives up at so many
 # failed rungs, or if the bracket has too few rungs inside to get away from them.
+# See `test_failures_end_a_search_only_near_the_crossing`.
 _FAILURE_REACH = 2
 _FAILED_RUNGS_TO_GIVE_UP = 2
 _FEWEST_RUNGS_INSIDE = 3
 
-# Bounds the precision at which a search stops: with fewer trials, the slope is too rough.
+# These bound how early a search may stop, and are all tuned.
+# The loosest precision at which a search stops: with fewer trials, the slope is too rough.
 _LOOSEST_PRECISION = 0.15
 # Trials count as near N* within this factor of it.
 _NEAR = 2.5
@@ -88,7 +99,8 @@ class _Pace(NamedTuple):
 
 
 # While N* is rough, trials double and the flanks are far out. Near the end, a round adds a fifth,
-# which bounds how far a search overshoots the trials that it needs.
+# which bounds how far a search overshoots the trials that it needs. All of these are tuned, and
+# `test_a_search_for_an_error_of_5_percent_takes_under_5000_trials` holds their cost.
 _ROUGH_PACE = _Pace(growth=1.0, flank_rungs=5, flank_share=0.25)
 _FAIR_PACE = _Pace(growth=1.0, flank_rungs=3, flank_share=0.25)
 _FINE_PACE = _Pace(growth=0.2, flank_rungs=3, flank_share=0.13)
@@ -109,7 +121,11 @@ class _RungMean(NamedTuple):
 
 
 class Search:
-    """One search. Its caller runs the trials that it asks for, and passes them to `advance`."""
+    """The state of one search.
+
+    Until it has a `stop`, its caller runs trials 0 … `asked[n]` − 1 at each n in `fresh`, and
+    passes their moments to `advance`.
+    """
 
     def __init__(self, target: Target, limits: RungLimits) -> None:
         self.asked: dict[int, int] = {}
@@ -267,14 +283,14 @@ class Search:
             new_trials = _FEWEST_TRIALS_NEAR
 
         above, nearest = index_above(centre), index_nearest(centre)
-        shares = {
+        share_by_index = {
             nearest - pace.flank_rungs: pace.flank_share,
             above - 1: 0.5 - pace.flank_share,
             above: 0.5 - pace.flank_share,
             nearest + pace.flank_rungs: pace.flank_share,
         }
         wanted: dict[int, float] = {}
-        for index, share in shares.items():
+        for index, share in share_by_index.items():
             bracket_end = low if index < above else high
             n = self._rungs.at(index, or_towards=bracket_end, avoiding=self._failed)
             wanted[n] = wanted.get(n, 0) + share * new_trials
@@ -321,6 +337,7 @@ def advance(searches: Sequence[Search], moments: Moments, level: float) -> None:
 
     `moments` has a row for each search's `fresh` rungs, in order, over all the trials that it has
     asked for there. Many searches advance in one call because their fits are then done together.
+    What a search does next never depends on the others.
     """
     columns = (moments.mean, moments.variance, moments.count, moments.binary)
     rows = zip(*(column.tolist() for column in columns), strict=True)
@@ -335,6 +352,7 @@ def advance(searches: Sequence[Search], moments: Moments, level: float) -> None:
         lengths=np.array([len(search._means) for search in searches], np.intp),
         level=level,
         binary=np.array([search._binary for search in searches], bool),
+        isolated=True,  # a last digit decides on which side of a rung an exact N* falls
     )
     for search, crossing in zip(searches, crossings.each(), strict=True):
         search._decide(crossing)

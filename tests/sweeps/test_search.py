@@ -1,4 +1,4 @@
-"""Searches for N*: on planted laws, and as whole sweeps on real Ray and Zarr."""
+"""Searches for N* as whole sweeps, on real Ray and Zarr."""
 
 import json
 from pathlib import Path
@@ -8,13 +8,11 @@ import pytest
 import xarray as xr
 
 from ratesweep import analysis, sweeps
-from ratesweep.analysis.targets import Stop
 from ratesweep.sweeps import InputError
 from ratesweep.sweeps.designs import search
 from ratesweep.sweeps.run import driver
 from ratesweep.sweeps.spec import loading
 
-import calibration
 from studies import assert_same_numbers, edit, snapshot
 
 LAW = """
@@ -71,11 +69,6 @@ def law(ray, study):
         "target: {metric: error, level: 0.05, precision: 0.1}"
     )
     return lambda *overrides, **options: sweeps.run("law.yaml", overrides, **options)
-
-
-def test_the_ladder():
-    assert search.LADDER[:12] == [1, 2, 3, 4, 5, 6, 7, 8, 10, 11, 13, 16]
-    assert set(search.LADDER) == {round(2 ** (j / 4)) for j in range(249)}
 
 
 def test_a_search_finds_n_with_no_range_and_then_has_nothing_to_do(law, command):
@@ -155,18 +148,6 @@ def test_limits_on_trials_memory_and_a_growing_draw(law, monkeypatch):
     assert stopped() == ("> 256", "a larger n does not fit in memory")
     with pytest.raises(InputError, match="fits in memory"):
         stopped("target.min_n=400")
-
-
-def test_a_step_and_a_floor_end_a_search_early():
-    (step,), _ = calibration.searched(
-        lambda _, n, k: np.full(k, 1.0 * (n < 1000)), 1, precision=0.02
-    )
-    assert (step.stop, {861, 1024} <= step.asked.keys()) == (Stop.STEP, True)
-    floored = type("Floored", (calibration.Unlimited,), {"floor_leads": lambda _, n: n > 100})()
-    high, low = calibration.searched(
-        lambda i, n, k: np.full(k, 10 / n + [0.06, 0.045][i]), 2, floored
-    )[0]
-    assert (high.stop, max(high.asked) < 1e4, low.stop) == (Stop.FLOOR, True, Stop.PRECISE)
 
 
 @pytest.mark.parametrize("overrides", [["target.level=0.1"], ["+target={level:0.1}"]])
