@@ -29,6 +29,9 @@ from ratesweep.tasks.protocol import Floats
 _MOST_LOG_SE = 2.0
 # Bounds the curves that are fitted at once, and so the memory that a fit takes. It is arbitrary.
 _BATCH_CURVES = 256
+# NumPy adds in blocks of this length, so padding reorders a sum only if it fills another block.
+# `test_an_isolated_crossing_is_the_same_in_any_batch_to_the_last_bit` checks that.
+_SUM_BLOCK = 8
 
 
 class Crossing(NamedTuple):
@@ -96,9 +99,9 @@ def find_crossings(
     The arrays of `points` are flat, and hold one curve after another. For each curve, `lengths`
     counts its points, of which it may have none, and `binary` says if every value was 0 or 1.
 
-    Curves that are fitted together are padded to one width, which reorders their sums and so moves
-    the last digits of N*. If `isolated`, only curves of equal width are fitted together. That takes
-    more passes, and gives each curve exactly the result that it would have alone.
+    Curves that are fitted together are padded to one width, which can reorder their sums and move
+    the last digits of N*. If `isolated`, such curves are fitted apart. That takes more passes, and
+    gives each curve exactly the result that it would have alone.
     """
     crossings = Crossings.unknown(len(lengths))
     starts = np.cumsum(lengths) - lengths
@@ -165,9 +168,9 @@ def _fit(
 
 
 def _by_width(window: Window, *, among: Mask) -> list[Mask]:
-    """Return the groups of curves whose windows are equally wide, and so pad each other nowhere."""
-    widths = window.widths()
-    return [among & (widths == width) for width in np.unique(widths[among])]
+    """Return the groups of curves whose windows can pad each other with no effect on a sum."""
+    blocks = window.widths() // _SUM_BLOCK
+    return [among & (blocks == count) for count in np.unique(blocks[among])]
 
 
 def _line_misses_bracket(roots: Roots, bracket: Bracket, sides: Sides) -> Mask:
