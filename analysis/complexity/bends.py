@@ -120,9 +120,11 @@ def _roots_by_bend(
 ) -> _RootsByBend:
     """Return where each λ's line meets the level. One that does not has an infinite deviance."""
     if binary:
-        expected_bend, fit_lines, height = _EXPECTED_PROBIT_BEND, fit_probit_lines, ndtri(level)
+        expected_bend, fit_lines = _EXPECTED_PROBIT_BEND, fit_probit_lines
+        height = float(ndtri(level))
     else:
-        expected_bend, fit_lines, height = _EXPECTED_LOG_BEND, fit_log_lines, math.log(level)
+        expected_bend, fit_lines = _EXPECTED_LOG_BEND, fit_log_lines
+        height = math.log(level)
     stretched = np.maximum(offsets, _STRETCH_FROM * np.sinh(offsets / _STRETCH_FROM))
 
     # From here on, arrays are (curve, λ, point).
@@ -171,4 +173,4 @@ def _error_between_points(
     shift = surprise * np.nan_to_num(to_left * to_right, posinf=0) / 2
     doubt = _BEND_DOUBT * surprise.clip(1, _MOST_DOUBT_GROWTH) * abs(shift)
     anywhere_in_the_gap = (to_left + to_right) / math.sqrt(12)  # a uniform law's deviation
-    return np.minimum(doubt, anywhere_in_the_gap)
+    return np.asarray(np.minimum(doubt, anywhere_in_the_gap))

@@ -42,7 +42,7 @@ class Bracket(NamedTuple):
     @property
     def ends(self) -> Mask:
         """Which points are the two themselves."""
-        return (self.place == -1) | (self.place == 0)
+        return np.asarray((self.place == -1) | (self.place == 0))
 
     @property
     def middle(self) -> Floats:

@@ -62,7 +62,7 @@ _GIVE_UP_AT_N = 2**16
 _TRIALS_FOR_ZEROS = 1000
 
 # A floor is judged from two rungs at least a doubling apart, less the ladder's rounding. It must
-# be above the level by so many standard errors. See `test_a_floor_above_the_level_ends_a_climb`.
+# be above the level by so many standard errors. See `test_a_floor_must_stand_out_from_the_noise`.
 _FLOOR_SPAN = 1.9
 _FLOOR_Z = 4
 
@@ -352,7 +352,7 @@ def advance(searches: Sequence[Search], moments: Moments, level: float) -> None:
         lengths=np.array([len(search._means) for search in searches], np.intp),
         level=level,
         binary=np.array([search._binary for search in searches], bool),
-        isolated=True,  # a last digit decides on which side of a rung an exact N* falls
+        isolated=True,  # a last digit can decide on which side of a rung an exact N* falls
     )
     for search, crossing in zip(searches, crossings.each(), strict=True):
         search._decide(crossing)

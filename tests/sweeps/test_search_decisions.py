@@ -73,9 +73,9 @@ def test_the_search_in_the_manual():
     assert path[16:] == [{609: 1173, 861: 1616, 1024: 2383, 1722: 1181}, Stop.PRECISE]
 
 
-def test_the_next_request_does_not_depend_on_the_other_searches_in_a_batch():
+def test_the_next_request_does_not_depend_on_the_other_searches_in_a_batch(monkeypatch):
     rng = np.random.default_rng(0)
-    # With no noise and N* on a rung, the last bit of the estimate decides where trials go.
+    # With no noise and N* on a rung, the last bit of the estimate can decide where trials go.
     draws = [exact(lambda n, rung=rung: LEVEL * rung / n) for rung in LADDER[14:44]]
     for seed, noise in enumerate([*NOISES, *NOISES]):
         draws.append(seeded(lambda n: calibration.probit(n / 1000), noise, seed))
@@ -83,9 +83,20 @@ def test_the_next_request_does_not_depend_on_the_other_searches_in_a_batch():
     def at_random(going):
         return rng.permutation(going)[: rng.integers(len(going)) + 1]
 
-    alone = paths(draws, lambda going: going[:1])
-    assert paths(draws, lambda going: going) == alone
-    assert paths(draws, at_random) == alone
+    # Few requests hang on a last bit, so the crossings that they rest on are compared too.
+    decide, crossings = Search._decide, []
+
+    def recording(search, crossing):
+        crossings.append(repr(crossing))
+        decide(search, crossing)
+
+    monkeypatch.setattr(Search, "_decide", recording)
+    paths_alone = paths(draws, lambda going: going[:1])
+    crossings_alone = sorted(crossings)
+    for choose_batch in (list, at_random):
+        crossings.clear()
+        assert paths(draws, choose_batch) == paths_alone
+        assert sorted(crossings) == crossings_alone
 
 
 def test_a_tighter_search_retraces_a_looser_one():
@@ -131,5 +142,14 @@ def test_a_floor_above_the_level_ends_a_climb():
     assert max(search.asked) < 1e4
 
 
-def test_a_floor_below_the_level_does_not():
+@pytest.mark.parametrize(("standard_errors", "stop"), [(3.5, Stop.MAX_N), (4.5, Stop.FLOOR)])
+def test_a_floor_must_stand_out_from_the_noise(standard_errors, stop):
+    # At rungs a factor of 4 apart, the floor is 2 * late - early, which has 5 times their variance.
+    noise = np.resize([1.0, -1.0], 8)
+    se = np.sqrt(5 * noise.var(ddof=1) / 8)
+    floor = LEVEL + standard_errors * se
+    assert finished(lambda n, trials: floor + noise, Floored()).stop == stop
+
+
+def test_a_floor_below_the_level_does_not_end_a_climb():
     assert finished(exact(lambda n: 10 / n + 0.045), Floored()).stop == Stop.PRECISE
