@@ -30,7 +30,6 @@ from ratesweep.analysis.complexity.curves import MeanCurves
 from ratesweep.analysis.measures.moments import Z95, Moments
 from ratesweep.analysis.targets import Stop, Target
 from ratesweep.sweeps.designs.ladder import (
-    LADDER,
     RUNGS_PER_DOUBLING,
     OpenRungs,
     RungLimits,
@@ -38,8 +37,6 @@ from ratesweep.sweeps.designs.ladder import (
     index_nearest,
 )
 from ratesweep.tasks.streams import rounded
-
-__all__ = ["LADDER", "Search", "advance"]
 
 # A constant marked "tuned" was chosen by simulation, for few trials at a coverage of 95%. The
 # benchmark `coverage_of_intervals` measures both. The others are arbitrary, and the test that is

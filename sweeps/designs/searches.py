@@ -11,8 +11,9 @@ import numpy as np
 
 from ratesweep.analysis.targets import FOUND, Stop, Target
 from ratesweep.sweeps.designs.design import IsPending, MemoryLimit, surveyed_request
+from ratesweep.sweeps.designs.ladder import LADDER
 from ratesweep.sweeps.designs.rungs import Rungs, checked_rungs
-from ratesweep.sweeps.designs.search import LADDER, Search, advance
+from ratesweep.sweeps.designs.search import Search, advance
 from ratesweep.sweeps.spec.survey import Survey
 from ratesweep.sweeps.spec.sweep import Sweep
 from ratesweep.sweeps.store.request import Extent, Request, Space
