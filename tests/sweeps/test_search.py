@@ -9,7 +9,7 @@ import xarray as xr
 
 from ratesweep import analysis, sweeps
 from ratesweep.sweeps import InputError
-from ratesweep.sweeps.designs import design_of, search
+from ratesweep.sweeps.designs import design_of, ladder
 from ratesweep.sweeps.executors import allocation
 from ratesweep.sweeps.spec import loading
 
@@ -77,7 +77,7 @@ def test_a_search_finds_n_with_no_range_and_then_has_nothing_to_do(law, command)
     np.testing.assert_allclose(table["sample_complexity"], [1e3, 1e9], rtol=0.15)
     assert (table["high"] <= 1.1 * table["sample_complexity"]).all()
     assert set(table["stopped"]) == {"as precise as asked"}
-    assert set(results["n"].values) < set(search.LADDER)
+    assert set(results["n"].values) < set(ladder.LADDER)
     assert (xr.open_zarr(STORE)["completed"] == xr.open_zarr(STORE)["requested"]).all()
     before = snapshot(STORE)
     assert "scale" in command("run", "law.yaml")[1]
