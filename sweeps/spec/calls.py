@@ -4,18 +4,20 @@ Such a mapping is first read into a `Call`, which runs nothing and is what the s
 The object is built afterwards, once, at launch.
 """
 
-import inspect
+import functools
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import reduce
 from typing import Any
 
+import hydra.utils
 import numpy as np
+from hydra.errors import InstantiationException
+from omegaconf import OmegaConf
 
-from ratesweep.sweeps.spec import config
 from ratesweep.sweeps.spec.fingerprint import fingerprint
+from ratesweep.sweeps.spec.signatures import signature_of, takes_any_keyword
 from ratesweep.sweeps.spec.usercode import Importer, describe
 from ratesweep.tasks.errors import InputError, unknown
 
@@ -33,6 +35,7 @@ class Call:
     arguments: list[Any]
     keywords: dict[str, Any]
     partial: bool
+    """True if the target is to be bound to its arguments, and not called."""
     place: str
     """Where it stands among the options, as in `model.steps.0.1`."""
 
@@ -52,10 +55,12 @@ def with_children(value: Any, new: dict[Any, Any]) -> Any:
 
 
 def is_call(written: Any) -> bool:
+    """Say whether this is a mapping with a `_target_`."""
     return type(written) is dict and "_target_" in written
 
 
 def holds_call(written: Any) -> bool:
+    """Say whether there is a mapping with a `_target_` here, at any depth."""
     return is_call(written) or any(map(holds_call, children(written).values()))
 
 
@@ -64,10 +69,18 @@ def number_or_text(value: Any) -> Any:
     return float(value) if isinstance(value, str) and re.fullmatch(r"[-+]\.\d+", value) else value
 
 
+def flag(written: Mapping[str, Any], key: str, *, default: bool) -> bool:
+    """Return a setting such as `_partial_`, which must be true or false."""
+    value = written.get(key, default)
+    if not isinstance(value, bool):
+        raise InputError(f"{key} must be true or false, not {value!r}.")
+    return value
+
+
 def read(written: Any, place: str, importer: Importer) -> Any:
     """Return an option with a checked `Call` for each mapping in it that has a `_target_`."""
     if is_call(written):
-        return _call(written, place, importer)
+        return _read_call(written, place, importer)
     inside = {
         key: read(item, f"{place}.{key}", importer) for key, item in children(written).items()
     }
@@ -83,7 +96,7 @@ def built(option: Any) -> Any:
         return with_children(option, inside)
     arguments, keywords = built(option.arguments), built(option.keywords)
     try:
-        return config.instantiate(option.target, arguments, keywords, option.partial)
+        return _instantiate(option, arguments, keywords)
     except (Exception, SystemExit) as error:
         cause = " ".join(describe(error).split())
         raise InputError(f"option {option.place}: {option.path} failed with {cause}") from error
@@ -111,6 +124,25 @@ def text(option: Any) -> str:
     return fingerprint(option.item() if isinstance(option, np.generic) else option)
 
 
+def _instantiate(call: Call, arguments: list[Any], keywords: dict[str, Any]) -> Any:
+    """Have Hydra make one call with its built arguments, and raise what the target raises.
+
+    The arguments are bound first. OmegaConf would turn tuples into lists and dataclasses into
+    mappings, and would interpolate text a second time.
+    """
+    bound = functools.partial(call.target, *arguments, **keywords)
+    node = OmegaConf.create(
+        {"_target_": bound, "_partial_": call.partial}, flags={"allow_objects": True}
+    )
+    try:
+        made = hydra.utils.instantiate(node)
+    except InstantiationException as error:
+        raise error.__cause__ or error from None
+    if isinstance(made, functools.partial):  # Hydra's own kind would need Hydra in every trial
+        return functools.partial(made.func, *made.args, **made.keywords)
+    return made
+
+
 def _calls(option: Any) -> Iterator[Call]:
     if isinstance(option, Call):
         yield option
@@ -119,12 +151,13 @@ def _calls(option: Any) -> Iterator[Call]:
         yield from _calls(item)
 
 
-def _call(written: dict[Any, Any], place: str, importer: Importer) -> Call:
+def _read_call(written: dict[Any, Any], place: str, importer: Importer) -> Call:
     keywords = {name: item for name, item in written.items() if name not in RESERVED}
     arguments = written.get("_args_", [])
     try:
         target = _target(written["_target_"], importer)
-        partial, recursive = flag(written, "_partial_", False), flag(written, "_recursive_", True)
+        partial = flag(written, "_partial_", default=False)
+        recursive = flag(written, "_recursive_", default=True)
         if type(arguments) not in (list, tuple):
             raise InputError(f"_args_ must be a list, not {arguments!r}.")
         path = _path(target, written["_target_"])
@@ -137,18 +170,10 @@ def _call(written: dict[Any, Any], place: str, importer: Importer) -> Call:
     return Call(target, path, list(arguments), keywords, partial, place)
 
 
-def flag(written: Mapping[str, Any], key: str, default: bool) -> bool:
-    value = written.get(key, default)
-    if not isinstance(value, bool):
-        raise InputError(f"{key} must be true or false, not {value!r}.")
-    return value
-
-
 def _target(given: Any, importer: Importer) -> Callable[..., Any]:
-    found = importer.resolve("_target_", given) if isinstance(given, str) else given
-    if not callable(found):
+    target: object = importer.resolve("_target_", given) if isinstance(given, str) else given
+    if not callable(target):
         raise InputError(f"The _target_ {given!r} is not a class or a function.")
-    target: Callable[..., Any] = found
     return target
 
 
@@ -158,8 +183,10 @@ def _path(target: Any, given: Any) -> str:
     packages = str(getattr(target, "__module__", "")).split(".")
     for depth in range(1, len(packages) + 1):
         module = ".".join(packages[:depth])
-        start: Any = sys.modules.get(module)
-        if reduce(lambda found, part: getattr(found, part, None), name.split("."), start) == target:
+        member: Any = sys.modules.get(module)
+        for part in name.split("."):
+            member = getattr(member, part, None)
+        if member == target:
             return f"{module}.{name}"
     return given if isinstance(given, str) else name
 
@@ -168,15 +195,15 @@ def _check_arguments(
     target: Any, path: str, arguments: Iterable[Any], keywords: dict[Any, Any], partial: bool
 ) -> None:
     try:
-        signature = inspect.signature(target)
-    except TypeError, ValueError:  # compiled code may have none, and objects when it is called
+        signature = signature_of(target)
+    except TypeError, ValueError:  # compiled code may have none; the call itself will check
         return
-    declared = signature.parameters
-    if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in declared.values()):
+    if not takes_any_keyword(signature):
         for name in keywords:
-            if name not in declared:
-                raise unknown(f"argument of {path}:", name, declared)
+            if name not in signature.parameters:
+                raise unknown(f"argument of {path}:", name, signature.parameters)
+    bind = signature.bind_partial if partial else signature.bind
     try:
-        (signature.bind_partial if partial else signature.bind)(*arguments, **keywords)
+        bind(*arguments, **keywords)
     except TypeError as error:
         raise InputError(f"{path} cannot be called with its arguments: {error}.") from error

@@ -1,8 +1,13 @@
 """A digest of a definition and of all that it reaches in the user's own code.
 
 It is taken from the objects in memory, which are what workers get. Comments, docstrings, line
-numbers and unrelated functions leave it unchanged. Library code, built-ins included, counts by
-its name and its `version` alone, and an object of a library's class by all that it holds.
+numbers, annotations and unrelated functions leave it unchanged. Library code, built-ins included,
+counts by its name and its `version` alone, and an object of a library's class by all that it holds.
+
+Annotations do count on what is defined inside a function, or in a module that a function imports.
+Those are seen only as bytecode, which cannot tell a hint from the field of a dataclass.
+
+Stores hold these digests, so the parts of a value, and their order, must not change.
 """
 
 import copyreg
@@ -21,16 +26,22 @@ from typing import Any
 
 import numpy as np
 
-from ratesweep.sweeps.spec.usercode import is_users_file, is_users_module
+from ratesweep.sweeps.spec import bytecode
+from ratesweep.sweeps.spec.usercode import globals_of, is_users_file, is_users_module
 from ratesweep.tasks.errors import InputError
 from ratesweep.tasks.global_generators import numpy_generator
 from ratesweep.tasks.protocol import declared_limits
 
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, range, np.generic, enum.Enum)
+"""The types whose `repr` serves as their digest."""
 _GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
-_NO_EFFECT = {"theory", "memory_bytes", "estimators", "check_estimator", "_abc_impl"}
 _WRAPPED = ("__wrapped__", "fget", "func", "pyfunc")
-_GENERATED = {
+"""The attributes in which decorators keep the function that they wrap."""
+_NO_EFFECT = {"theory", "memory_bytes", "estimators", "check_estimator", "_abc_impl"}
+"""The members of an experiment that change no result."""
+_ANNOTATIONS = {"__annotate__", "__annotate_func__"}
+"""A class's function for its annotations. It reaches the class's docstring and line number."""
+_MADE_BY_DATACLASS = {
     "__init__",
     "__repr__",
     "__eq__",
@@ -39,6 +50,8 @@ _GENERATED = {
     "__delattr__",
     "__replace__",
 }
+_GLOBAL_LOADS = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS")
+_MOST_DOTS = 8  # followed in a name such as package.helper.f; arbitrary
 
 
 def fingerprint(definition: Any, *, contents: bool = True) -> str:
@@ -49,7 +62,9 @@ def fingerprint(definition: Any, *, contents: bool = True) -> str:
     """
     walk = _Walk(contents)
     digest = walk.digest(definition)
-    return f"{digest} (Python {sys.version_info[0]}.{sys.version_info[1]})" if walk.code else digest
+    if walk.met_bytecode:
+        return f"{digest} (Python {sys.version_info[0]}.{sys.version_info[1]})"
+    return digest
 
 
 def with_targets(function: Any, targets: Sequence[Any]) -> str:
@@ -58,37 +73,38 @@ def with_targets(function: Any, targets: Sequence[Any]) -> str:
         return fingerprint(function)
     # These members change no result in an experiment, but may in any other class.
     names = ["__init__", *sorted(_NO_EFFECT)]
-    classes = [one for one in targets if isinstance(one, type) and is_users_module(one.__module__)]
+    classes = filter(_is_users_class, targets)
     members = [getattr(cls, name, None) for cls in classes for name in names]
     return fingerprint([function, targets, members])
 
 
 class _Walk:
+    """A walk over all that a value reaches. A value's digest is a hash of its parts' digests."""
+
     def __init__(self, contents: bool) -> None:
+        self.met_bytecode = False
         self._contents = contents
-        self.code = False
-        self._seen: dict[int, tuple[Any, str]] = {}  # holding each object keeps its id its own
+        self._digests: dict[int, str] = {}  # by id
+        self._visited: list[Any] = []  # kept alive, so that no id is used twice
 
     def digest(self, value: Any) -> str:
         if isinstance(value, _PLAIN):
             return repr(value)
-        if id(value) not in self._seen:
-            self._seen[id(value)] = value, "cycle"
+        if id(value) not in self._digests:
+            self._visited.append(value)
+            self._digests[id(value)] = "cycle"  # for a part that leads back to this value
             parts = "\0".join(map(self.digest, self._parts(value)))
-            self._seen[id(value)] = value, hashlib.sha256(parts.encode()).hexdigest()[:16]
-        return self._seen[id(value)][1]
+            self._digests[id(value)] = hashlib.sha256(parts.encode()).hexdigest()[:16]
+        return self._digests[id(value)]
 
     def _parts(self, value: Any) -> Iterator[Any]:
         if isinstance(value, FunctionType) and is_users_file(value.__code__.co_filename):
-            yield from self._function(value)
-        elif isinstance(value, type) and is_users_module(value.__module__):
-            yield from _members(value)
+            yield from _function_parts(value)
+        elif _is_users_class(value):
+            yield from _class_parts(value)
         elif isinstance(value, CodeType):
-            self.code = True
-            yield value.co_varnames[: value.co_argcount + value.co_kwonlyargcount]
-            for step in dis.get_instructions(value):
-                if step.opname != "NOP":
-                    yield from (step.opname, step.argval)
+            self.met_bytecode = True
+            yield from _code_parts(value)
         elif isinstance(value, list | tuple):
             yield from value
         elif isinstance(value, Mapping):
@@ -106,91 +122,156 @@ class _Walk:
             if is_users_module(value.__name__):
                 yield {name: item for name, item in vars(value).items() if name[:2] != "__"}
         elif not isinstance(value, type) and hasattr(type(value), "__array__"):
-            array = np.asarray(value)
-            yield array.shape
-            yield (
-                array.tolist()
-                if array.dtype.kind in "OT"
-                else hashlib.sha256(array.tobytes()).digest()
-            )
+            yield from _array_parts(np.asarray(value))
         else:
-            yield from _library_object(value)
+            yield from _object_parts(value)
             if self._contents:
                 yield from _contents(value)
 
-    def _function(self, function: FunctionType) -> Iterator[Any]:
-        yield from (function.__code__, function.__defaults__, function.__kwdefaults__)
-        steps = list(_steps(function.__code__))
-        reached = list(_globals_used(steps, function.__globals__))
-        for cell in function.__closure__ or ():
-            try:
-                reached.append(cell.cell_contents)
-            except ValueError:  # a variable that has not been assigned yet
-                continue
-        if any(isinstance(value, _GENERATORS) for value in reached):
-            raise InputError(
-                f"{function.__qualname__} draws from a random generator of its own, which every "
-                "worker would replay from the same state. Draw from the `rng` that it is given."
-            )
-        yield from reached
-        for step in steps:
-            if step.opname == "IMPORT_NAME":
-                yield _imported_late(step.argval)
+
+def _is_users_class(value: Any) -> bool:
+    return isinstance(value, type) and is_users_module(value.__module__)
 
 
-def _globals_used(steps: list[dis.Instruction], scope: Mapping[str, Any]) -> Iterator[Any]:
-    """`helper.f` uses only f. A module of the user's that is used in any other way counts whole."""
-    for index, step in enumerate(steps):
-        if step.opname in ("LOAD_GLOBAL", "LOAD_NAME") and not step.argval.startswith("__"):
-            value = scope.get(step.argval)
-            for after in steps[index + 1 : index + 9]:
-                own = isinstance(value, ModuleType) and is_users_module(value.__name__)
-                if not (own and after.opname in ("LOAD_ATTR", "LOAD_METHOD")):
-                    break
-                value = getattr(value, after.argval, None)
-            yield value
+def _code_parts(code: CodeType) -> Iterator[Any]:
+    yield code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    for instruction in bytecode.instructions(code):
+        if instruction.name != "NOP":
+            yield from (instruction.name, instruction.argument)
 
 
-def _steps(code: CodeType) -> Iterator[dis.Instruction]:
-    yield from dis.get_instructions(code)
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _steps(constant)
+def _function_parts(function: FunctionType) -> Iterator[Any]:
+    yield from (function.__code__, function.__defaults__, function.__kwdefaults__)
+    instructions = list(bytecode.with_nested(function.__code__))
+    reached = list(_globals_used(instructions, function.__globals__))
+    for cell in function.__closure__ or ():
+        try:
+            reached.append(cell.cell_contents)
+        except ValueError:  # a variable that has not been assigned yet
+            continue
+    if any(isinstance(value, _GENERATORS) for value in reached):
+        raise InputError(
+            f"{function.__qualname__} draws from a random generator of its own, which every "
+            "worker would replay from the same state. Draw from the `rng` that it is given."
+        )
+    yield from reached
+    for instruction in instructions:
+        if instruction.opname == "IMPORT_NAME":
+            yield _imported_late(instruction.argval)
 
 
-def _members(cls: type) -> Iterator[Any]:
+def _globals_used(instructions: list[dis.Instruction], scope: Mapping[str, Any]) -> Iterator[Any]:
+    """Yield the globals that are loaded.
+
+    `helper.f` uses only f. A module of the user's that is used in any other way counts whole.
+    """
+    for index, load in enumerate(instructions):
+        if load.opname not in _GLOBAL_LOADS or load.argval.startswith("__"):
+            continue
+        value = scope.get(load.argval)
+        for following in instructions[index + 1 : index + 1 + _MOST_DOTS]:
+            in_users_module = isinstance(value, ModuleType) and is_users_module(value.__name__)
+            if not in_users_module or following.opname != "LOAD_ATTR":
+                break
+            value = getattr(value, following.argval, None)
+        yield value
+
+
+def _imported_late(name: str) -> CodeType | None:
+    """Return the code of a module that a function imports, if the module is the user's."""
+    top = name.partition(".")[0]
+    if not top or (top in sys.modules and not is_users_module(top)):
+        return None
+    spec = importlib.util.find_spec(top)
+    if not (spec and spec.origin and spec.origin.endswith(".py") and is_users_file(spec.origin)):
+        return None
+    spec = importlib.util.find_spec(name) or spec
+    source = Path(str(spec.origin)).read_bytes()
+    return compile(source, name, "exec", optimize=2)  # without docstrings
+
+
+def _class_parts(cls: type) -> Iterator[Any]:
     yield cls.__bases__
-    generated = _GENERATED if dataclasses.is_dataclass(cls) else set()
-    if generated and hasattr(cls, "sample") and hasattr(cls, "score"):
-        # The store holds an experiment's fields and defaults apart, so that one can be added.
-        generated = generated | {field.name for field in dataclasses.fields(cls) if field.init}
-        if declared_limits(cls) is not None:
-            generated.add("limits")  # like the theory, they change no result
+    ignored = _ignored_members(cls)
     for name, member in sorted(vars(cls).items()):
-        if name not in _NO_EFFECT | generated and (callable(member) or name[:2] != "__"):
+        if name not in ignored and (callable(member) or not name.startswith("__")):
             yield from (name, member)
+    # Under `from __future__ import annotations`, stores hold digests that lack these parts.
+    if dataclasses.is_dataclass(cls) and vars(cls).get("__annotate_func__"):
+        yield from _dataclass_parts(cls)
 
 
-def _library_object(value: Any) -> Iterator[Any]:
-    """Its name, any code of the user's that it wraps, and the plain data that it holds."""
-    named = value if hasattr(value, "__qualname__") or isinstance(value, np.ufunc) else type(value)
-    package = str(getattr(named, "__module__", "")).partition(".")[0]
-    yield type(value) if is_users_module(type(value).__module__) else f"{package}.{named.__name__}"
+def _ignored_members(cls: type) -> set[str]:
+    ignored = _NO_EFFECT | _ANNOTATIONS
+    if not dataclasses.is_dataclass(cls):
+        return ignored
+    ignored |= _MADE_BY_DATACLASS
+    if _is_experiment(cls):
+        # The store holds an experiment's fields and defaults apart, so that one can be added.
+        ignored |= {field.name for field in dataclasses.fields(cls) if field.init}
+        if declared_limits(cls) is not None:
+            ignored.add("limits")  # like the theory, they change no result
+    return ignored
+
+
+def _dataclass_parts(cls: type) -> Iterator[Any]:
+    """Yield the methods that `dataclass` may make, which hold its fields' order and factories."""
+    methods = [vars(cls).get(name) for name in sorted(_MADE_BY_DATACLASS)]
+    if not _is_experiment(cls):
+        yield from methods
+        return
+    # What `dataclass` made would change with each new parameter.
+    yield from filter(_is_written_by_user, methods)
+    for field in dataclasses.fields(cls):
+        if not field.init and callable(field.default_factory):
+            yield from (field.name, field.default_factory)
+
+
+def _is_experiment(cls: type) -> bool:
+    return hasattr(cls, "sample") and hasattr(cls, "score")
+
+
+def _is_written_by_user(method: Any) -> bool:
+    if not isinstance(method, FunctionType):
+        return False
+    code = method.__code__
+    return is_users_file(code.co_filename) and not code.co_qualname.startswith("__create_fn__")
+
+
+def _array_parts(array: np.ndarray) -> Iterator[Any]:
+    yield array.shape
+    if array.dtype.kind in "OT":  # the bytes of objects, and of strings of any length, are pointers
+        yield array.tolist()
+    else:
+        yield hashlib.sha256(array.tobytes()).digest()
+
+
+def _object_parts(value: Any) -> Iterator[Any]:
+    """Yield the name of an object or of library code, any code that it wraps, and its data."""
+    has_name = hasattr(value, "__qualname__") or isinstance(value, np.ufunc)
+    if is_users_module(type(value).__module__):
+        yield type(value)
+    else:
+        named = value if has_name else type(value)
+        package = str(getattr(named, "__module__", "")).partition(".")[0]
+        yield f"{package}.{named.__name__}"
     yield str(vars(value).get("version")) if hasattr(value, "__dict__") else None
     for wrapped in _WRAPPED:
         yield getattr(value, wrapped, None)
-    if named is not value:
+    if not has_name:
         for name, member in _attributes(value).items():
             yield from (name, member)
 
 
 def _attributes(value: Any) -> dict[str, Any]:
     """Return every attribute of a user's object, and the plain public ones of a library's."""
-    own = is_users_module(type(value).__module__)
+    attributes = dict(sorted(getattr(value, "__dict__", {}).items()))
+    if is_users_module(type(value).__module__):
+        return attributes
     return {
         name: member
-        for name, member in sorted(getattr(value, "__dict__", {}).items())
-        if own or (name[0] != "_" and isinstance(member, (*_PLAIN, tuple, dict, np.ndarray)))
+        for name, member in attributes.items()
+        if not name.startswith("_") and isinstance(member, (*_PLAIN, tuple, dict, np.ndarray))
     }
 
 
@@ -199,25 +280,27 @@ def _contents(value: Any) -> Iterator[Any]:
     if _counts_by_name(value):
         return
     try:
-        registered = copyreg.dispatch_table.get(type(value))
-        reduced = registered(value) if registered else value.__reduce_ex__(4)
+        reducer = copyreg.dispatch_table.get(type(value))
+        reduced = reducer(value) if reducer else value.__reduce_ex__(4)
     except Exception:  # it cannot be pickled, so shipping it is refused or makes it anew
         return
-    if isinstance(reduced, str):
+    if isinstance(reduced, str):  # it is pickled by name
         return
-    padded: list[Any] = [*reduced, None, None, None]
-    arguments, state, items, pairs = padded[1:5]
+    padded: list[Any] = [*reduced, None, None, None]  # pickle lets the last three be left out
+    arguments, state, list_items, dict_items = padded[1:5]
     attributes = _attributes(value)
     counted = [type(value), *attributes.values()]
-    yield from (one for one in arguments if not any(one is known for known in counted))
+    for argument in arguments:
+        if not any(argument is part for part in counted):
+            yield argument
     if isinstance(state, dict):
         for name in sorted(state.keys() - {*attributes, *_WRAPPED}, key=str):
             if not str(name).endswith(("__", "_version")):  # a docstring, or a library's stamp
                 yield from (name, state[name])
     elif state is not None:
         yield state
-    yield from items or ()
-    yield from pairs or ()
+    yield from list_items or ()
+    yield from dict_items or ()
 
 
 def _counts_by_name(value: Any) -> bool:
@@ -229,17 +312,7 @@ def _counts_by_name(value: Any) -> bool:
     module = type(value).__module__
     if is_users_module(module):
         return False
-    homes = (sys.modules.get(name) for name in (module, module.rpartition(".")[0]))
-    return any(value is one for home in homes for one in getattr(home, "__dict__", {}).values())
-
-
-def _imported_late(name: str) -> CodeType | None:
-    """A module of the user's that is imported inside a function counts as a whole."""
-    top = name.partition(".")[0]
-    if not top or (top in sys.modules and not is_users_module(top)):
-        return None
-    spec = importlib.util.find_spec(top)
-    if not (spec and spec.origin and spec.origin.endswith(".py") and is_users_file(spec.origin)):
-        return None
-    spec = importlib.util.find_spec(name) or spec
-    return compile(Path(str(spec.origin)).read_bytes(), name, "exec", optimize=2)
+    for home in (module, module.rpartition(".")[0]):
+        if any(value is member for member in globals_of(home).values()):
+            return True
+    return False

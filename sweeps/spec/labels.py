@@ -17,6 +17,7 @@ import numpy as np
 
 from ratesweep.sweeps.spec.calls import RESERVED, children, is_call, number_or_text
 from ratesweep.sweeps.spec.fingerprint import fingerprint
+from ratesweep.sweeps.spec.signatures import signature_of
 from ratesweep.tasks.streams import canonical
 
 _LONGEST = 60  # characters; an arbitrary choice
@@ -40,10 +41,13 @@ def short(value: Any) -> str:
         return text
     outer, *inner = list(_names(value)) or [type(value).__name__]
     outline = f"{outer}({','.join(inner)})" if inner else outer
-    return f"{outline if len(outline) <= _LONGEST else outer}#{_digest(text)}"
+    if len(outline) > _LONGEST:
+        outline = outer
+    return f"{outline}#{_digest(text)}"
 
 
 def target_name(target: Any) -> str:
+    """Return the name of a class or function, or of its import path, without its package."""
     if isinstance(target, str):
         return target.rpartition(".")[2]
     # SciPy's distributions are objects that have a `name`.
@@ -51,13 +55,15 @@ def target_name(target: Any) -> str:
 
 
 def _spelled(value: Any) -> str:
+    """Return a value in full, without spaces or packages."""
     value = value.tolist() if isinstance(value, np.ndarray | np.generic) else number_or_text(value)
     if is_call(value):
         if "_label_" in value:
             return str(value["_label_"])
         keywords = {name: item for name, item in value.items() if name not in RESERVED}
         arguments = list(children(value.get("_args_")).values())
-        return _call(value["_target_"], arguments, keywords, bool(value.get("_partial_")))
+        partial = bool(value.get("_partial_"))
+        return _spelled_call(value["_target_"], arguments, keywords, partial=partial)
     if isinstance(value, Mapping):
         pairs = sorted(f"{_spelled(key)}:{_spelled(item)}" for key, item in value.items())
         return "{" + ",".join(pairs) + "}"
@@ -68,30 +74,30 @@ def _spelled(value: Any) -> str:
         return f"[{items}]" if isinstance(value, list) else f"({items})"
     if isinstance(value, str):
         return value if re.fullmatch(r"[^\W\d][\w./+-]*", value) else repr(str(value))
-    return _object(value)
+    return _spelled_object(value)
 
 
-def _object(value: Any) -> str:
+def _spelled_object(value: Any) -> str:
     if isinstance(value, functools.partial):
-        return _call(value.func, value.args, value.keywords, partial=True)
+        return _spelled_call(value.func, value.args, value.keywords, partial=True)
     if inspect.ismethod(value):
         return f"{_spelled(value.__self__)}.{value.__name__}"
     if inspect.isfunction(value) and "<" in value.__qualname__:  # a lambda, or a closure
         return f"{value.__name__.strip('<>')}#{_digest(fingerprint(value))}"
     if hasattr(value, "__name__"):
         return str(value.__name__)
-    standard = type(value).__module__.partition(".")[0] in sys.stdlib_module_names
-    if (standard or isinstance(value, enum.Enum)) and not _ADDRESS.search(str(value)):
+    is_standard = type(value).__module__.partition(".")[0] in sys.stdlib_module_names
+    if (is_standard or isinstance(value, enum.Enum)) and not _ADDRESS.search(str(value)):
         return str(canonical(value))
     if all(hasattr(value, name) for name in ("dist", "args", "kwds")):  # a frozen distribution
-        return _call(value.dist, value.args, value.kwds)
-    return _call(type(value), [], _constructor_arguments(value))
+        return _spelled_call(value.dist, value.args, value.kwds)
+    return _spelled_call(type(value), [], _constructor_arguments(value))
 
 
 def _constructor_arguments(value: Any) -> dict[str, Any]:
     """Return the arguments that an object keeps under their names, but for those at defaults."""
     try:
-        declared = inspect.signature(type(value)).parameters
+        declared = signature_of(type(value)).parameters
     except ValueError:
         return {}
     kept = {
@@ -105,8 +111,8 @@ def _constructor_arguments(value: Any) -> dict[str, Any]:
     }
 
 
-def _call(
-    target: Any, arguments: Sequence[Any], keywords: Mapping[str, Any], partial: bool = False
+def _spelled_call(
+    target: Any, arguments: Sequence[Any], keywords: Mapping[str, Any], *, partial: bool = False
 ) -> str:
     parts = list(map(_spelled, arguments))
     parts += sorted(f"{name}={_spelled(item)}" for name, item in keywords.items())
@@ -116,6 +122,7 @@ def _call(
 
 
 def _names(value: Any) -> Iterator[str]:
+    """Yield the name of each `_target_` in a value, from the outside in."""
     if is_call(value):
         yield target_name(value["_target_"])
     inside = children(value)

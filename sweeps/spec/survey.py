@@ -11,24 +11,18 @@ from ratesweep.tasks.trials import Study
 
 
 class Survey(NamedTuple):
+    """What an experiment says of one cell."""
+
     memory: float
     """Bytes for one trial, or 0 if the experiment does not say."""
     rates: dict[int, Rate]
-    """By estimator."""
+    """The theory's rate for each estimator, by its index in the study."""
 
 
 def survey(study: Study, cell: Mapping[str, Value], estimators: Iterable[int]) -> Survey:
+    """Return the survey of a cell, or raise if the experiment refuses it or an estimator in it."""
     try:
-        instance = study.experiment(**cell)
-        check, predict = extra(instance, "check_estimator"), extra(instance, "theory")
-        estimate = extra(instance, "memory_bytes")
-        rates = {}
-        for index in estimators if check or predict else ():
-            estimator = study.estimators[index]
-            if check:
-                check(estimator.function, estimator.options)
-            rates[index] = (predict and predict(estimator.function)) or Rate()
-        return Survey(float(estimate()) if estimate else 0.0, rates)
+        return _ask_experiment(study, cell, estimators)
     except InputError as error:
         is_parameter = str(error).partition("=")[0] in cell
         raise InputError(f"grid.{error}" if is_parameter else str(error)) from error
@@ -36,3 +30,19 @@ def survey(study: Study, cell: Mapping[str, Value], estimators: Iterable[int]) -
         raise InputError(
             f"{study.experiment.__name__} refuses the cell {schema.spell(cell)}: {describe(error)}"
         ) from error
+
+
+def _ask_experiment(study: Study, cell: Mapping[str, Value], estimators: Iterable[int]) -> Survey:
+    instance = study.experiment(**cell)
+    check_estimator = extra(instance, "check_estimator")
+    theory = extra(instance, "theory")
+    memory_bytes = extra(instance, "memory_bytes")
+    rates = {}
+    if check_estimator or theory:
+        for index in estimators:
+            estimator = study.estimators[index]
+            if check_estimator:
+                check_estimator(estimator.function, estimator.options)
+            rate = theory(estimator.function) if theory else None
+            rates[index] = rate or Rate()
+    return Survey(float(memory_bytes()) if memory_bytes else 0.0, rates)

@@ -41,6 +41,7 @@ class Sweep:
 
     @property
     def labels(self) -> list[str]:
+        """The estimators' labels, in the order of the study."""
         return list(self.identity.estimators)
 
     @property

@@ -5,6 +5,7 @@ import importlib.util
 import sys
 import sysconfig
 import traceback
+from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 from types import ModuleType
@@ -13,31 +14,37 @@ from typing import Any, Self
 from ratesweep.tasks.errors import InputError, unknown
 
 _STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib")).resolve()
-_OWN_FOLDERS = [
+_PROJECT_FOLDERS = [
     Path(__file__).resolve().parents[2] / part for part in ("tasks", "analysis", "sweeps")
 ]
 
 
 @cache
 def is_users_file(filename: str) -> bool:
-    """Anything but the standard library, an installed package, and this project."""
+    """Say whether a file is outside the standard library, installed packages and this project."""
+    if filename.startswith("<frozen"):
+        return False
     path = Path(filename).resolve()
-    return not (
-        filename.startswith("<frozen")
-        or {"site-packages", "dist-packages"} & set(path.parts)
-        or any(map(path.is_relative_to, [_STANDARD_LIBRARY, *_OWN_FOLDERS]))
-    )
+    if "site-packages" in path.parts or "dist-packages" in path.parts:
+        return False
+    return not any(map(path.is_relative_to, [_STANDARD_LIBRARY, *_PROJECT_FOLDERS]))
 
 
 def is_users_module(name: str) -> bool:
+    """Say whether a module that has been imported is the main one, or from a file of the user's."""
     if name == "ratesweep":  # in a submitted job it has an `__init__.py`, outside its own folders
         return False
-    filename = getattr(sys.modules.get(name), "__dict__", {}).get("__file__") or ""
+    filename = globals_of(name).get("__file__") or ""
     return name == "__main__" or (filename.endswith(".py") and is_users_file(filename))
 
 
+def globals_of(module: str) -> Mapping[str, Any]:
+    """Return what a module defines, or nothing if it has not been imported."""
+    return getattr(sys.modules.get(module), "__dict__", {})
+
+
 class Importer:
-    """Resolves import paths, looking in `folders` first. On exit, nothing of them stays imported.
+    """A context for imports that looks in `folders` first. On exit, nothing of them stays imported.
 
     Each sweep thus reads the files as they are now, and two folders may both hold a `study.py`.
     """
@@ -45,13 +52,14 @@ class Importer:
     def __init__(self, folders: list[Path]) -> None:
         self._folders = folders
         self.used: list[Path] = []
+        """The folders in which a module has been found."""
         self._imported: dict[str, ModuleType] = {}
         """The modules from the `used` folders, which come back if the importer is entered again."""
         self._displaced: dict[str, ModuleType] = {}
         """The modules of the same names that this process had, which come back on exit."""
 
     def __enter__(self) -> Self:
-        self._wrote_bytecode = not sys.dont_write_bytecode
+        self._dont_write_bytecode = sys.dont_write_bytecode
         for folder in self.used:
             self._put_on_path(folder)
         sys.modules.update(self._imported)
@@ -63,22 +71,23 @@ class Importer:
             sys.path.remove(str(folder))
         sys.modules.update(self._displaced)
         self._displaced = {}
-        sys.dont_write_bytecode = not self._wrote_bytecode
+        sys.dont_write_bytecode = self._dont_write_bytecode
 
     def resolve(self, kind: str, path: str) -> Any:
+        """Return what an import path names. Errors call it a `kind`, such as "estimator"."""
         parts = path.split(".")
         if not all(part.isidentifier() for part in parts):
             raise InputError(f"The {kind} {path!r} is not an import path such as study.name.")
-        found: Any = self._import(kind, path, self._prepare(parts[0]))
+        holder: Any = self._import(kind, path, self._prepare(parts[0]))
         for part in parts[1:]:
-            if not hasattr(found, part) and _has_submodule(found, part):
-                self._import(kind, path, f"{found.__name__}.{part}")
-            if not hasattr(found, part):
-                public = [n for n, v in vars(found).items() if callable(v) and n[0] != "_"]
+            if not hasattr(holder, part) and _has_submodule(holder, part):
+                self._import(kind, path, f"{holder.__name__}.{part}")
+            if not hasattr(holder, part):
+                public = _public_callables(holder)
                 prefix = ".".join(parts[: parts.index(part, 1)])
                 raise unknown(kind, path, [f"{prefix}.{name}" for name in public])
-            found = getattr(found, part)
-        return found
+            holder = getattr(holder, part)
+        return holder
 
     def _put_on_path(self, folder: Path) -> None:
         self._displaced |= evict(folder)
@@ -87,7 +96,7 @@ class Importer:
         importlib.invalidate_caches()
 
     def _prepare(self, top: str) -> str:
-        """Put the folder that holds `top` on the path, and give the name to import it under."""
+        """Put the folder that holds `top` on the path, and return the name to import it under."""
         for folder in self._folders:
             if not _holds(folder, top):
                 continue
@@ -128,11 +137,18 @@ def evict(folder: Path) -> dict[str, ModuleType]:
 
 
 def describe(error: BaseException) -> str:
-    """An exception in one line, with the last place in the user's code that it passed."""
-    frames = [f for f in traceback.extract_tb(error.__traceback__) if is_users_file(f.filename)]
-    inside = frames and not isinstance(error, SyntaxError)
-    place = f" ({frames[-1].filename}, line {frames[-1].lineno})" if inside else ""
-    return f"{type(error).__name__}: {error}{place}"
+    """Return an exception in one line, with the last place in the user's code that it passed."""
+    text = f"{type(error).__name__}: {error}"
+    frames = traceback.extract_tb(error.__traceback__)
+    users_frames = [frame for frame in frames if is_users_file(frame.filename)]
+    if not users_frames or isinstance(error, SyntaxError):  # which gives its place itself
+        return text
+    return f"{text} ({users_frames[-1].filename}, line {users_frames[-1].lineno})"
+
+
+def _public_callables(holder: Any) -> list[str]:
+    members = vars(holder).items()
+    return [name for name, member in members if callable(member) and not name.startswith("_")]
 
 
 def _has_submodule(package: Any, name: str) -> bool:
@@ -142,12 +158,13 @@ def _has_submodule(package: Any, name: str) -> bool:
 
 
 def _holds(folder: Path, top: str) -> bool:
-    return (folder / f"{top}.py").is_file() or (
-        top != "ratesweep" and any(folder.glob(f"{top}/*.py"))
-    )
+    """Say whether a folder has a module or a package of this name."""
+    if (folder / f"{top}.py").is_file():
+        return True
+    return top != "ratesweep" and any(folder.glob(f"{top}/*.py"))
 
 
 def _is_users_package(top: str) -> bool:
-    """As `is_users_module`, and also for a folder that has no `__init__.py`."""
-    folders = getattr(sys.modules.get(top), "__dict__", {}).get("__path__", ())
+    """Say whether this is a module of the user's, or a folder of theirs with no `__init__.py`."""
+    folders = globals_of(top).get("__path__", ())
     return is_users_module(top) or any(map(is_users_file, folders))

@@ -8,61 +8,76 @@ from typing import Any
 
 import numpy as np
 
-from ratesweep.sweeps.spec.config import MOST_CELLS, parse_values
+from ratesweep.sweeps.spec import grammar
 from ratesweep.tasks.errors import InputError, require
 from ratesweep.tasks.protocol import Value
 from ratesweep.tasks.streams import rounded
 
 _LARGEST_INT = 2**63 - 1
+_NUMBER_WITH_COMMAS = re.compile(r"[-+]?\d+(,\d+|(,\d{3})+(\.\d+)?)")  # 0,5 or 1,000,000.5
+
+# How far from whole a number may be, and still count as whole but for rounding. Both are arbitrary.
+_RELATIVE_SLACK = Decimal("1e-13")
+_MOST_SLACK = Decimal("0.01")
 
 
 def axis(name: str, given: Any, kind: type) -> list[Value]:
-    """The distinct values of one axis, in the order given. A scalar is an axis of one value."""
+    """Return the distinct values of one axis, in the order given. A scalar gives one value."""
     if isinstance(given, str) and kind is not str and re.search(r"[,(]", given):
-        if re.fullmatch(r"[-+]?\d+(,\d+|(,\d{3})+(\.\d+)?)", given):
+        if _NUMBER_WITH_COMMAS.fullmatch(given):
             raise InputError(
                 f"{name}: {given} could be one number or several. Write a number with a decimal "
                 "point and no commas, or a list in brackets."
             )
-        given = parse_values(name, given)
+        given = grammar.parse_values(name, given)
     return list(dict.fromkeys(coerce(name, item, kind) for item in items(name, given)))
 
 
 def items(name: str, given: Any) -> list[Any]:
-    """`given` as a list that is not empty."""
-    if isinstance(given, range) and len(given) > MOST_CELLS:
-        raise InputError(
-            f"{name} has {len(given):,} values, and the limit is {MOST_CELLS:,} cells."
-        )
-    if isinstance(given, np.ndarray | np.generic):
-        given = _plain(given)
-    several = isinstance(given, Iterable) and not isinstance(given, str | Mapping)
-    listed = list(given) if several else [] if given is None or given == "" else [given]
+    """Return `given` as a list that is not empty."""
+    if isinstance(given, range):
+        grammar.check_length(name, len(given))
+    given = _plain(given)
+    if isinstance(given, Iterable) and not isinstance(given, str | Mapping):
+        listed = list(given)
+    elif given is None or given == "":
+        listed = []
+    else:
+        listed = [given]
     if not listed:
         raise InputError(f"{name} is empty. Give it at least one value.")
     return listed
 
 
 def coerce(name: str, given: Any, kind: type) -> Value:
+    """Return `given` as a value of `kind`, which is bool, str, int or float."""
     given = _plain(given)
     if kind is bool:
-        if str(given).lower() not in ("true", "false", "0", "1"):
-            raise InputError(f"{name} must be true or false, not {given!r}.")
-        return str(given).lower() in ("true", "1")
+        return boolean(name, given)
     if kind is str:
         if not isinstance(given, str):
             raise InputError(f"{name} must be text, not {given!r}. Put it in quotes.")
-        return str.__str__(given)
+        return str.__str__(given)  # plain text, even from a subclass such as an enum
     if kind is int:
         return whole(name, given, -_LARGEST_INT)
     return rounded(float(_decimal(name, given)))
 
 
+def boolean(name: str, given: Any) -> bool:
+    """Return a truth value, which may be written as text, or as 0 or 1."""
+    given = _plain(given)
+    text = str(given).lower()
+    if text not in ("true", "false", "0", "1"):
+        raise InputError(f"{name} must be true or false, not {given!r}.")
+    return text in ("true", "1")
+
+
 def whole(name: str, given: Any, lowest: int, highest: int = _LARGEST_INT) -> int:
-    """An integer, which may be written 1e4, or be off by rounding as 999.9999999999999 is."""
+    """Return an integer, which may be written 1e4, or be off by rounding as 999.9999999999999."""
     number = _decimal(name, _plain(given))
-    if number.is_finite() and number != (nearest := number.to_integral_value()):
-        if abs(number - nearest) > min(abs(number) * Decimal("1e-13"), Decimal("0.01")):
+    nearest = number.to_integral_value()
+    if number != nearest:
+        if abs(number - nearest) > min(abs(number) * _RELATIVE_SLACK, _MOST_SLACK):
             raise InputError(f"{name}={given} must be a whole number.")
         number = nearest
     allowed = f"at least {lowest:,}" if number < lowest else f"from {lowest:,} to {highest:,}"
@@ -71,6 +86,7 @@ def whole(name: str, given: Any, lowest: int, highest: int = _LARGEST_INT) -> in
 
 
 def positive(name: str, given: Any) -> float:
+    """Return a finite number above 0."""
     number = float(_decimal(name, _plain(given)))
     require(0 < number < math.inf, name, given, "above 0")
     return number
@@ -87,7 +103,9 @@ def _decimal(name: str, given: Any) -> Decimal:
 
 
 def _plain(given: Any) -> Any:
+    """Return NumPy's numbers and arrays as Python's numbers and lists."""
     if not isinstance(given, np.ndarray | np.generic):
         return given
-    # Through text, so that a float32 0.1 is 0.1 and not 0.10000000149.
-    return (given.astype(str).astype(float) if given.dtype == np.float32 else given).tolist()
+    if given.dtype == np.float32:  # through text, so that 0.1 is 0.1 and not 0.10000000149
+        return given.astype(str).astype(float).tolist()
+    return given.tolist()

@@ -33,8 +33,10 @@ def axes(*overrides, source="lingam"):
     ],
 )
 def test_overrides_make_axes(override, values):
-    found = axes(override)[override.partition(".")[2].partition("=")[0]]
-    assert (found, type(found[0])) == (values, type(values[0]))
+    parameter = override.partition(".")[2].partition("=")[0]
+    axis = axes(override)[parameter]
+    assert axis == values
+    assert type(axis[0]) is type(values[0])
 
 
 @pytest.mark.parametrize(
@@ -94,8 +96,8 @@ def test_a_file_saved_on_windows(study, encoding):
 
 def test_a_mapping_with_objects_inside_a_hydra_application():
     @dataclass(frozen=True)
-    class Own:
-        n: "int"
+    class Local:
+        n: "int"  # noqa: UP037 (as under `from __future__ import annotations`)
         x: float
         kind: Literal["a", "b"] = "a"
         flag: bool = False
@@ -107,11 +109,11 @@ def test_a_mapping_with_objects_inside_a_hydra_application():
         "x": np.arange(1, 4, dtype="f4") / 10,
         "flag": (True, "false"),
     }
-    sweep = {"experiment": Own, "estimators": [np.median], "grid": grid}
+    sweep = {"experiment": Local, "estimators": [np.median], "grid": grid}
     with initialize_config_module("ratesweep.conf", version_base="1.3"):
-        found = axes(source=sweep)
+        swept = axes(source=sweep)
         assert compose("config").seed == 0
-    assert found == {
+    assert swept == {
         "n": [10, 100, 1000],
         "x": [0.1, 0.2, 0.3],
         "kind": ["a"],
@@ -123,12 +125,15 @@ def test_a_mapping_with_objects_inside_a_hydra_application():
 
 @pytest.fixture
 def refused(study, command, monkeypatch):
+    """Return a check that a command is refused in one line, with nothing started or written."""
     monkeypatch.setattr(cluster, "connect", lambda sweep: pytest.fail("Ray was started"))
 
     def check(arguments, message):
         before = set(study.rglob("*"))
         code, out, err = command(*arguments.split())
-        assert (code, out, err.count("\n")) == (2, "", 1), err
+        assert code == 2, err
+        assert out == ""
+        assert err.count("\n") == 1, err
         assert message in err
         assert set(study.rglob("*")) == before
 

@@ -139,11 +139,11 @@ def test_the_manuals_models_give_what_they_give_by_hand():
             "weighted": margin(SVC(class_weight={0: 1, 1: 5}), x, y),
             "own": x.mean(),  # a shared object would add up the trials
         }
-        found = {
+        margins = {
             label: run_trial(sweep.study, index, {"n": 20}, trial)["margin"]
             for index, label in enumerate(sweep.labels)
         }
-        assert found == pytest.approx(expected)
+        assert margins == pytest.approx(expected)
 
 
 def test_labels_select_what_runs_and_what_is_replayed(ray, command):
@@ -158,7 +158,9 @@ def test_labels_select_what_runs_and_what_is_replayed(ray, command):
     halves = [stream(key, trial).normal(size=(20, 2)).mean() / 2 for trial in range(3)]
     assert chosen["margin"].sel(estimator=first).values.ravel().tolist() == halves
     code, out, err = command("replay", "out.zarr", f"estimator={first},{second}", "trial=0")
-    assert (code, out.count("(as stored)"), err) == (0, 2, "")
+    assert code == 0
+    assert out.count("(as stored)") == 2
+    assert err == ""
     with pytest.raises(InputError, match=re.escape(f"Did you mean {first!r}")):
         load("estimators=['fit[model.by=2,model=Shrank]']", **entry)
 
@@ -172,14 +174,15 @@ def test_arguments_arrive_as_they_were_written():
     }
     got = load(model=SHRUNK | {"inner": inner}).study.estimators[0].options["model"].inner
     assert repr(got["plain"]) == "{0: [1, (2, 3)], 'text': '${seed}'}"
-    assert (type(got["later"]), got["later"](0.26)) == (functools.partial, 0.3)
+    assert type(got["later"]) is functools.partial
+    assert got["later"](0.26) == 0.3
     assert got["unbuilt"] == {"part": SHRUNK}
     assert got["object"] is inner["object"]
 
 
 def test_overrides_reach_into_options():
     sweep = load("estimators.0.model.by=5", "estimators.0.vary.model.inner.0._args_.1=4,5")
-    models = [one.options["model"] for one in sweep.study.estimators]
+    models = [estimator.options["model"] for estimator in sweep.study.estimators]
     assert [model.by for model in models] == [5, 5]
     assert [model.inner for model in models] == [
         [Fraction(1, k), {"a": 1, "b": -0.5}] for k in (4, 5)
@@ -195,7 +198,8 @@ def test_a_constructor_that_draws_gives_every_launch_the_same_object():
         sweep = load(f"seed={seed}", model={key: {"_target_": "models.noise"} for key in keys})
         return sweep.study.estimators[0].options["model"]
 
-    assert drawn(0, "ab") == drawn(0, "ba") != drawn(1, "ab")
+    assert drawn(0, "ab") == drawn(0, "ba")
+    assert drawn(0, "ab") != drawn(1, "ab")
 
 
 @pytest.mark.parametrize(
@@ -270,9 +274,8 @@ def test_another_spelling_or_another_value_in_vary_is_no_change():
     before = load()
     edit("sweep.yaml", "a: 1, b: -.5", "b: -0.5, a: 1")
     assert load().identity == before.identity
-    by_path, by_class = (
-        {"_target_": one} for one in ("json.encoder.JSONEncoder", json.JSONEncoder)
-    )
+    by_path = {"_target_": "json.encoder.JSONEncoder"}
+    by_class = {"_target_": json.JSONEncoder}
     assert load(model=by_path).identity == load(model=by_class).identity
     few, more = (load(model=SHRUNK, vary={"model.by": by}) for by in ([2], [1.0, 2]))
     assert few.identity.estimators.items() < more.identity.estimators.items()
@@ -282,7 +285,8 @@ def test_a_submitted_config_describes_the_same_estimators():
     overrides = ["estimators.0.vary.model.by=1,2", "estimators=[fit[model.by=2]]"]
     Path("job.yaml").write_text(yaml.safe_dump(config.read("sweep.yaml", overrides).settings))
     job = loading.load("job.yaml", [])
-    assert (job.labels, job.identity) == (["fit[model.by=2]"], load(*overrides).identity)
+    assert job.labels == ["fit[model.by=2]"]
+    assert job.identity == load(*overrides).identity
 
 
 def pipeline(strength):
@@ -310,6 +314,12 @@ def test_a_change_inside_a_librarys_object_is_refused(make):
         extend(before, load(model=make(2)), keep=True)
     first, second = [make(1)], [make(2)]
     assert fingerprint(lambda: first) != fingerprint(lambda: second)
+
+
+def test_a_change_of_a_slice_in_a_function_that_is_an_option_is_refused():
+    before, after = load(model=lambda x: x[1:]), load(model=lambda x: x[2:])
+    with pytest.raises(InputError, match="model"):
+        extend(before, after, keep=True)
 
 
 def test_a_store_without_a_record_of_contents_extends_with_keep():
