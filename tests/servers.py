@@ -108,6 +108,9 @@ class Cluster:
 
     def add_node(self, cores=1, **options):
         options |= {"num_cpus": cores, "memory": 10**9, "object_store_memory": 10**8}
+        if self.nodes:
+            # As on separate hosts. A node unpacks a job's files afresh, even over another node's.
+            options["temp_dir"] = str(self.folder / str(len(self.nodes)))
         print(json.dumps(options), file=self._host.stdin, flush=True)
         self.nodes.append(json.loads(next(line for line in self._host.stdout if line[:2] == "[\t")))
         return self.nodes[-1]

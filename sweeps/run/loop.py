@@ -166,10 +166,12 @@ class Loop:
 
     def _failure_of(self, culprit: Span, loss: Loss) -> Outcomes:
         """Return the outcome of one result that has killed its worker at every attempt."""
-        space = self._design.space
+        space, reason = self._design.space, loss.reason
+        if self._sweep.timeout:
+            reason += f" It may have been ended for outlasting timeout={self._sweep.timeout:g}."
         failure = Failure(
             estimator=space.labels[culprit.estimators[0]],
-            error=f"{loss.reason} This trial was tried {ATTEMPTS} times.",
+            error=f"{reason} This trial was tried {ATTEMPTS} times.",
             traceback="",
             cell=space.cell(culprit.cell),
             trial=culprit.trials[0],

@@ -1,7 +1,6 @@
 """What a code object does, apart from how its source was laid out in lines.
 
-Code that no layout can affect keeps the instructions that `dis` gives, since stores hold digests
-of them. tests/sweeps/test_fingerprint.py fixes what counts.
+Stores hold digests of this, and tests/sweeps/test_fingerprint.py fixes what counts.
 """
 
 import dis
@@ -36,11 +35,14 @@ class Instruction:
     argument: Any
     """A name, a constant, a count, or the offset that a jump leads to."""
     is_jump: bool = False
+    handler: int | None = None
+    """The offset at which an exception that it raises is handled, if it is inside a `try`."""
 
 
 def instructions(code: CodeType) -> list[Instruction]:
     """Return the instructions of `code`, with fused ones split and the notes of a class dropped."""
     compiled = list(dis.get_instructions(code))
+    handlers = _handlers(code)
     notes = _offsets_of_class_notes(compiled)
     kept: list[Instruction] = []
     new_offsets = {}
@@ -49,10 +51,14 @@ def instructions(code: CodeType) -> list[Instruction]:
         new_offsets[instruction.offset] = instruction.offset + shift
         replacements = [] if instruction.offset in notes else _split(instruction)
         shift += _INSTRUCTION_BYTES * (len(replacements) - 1)
+        for replacement in replacements:
+            replacement.handler = handlers.get(instruction.offset)
         kept += replacements
-    for jump in kept:
-        if jump.is_jump:
-            jump.argument = new_offsets[jump.argument]
+    for step in kept:
+        if step.is_jump:
+            step.argument = new_offsets[step.argument]
+        if step.handler is not None:
+            step.handler = new_offsets[step.handler]
     _unify_loads(kept)
     return kept
 
@@ -63,6 +69,12 @@ def with_nested(code: CodeType) -> Iterator[dis.Instruction]:
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
             yield from with_nested(constant)
+
+
+def _handlers(code: CodeType) -> dict[int, int]:
+    """Return the offset of the handler that covers each offset, where there is one."""
+    entries = dis.Bytecode(code).exception_entries  # type: ignore[attr-defined]
+    return {offset: entry.target for entry in entries for offset in range(entry.start, entry.end)}
 
 
 def _offsets_of_class_notes(compiled: list[dis.Instruction]) -> set[int]:

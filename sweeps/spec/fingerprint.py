@@ -138,6 +138,8 @@ def _code_parts(code: CodeType) -> Iterator[Any]:
     for instruction in bytecode.instructions(code):
         if instruction.name != "NOP":
             yield from (instruction.name, instruction.argument)
+            if instruction.handler is not None:
+                yield f"handled at {instruction.handler}"
 
 
 def _function_parts(function: FunctionType) -> Iterator[Any]:
@@ -196,8 +198,7 @@ def _class_parts(cls: type) -> Iterator[Any]:
     for name, member in sorted(vars(cls).items()):
         if name not in ignored and (callable(member) or not name.startswith("__")):
             yield from (name, member)
-    # Under `from __future__ import annotations`, stores hold digests that lack these parts.
-    if dataclasses.is_dataclass(cls) and vars(cls).get("__annotate_func__"):
+    if dataclasses.is_dataclass(cls):
         yield from _dataclass_parts(cls)
 
 

@@ -181,8 +181,10 @@ def test_an_edit_that_changes_no_result_leaves_the_digest(name):
     assert digest() == before
 
 
+@pytest.mark.parametrize("first_line", ["", "from __future__ import annotations"])
 @pytest.mark.parametrize("name", REAL)
-def test_a_real_edit_changes_the_digest(name):
+def test_a_real_edit_changes_the_digest(name, first_line):
+    Path("study.py").write_text(first_line + STUDY)
     before = digest()
     edit(*REAL[name])
     assert digest() != before
@@ -202,6 +204,24 @@ def test_where_a_jump_leads_counts():
         return y
 
     assert fingerprint(inside) != fingerprint(outside)
+
+
+def test_what_a_try_covers_counts():
+    def both(x):
+        try:
+            x.first()
+            x.second()
+        except ValueError:
+            return
+
+    def second_alone(x):
+        x.first()
+        try:
+            x.second()
+        except ValueError:
+            return
+
+    assert fingerprint(both) != fingerprint(second_alone)
 
 
 def test_a_definition_and_its_folder_may_move(monkeypatch):

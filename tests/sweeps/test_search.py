@@ -9,7 +9,7 @@ import xarray as xr
 
 from ratesweep import analysis, sweeps
 from ratesweep.sweeps import InputError
-from ratesweep.sweeps.designs import design_of, ladder
+from ratesweep.sweeps.designs import design_of, ladder, searches
 from ratesweep.sweeps.executors import allocation
 from ratesweep.sweeps.spec import loading
 
@@ -93,7 +93,7 @@ def test_a_search_finds_n_with_no_range_and_then_has_nothing_to_do(law, command)
 def test_a_search_repeats_itself_whatever_is_stored(law, monkeypatch, command):
     one = "grid.scale=1e3"
     calm = law(one, "store=calm")
-    advance, rounds = search.advance, []
+    advance, rounds = searches.advance, []
 
     def interrupted(*arguments):
         if len(rounds) == 8:
@@ -101,7 +101,7 @@ def test_a_search_repeats_itself_whatever_is_stored(law, monkeypatch, command):
         rounds.append(advance(*arguments))
 
     with monkeypatch.context() as patch:
-        patch.setattr(search, "advance", interrupted)
+        patch.setattr(searches, "advance", interrupted)
         assert command("run", "law.yaml", one)[0] == 130
     assert ": stopped" in command("status", STORE)[1]
     assert_same_numbers(law(one), calm)

@@ -10,15 +10,18 @@ import planted
 from planted import DOUBLING, noisy, only, shares
 
 
-@pytest.mark.parametrize(
-    ("law", "noise"), [("power", "binary"), ("floor", "gaussian"), ("log", "lognormal")]
-)
-def test_intervals_cover_planted_laws(law, noise):
-    """The quick version of the benchmark `coverage`: these bounds are 3 standard errors wide."""
-    on_a_grid = calibration.on_a_grid(law, noise, 40)
-    searched = calibration.after_a_search(law, noise, 60)
-    assert all(share >= 0.84 for share in (*on_a_grid.values(), searched["d"]))
-    assert 0.905 <= searched["N*"] <= 0.992
+def test_intervals_cover_planted_laws():
+    """The quick version of the benchmark `coverage_of_intervals`.
+
+    Of 210 intervals that cover 85% of the time, 91% cover in under 1 seed of 100.
+    """
+    laws = [("power", "binary"), ("floor", "gaussian"), ("log", "lognormal")]
+    on_a_grid = pd.DataFrame(calibration.on_a_grid(*law, 70) for law in laws)
+    searched = pd.DataFrame(calibration.after_a_search(*law, 70) for law in laws)
+    for shares_by_law in (*(on_a_grid[name].dropna() for name in on_a_grid), searched["d"]):
+        assert shares_by_law.mean() >= 0.91, shares_by_law
+        assert shares_by_law.min() >= 0.84, shares_by_law
+    assert searched["N*"].between(0.905, 0.992).all(), searched
 
 
 def test_the_slope_of_a_share_is_the_binomial_maximum_likelihood_with_its_zeros():
