@@ -60,7 +60,7 @@ def forecast(sweep: Sweep, pilot: bool = True) -> Forecast:
         cube, stale = Cube(folder, empty_catalog(sweep.identity, Extent({}, 1024))), []
     else:
         cube = Cube(folder)
-        stale = reconcile(cube.identity, sweep.identity, has_results(cube), (), False)[1]
+        stale = reconcile(cube.identity, sweep.identity, has_results(cube)).stale
     sizes = sweep.store, len(sweep.grid), len(sweep.labels)
     if not isinstance(design, FixedGrid):
         return Forecast(*sizes)

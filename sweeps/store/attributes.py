@@ -11,8 +11,11 @@ from ratesweep.sweeps.store.shards import Shard
 _NUMBER = int | float
 _EXAMPLE = {"estimator": str, "cell": dict, "trial": int}
 
-# A pattern is a type; a set of the texts allowed; a list of the pattern of every item; or a dict of
-# patterns by key, where a key that ends in "?" may be absent and "*" stands for every key.
+# A pattern is one of these:
+#   a type
+#   a set: the texts that are allowed
+#   a list: it holds the pattern of every item
+#   a dict: a pattern for each key. "*" stands for every key, and one that ends in "?" may be absent
 _PLAIN = {"experiment": str, "seed": int, "parameters": [str], "metrics": [str]}
 _AS_JSON_TEXT = {
     "definitions": {
@@ -55,21 +58,34 @@ def checked(attributes: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _match(value: Any, pattern: Any, where: str) -> None:
-    if isinstance(pattern, set):
-        if not (isinstance(value, str) and value in pattern):
-            raise ValueError(f"{where} is {value!r:.60}, not {' or '.join(sorted(pattern))}")
-    elif isinstance(pattern, list):
-        _match(value, list, where)
-        for at, item in enumerate(value):
-            _match(item, pattern[0], f"{where}[{at}]")
-    elif isinstance(pattern, dict):
-        _match(value, dict, where)
-        for key, inner in pattern.items():
-            for name in value if key == "*" else [key.removesuffix("?")]:
-                if name in value:
-                    _match(value[name], inner, f"{where}[{name!r}]")
-                elif not key.endswith("?"):
-                    raise ValueError(f"{where} has no {name!r}")
-    elif not isinstance(value, pattern):
-        wanted = getattr(pattern, "__name__", pattern)
-        raise ValueError(f"{where} is {value!r:.60}, not of type {wanted}")
+    """Raise a ValueError unless a value fits a pattern. `where` names the value in the message."""
+    match pattern:
+        case set():
+            if not (isinstance(value, str) and value in pattern):
+                raise ValueError(f"{where} is {value!r:.60}, not {' or '.join(sorted(pattern))}")
+        case [item_pattern]:
+            _match(value, list, where)
+            for index, item in enumerate(value):
+                _match(item, item_pattern, f"{where}[{index}]")
+        case dict():
+            _match(value, dict, where)
+            for key, item_pattern in pattern.items():
+                _match_key(value, key, item_pattern, where)
+        case _:
+            if not isinstance(value, pattern):
+                raise ValueError(f"{where} is {value!r:.60}, not of type {_type_name(pattern)}")
+
+
+def _match_key(mapping: dict[str, Any], key: str, pattern: Any, where: str) -> None:
+    is_optional = key.endswith("?")
+    names = list(mapping) if key == "*" else [key.removesuffix("?")]
+    for name in names:
+        if name in mapping:
+            _match(mapping[name], pattern, f"{where}[{name!r}]")
+        elif not is_optional:
+            raise ValueError(f"{where} has no {name!r}")
+
+
+def _type_name(kind: Any) -> str:
+    """Return a name such as `int`, or `int | float`."""
+    return kind.__name__ if isinstance(kind, type) else str(kind)

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import zarr
 from zarr.codecs import ZstdCodec
@@ -16,38 +16,27 @@ from ratesweep.sweeps.store.folder import Folder
 from ratesweep.tasks.errors import InputError
 
 type Document = dict[str, Any]
+"""The JSON of a `zarr.json`, as Zarr's specification defines it."""
+
+type KeyEncoding = Literal["default", "v2"]
+"""How chunks are named: as `c.0.0`, or as `0.0`."""
 
 _ROOT = "zarr.json"
 
 
 @dataclass
 class Catalog:
+    """A store's attributes, and the document of each of its arrays."""
+
     attributes: dict[str, Any]
     arrays: dict[str, Document]
     _written: dict[str, bytes] = field(default_factory=dict)
+    """The files as this object last committed them."""
 
     @classmethod
     def read(cls, folder: Folder) -> Self:
-        (content,) = folder.read([_ROOT])
-        if content is None and folder.is_vacant():
-            raise InputError(f"There is no store at {folder}.")
-        if content is None and next(folder.read([".zgroup"])) is not None:
-            raise InputError(
-                f"{folder} is in Zarr's format 2, and a store is in 3. If it is a copy of one, "
-                "make it again with zarr_format=3."
-            )
-        try:
-            root = json.loads(content or b"")
-            version = root["attributes"]["format_version"]
-        except (ValueError, LookupError, TypeError) as error:
-            raise InputError(
-                f"{folder} is not a ratesweep store: it holds something else."
-            ) from error
-        if version != FORMAT_VERSION:
-            raise InputError(
-                f"{folder} has store format {version!r}, but this release reads {FORMAT_VERSION}. "
-                "Upgrade."
-            )
+        """Return the catalog of the store in a folder, or refuse what is there."""
+        root = _read_root(folder)
         if not root.get("consolidated_metadata"):
             raise InputError(
                 f"{folder} has lost its consolidated metadata. Restore it with "
@@ -63,14 +52,28 @@ class Catalog:
             raise InputError(f"{folder} has malformed attributes: {error}.") from error
 
     def files(self) -> dict[str, bytes]:
-        consolidated = {"kind": "inline", "must_understand": False, "metadata": self.arrays}
-        root = {"attributes": self.attributes, "zarr_format": 3, "node_type": "group"}
+        """Return the content of each array's `zarr.json`, and of the root's."""
         documents = {f"{name}/{_ROOT}": document for name, document in self.arrays.items()}
-        documents[_ROOT] = root | {"consolidated_metadata": consolidated}
-        return {key: json.dumps(one, allow_nan=False).encode() for key, one in documents.items()}
+        documents[_ROOT] = {
+            "attributes": self.attributes,
+            "zarr_format": 3,
+            "node_type": "group",
+            "consolidated_metadata": {
+                "kind": "inline",
+                "must_understand": False,
+                "metadata": self.arrays,
+            },
+        }
+        return {
+            key: json.dumps(document, allow_nan=False).encode()
+            for key, document in documents.items()
+        }
 
     def commit(self, folder: Folder) -> None:
-        """A kill may leave an array's own document ahead of the root, so none is trusted."""
+        """Write the documents that have changed, and the root last.
+
+        The first commit writes them all, since a kill may have left any of them ahead of the root.
+        """
         files = self.files()
         changed = {key: text for key, text in files.items() if self._written.get(key) != text}
         root = changed.pop(_ROOT, None)
@@ -81,14 +84,39 @@ class Catalog:
         self._written = files
 
 
+def _read_root(folder: Folder) -> Document:
+    """Return the root document, if it is that of a store in a format that this release knows."""
+    (content,) = folder.read([_ROOT])
+    if content is None:
+        if folder.is_vacant():
+            raise InputError(f"There is no store at {folder}.")
+        if next(folder.read([".zgroup"])) is not None:
+            raise InputError(
+                f"{folder} is in Zarr's format 2, and a store is in 3. If it is a copy of one, "
+                "make it again with zarr_format=3."
+            )
+    try:
+        root: Document = json.loads(content or b"")
+        version = root["attributes"]["format_version"]
+    except (ValueError, LookupError, TypeError) as error:
+        raise InputError(f"{folder} is not a ratesweep store: it holds something else.") from error
+    if version != FORMAT_VERSION:
+        raise InputError(
+            f"{folder} has store format {version!r}, but this release reads {FORMAT_VERSION}. "
+            "Upgrade."
+        )
+    return root
+
+
 def array_document(
     dims: Sequence[str],
     shape: Sequence[int],
     chunks: Sequence[int],
     dtype: str,
     fill: Any,
-    keys: str = "default",
+    keys: KeyEncoding = "default",
 ) -> Document:
+    """Return the document that Zarr writes for an empty array in the store's own codecs."""
     files: dict[str, Buffer] = {}
     zarr.create_array(
         MemoryStore(files),

@@ -1,10 +1,9 @@
 """One Zarr array, chunk by chunk.
 
-Zarr reads the metadata and names the chunks. With the store's own codecs their bytes go straight to
-those, which takes a tenth of the time that a chunk takes through Zarr's pipeline.
+Zarr parses the metadata and names the chunks. A chunk in the store's own codecs goes straight to
+zstd, without Zarr's pipeline: `reader.py` says what that gains.
 """
 
-import itertools
 import json
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -20,30 +19,45 @@ from zarr.storage import MemoryStore
 
 from ratesweep.analysis.schema import REMEDY
 from ratesweep.sweeps.store.catalog import Document
-from ratesweep.sweeps.store.folder import Folder
+from ratesweep.sweeps.store.folder import Files, Folder
+from ratesweep.sweeps.store.geometry import Chunk, Selection, chunk_grid, corner, parts, region
 from ratesweep.tasks.errors import InputError
 
-type Chunk = tuple[int, ...]
-"""A position in an array's grid of chunks."""
+type OnTorn = Callable[[str], None]
+"""It gets the key of a chunk that fails its checksum. If it returns, the chunk reads as empty."""
 
-_ZSTD = Zstd(level=1, checksum=True)
+_ZSTD = Zstd(level=1, checksum=True)  # as `catalog.array_document` declares
 _CHUNK_FILE = re.compile(r"(c|\d+)([./]\d+)*(\.partial)?")  # under any encoding of keys
 
 
 def refuse(key: str) -> None:
+    """Raise the error that a reader gives for a torn chunk."""
     raise InputError(f"The store is damaged: the chunk {key} cannot be read. {REMEDY}")
 
 
+class Listing(NamedTuple):
+    """The files of chunks in an array's folder."""
+
+    chunks: list[Chunk]
+    """The chunks that are stored, in rising order."""
+    leftovers: list[str]
+    """The keys of the files that another layout or a kill has left."""
+
+
 class Chunked:
+    """An array in a folder. It reads chunks and encodes them, and its caller writes the files."""
+
     def __init__(
-        self, folder: Folder, name: str, document: Document, torn: Callable[[str], None] = refuse
+        self, folder: Folder, name: str, document: Document, on_torn: OnTorn = refuse
     ) -> None:
-        """`torn` is told of a chunk that fails its checksum. If it returns, the chunk is empty."""
-        self._folder, self._document, self._torn = folder, document, torn
         self.name = name
+        self._folder = folder
+        self._document = document
+        self._on_torn = on_torn
         try:
             self._metadata = ArrayV3Metadata.from_dict(document)
-            self.chunks: Chunk = tuple(document["chunk_grid"]["configuration"]["chunk_shape"])
+            grid = document["chunk_grid"]["configuration"]
+            self.chunk_shape: tuple[int, ...] = tuple(grid["chunk_shape"])
         except (ValueError, LookupError, TypeError) as error:
             raise InputError(f"The metadata of {folder}/{name} cannot be read: {error}") from error
         self.dims: list[str] = list(document.get("dimension_names") or ())
@@ -55,148 +69,120 @@ class Chunked:
 
     @property
     def separator(self) -> str:
+        """The character between the indices in a chunk's key."""
         return "/" if "/" in self._metadata.encode_chunk_key((0, 0)) else "."
 
     @property
     def has_plain_codecs(self) -> bool:
         """Whether a chunk is its values under zstd and nothing more, as the store writes it."""
-        first, *others = self._document["codecs"]
+        serializer, *compressors = self._document["codecs"]
         return (
-            first["name"] == ("vlen-utf8" if self._is_text else "bytes")
-            and first.get("configuration", {}).get("endian") != "big"
-            and [codec["name"] for codec in others] == ["zstd"]
+            serializer["name"] == ("vlen-utf8" if self._is_text else "bytes")
+            and serializer.get("configuration", {}).get("endian") != "big"
+            and [codec["name"] for codec in compressors] == ["zstd"]
         )
 
     def key(self, chunk: Chunk) -> str:
+        """Return the path of a chunk's file, from the store's root."""
         return f"{self.name}/{self._metadata.encode_chunk_key(chunk)}"
 
-    def listed(self) -> tuple[list[Chunk], list[str]]:
-        """The chunks that are stored, and the keys of those left from another layout or a kill."""
-        own, leftovers = [], []
+    def filled(self, shape: Sequence[int]) -> NDArray[Any]:
+        """Return new values of this shape, all of them the fill value."""
+        return np.full(shape, self.fill, self.dtype)
+
+    def listing(self) -> Listing:
+        """Return what the array's folder holds, without reading any chunk."""
+        chunks, leftovers = [], []
         for name in self._folder.names(self.name):
-            if _CHUNK_FILE.fullmatch(name):
-                chunk, key = tuple(map(int, re.findall(r"\d+", name))), f"{self.name}/{name}"
-                chunk = chunk if self.shape else ()  # a scalar's key can be "0"
-                if len(chunk) == len(self.chunks) and self.key(chunk) == key:
-                    own.append(chunk)
-                else:
-                    leftovers.append(key)
-        return sorted(own), leftovers
+            if not _CHUNK_FILE.fullmatch(name):
+                continue
+            key = f"{self.name}/{name}"
+            is_scalar = not self.shape  # its one chunk has no index, though its key can be "0"
+            chunk = () if is_scalar else tuple(map(int, re.findall(r"\d+", name)))
+            if len(chunk) == len(self.shape) and self.key(chunk) == key:
+                chunks.append(chunk)
+            else:
+                leftovers.append(key)
+        return Listing(sorted(chunks), leftovers)
 
     def read(self, chunks: Sequence[Chunk]) -> Iterator[NDArray[Any] | None]:
-        """Whole chunks, read-only. None for one that holds nothing."""
-        keys = list(map(self.key, chunks))
+        """Yield the values of whole chunks, read-only, or None for a chunk that holds nothing."""
+        keys = [self.key(chunk) for chunk in chunks]
         for key, content in zip(keys, self._folder.read(keys), strict=True):
             try:
                 values = None if content is None else self._decoded(content)
             except RuntimeError, ValueError, MemoryError:
                 values = None
-                self._torn(key)
+                self._on_torn(key)
             yield values
 
     def editable(self, chunks: Sequence[Chunk]) -> Iterator[NDArray[Any]]:
+        """Yield a copy of the values of each chunk, even of one that holds nothing."""
         for values in self.read(chunks):
-            yield np.full(self.chunks, self.fill, self.dtype) if values is None else values.copy()
+            yield self.filled(self.chunk_shape) if values is None else values.copy()
+
+    def gather(self, selection: Selection) -> NDArray[Any]:
+        """Return the selected values."""
+        (values,) = self.gather_each([selection])
+        return values
+
+    def gather_each(self, selections: Sequence[Selection]) -> Iterator[NDArray[Any]]:
+        """Yield the values of each selection. They take one read, which S3 serves in parallel."""
+        parts_of_each = [parts(selection, self.chunk_shape) for selection in selections]
+        contents = self.read([part.chunk for its_parts in parts_of_each for part in its_parts])
+        for selection, its_parts in zip(selections, parts_of_each, strict=True):
+            selected = self.filled([len(positions) for positions in selection])
+            for part in its_parts:
+                values = next(contents)
+                if values is not None:
+                    selected[part.in_selection] = values[part.in_chunk]
+            yield selected
+
+    def whole(self) -> NDArray[Any]:
+        """Return all the array's values."""
+        return self.gather([np.arange(length) for length in self.shape])
 
     def encoded(self, values: NDArray[Any]) -> bytes:
-        """Of a whole chunk."""
+        """Return the file's content for the values of a whole chunk."""
         flat = values.reshape(-1)
         return bytes(_ZSTD.encode(VLenUTF8().encode(flat) if self._is_text else flat))
+
+    def changes(self, old: NDArray[Any], new: NDArray[Any]) -> Files:
+        """Return the files that turn the whole array from `old` into `new`."""
+        files: Files = {}
+        for chunk in self._chunks_that_differ(old, new):
+            part = new[region(chunk, self.chunk_shape, self.shape)]
+            values = self.filled(self.chunk_shape)
+            values[corner(part.shape)] = part
+            files[self.key(chunk)] = self.encoded(values)
+        return files
+
+    def _chunks_that_differ(self, old: NDArray[Any], new: NDArray[Any]) -> list[Chunk]:
+        differs = (old != new) & ~(np.isnan(old) & np.isnan(new))
+        if not differs.any():
+            return []
+        chunk_of_each = np.argwhere(differs) // self.chunk_shape
+        # Flat indices are made unique far faster than rows of indices are.
+        grid = chunk_grid(self.shape, self.chunk_shape)
+        numbers = np.unique(np.ravel_multi_index(tuple(chunk_of_each.T), grid))
+        return [tuple(map(int, np.unravel_index(number, grid))) for number in numbers]
 
     def _decoded(self, content: bytes) -> NDArray[Any]:
         if not self.has_plain_codecs:
             return self._decoded_by_zarr(content)
         raw = _ZSTD.decode(content)
         flat = VLenUTF8().decode(raw) if self._is_text else np.frombuffer(raw, self.dtype)
-        return np.asarray(flat.reshape(self.chunks))
+        return np.asarray(flat.reshape(self.chunk_shape))
 
     def _decoded_by_zarr(self, content: bytes) -> NDArray[Any]:
-        """Read the chunk as an array of its own, in memory."""
+        """Return a chunk's values, by letting Zarr read it as an array of one chunk in memory."""
         files = {
-            "zarr.json": json.dumps(self._document | {"shape": self.chunks}).encode(),
-            self._metadata.encode_chunk_key((0,) * len(self.chunks)): content,
+            "zarr.json": json.dumps(self._document | {"shape": self.chunk_shape}).encode(),
+            self._metadata.encode_chunk_key((0,) * len(self.shape)): content,
         }
-        buffer = default_buffer_prototype().buffer
-        store = MemoryStore({key: buffer.from_bytes(one) for key, one in files.items()})
+        as_buffer = default_buffer_prototype().buffer.from_bytes
+        store = MemoryStore({key: as_buffer(file) for key, file in files.items()})
         try:
             return np.asarray(zarr.open_array(store, mode="r")[...]).astype(self.dtype)
-        except Exception as error:  # each codec has its own for a torn chunk
+        except Exception as error:  # each codec has its own error for a torn chunk
             raise ValueError(error) from error
-
-    def gather(self, indices: Sequence[NDArray[np.intp]]) -> NDArray[Any]:
-        """The outer product of one list of positions for each axis."""
-        (found,) = self.gather_each([indices])
-        return found
-
-    def gather_each(
-        self, selections: Sequence[Sequence[NDArray[np.intp]]]
-    ) -> Iterator[NDArray[Any]]:
-        """Gather several times in one read, which S3 serves in parallel."""
-        boxes = [_boxes(indices, self.chunks) for indices in selections]
-        contents = self.read([box.chunk for own in boxes for box in own])
-        for indices, own in zip(selections, boxes, strict=True):
-            found = np.full([len(index) for index in indices], self.fill, self.dtype)
-            for box in own:
-                if (values := next(contents)) is not None:
-                    found[_outer(box.outside)] = values[_outer(box.inside)]
-            yield found
-
-    def whole(self) -> NDArray[Any]:
-        return self.gather([np.arange(size) for size in self.shape])
-
-    def changes(self, old: NDArray[Any], new: NDArray[Any]) -> dict[str, bytes | None]:
-        """The files that turn the whole array from `old` into `new`."""
-        differs = np.argwhere((old != new) & ((old == old) | (new == new))) // self.chunks
-        grid = [-(-size // chunk) for size, chunk in zip(self.shape, self.chunks, strict=True)]
-        touched = np.unique(np.ravel_multi_index(tuple(differs.T), grid)) if len(differs) else ()
-        files: dict[str, bytes | None] = {}
-        for chunk in (tuple(map(int, np.unravel_index(at, grid))) for at in touched):
-            starts = np.multiply(chunk, self.chunks)
-            part = new[tuple(map(slice, starts, starts + self.chunks, strict=True))]
-            values = np.full(self.chunks, self.fill, self.dtype)
-            values[tuple(map(slice, part.shape))] = part
-            files[self.key(chunk)] = self.encoded(values)
-        return files
-
-
-def grouped(keys: NDArray[Any]) -> list[tuple[int, NDArray[np.intp]]]:
-    """Each distinct key, and where it stands."""
-    order = np.argsort(keys, kind="stable")
-    parts = np.split(order, np.flatnonzero(np.diff(keys[order])) + 1) if len(keys) else []
-    return [(int(keys[part[0]]), part) for part in parts]
-
-
-class _Box(NamedTuple):
-    """The part of a selection that lies in one chunk."""
-
-    chunk: Chunk
-    inside: tuple[Any, ...]
-    """Its positions in the chunk."""
-    outside: tuple[Any, ...]
-    """Its positions in the selection."""
-
-
-def _boxes(indices: Sequence[NDArray[np.intp]], chunks: Sequence[int]) -> list[_Box]:
-    if not chunks:  # a scalar
-        return [_Box((), (), ())]
-    axes = [_pieces(index, size) for index, size in zip(indices, chunks, strict=True)]
-    return [_Box(*zip(*pieces, strict=True)) for pieces in itertools.product(*axes)]
-
-
-def _pieces(index: NDArray[np.intp], size: int) -> list[tuple[int, Any, Any]]:
-    """For each chunk along one axis: its number, the positions inside it, and those in `index`."""
-
-    def compact(positions: NDArray[np.intp]) -> Any:
-        first, count = int(positions[0]), len(positions)
-        return slice(first, first + count) if (np.diff(positions) == 1).all() else positions
-
-    return [(at, compact(index[own] % size), compact(own)) for at, own in grouped(index // size)]
-
-
-def _outer(parts: tuple[Any, ...]) -> tuple[Any, ...]:
-    """An index that crosses its arrays. Trailing slices stay slices, which copy much faster."""
-    arrays = [at for at, part in enumerate(parts) if not isinstance(part, slice)]
-    if len(arrays) < 2:
-        return parts
-    middle = (np.r_[part] for part in parts[arrays[0] : arrays[-1] + 1])
-    return (*parts[: arrays[0]], *np.ix_(*middle), *parts[arrays[-1] + 1 :])

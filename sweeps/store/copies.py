@@ -8,7 +8,7 @@ axes in another order, and scalars for the axes that have one value. Readers see
 import base64
 import math
 import struct
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,8 +16,9 @@ from numpy.typing import NDArray
 
 from ratesweep.sweeps.store import shapes
 from ratesweep.sweeps.store.catalog import Catalog, Document, array_document
-from ratesweep.sweeps.store.chunks import Chunk, Chunked
+from ratesweep.sweeps.store.chunks import Chunked, Listing, OnTorn
 from ratesweep.sweeps.store.folder import Folder
+from ratesweep.sweeps.store.geometry import Chunk, corner, region
 from ratesweep.sweeps.store.identity import Identity
 from ratesweep.tasks.errors import InputError
 
@@ -26,6 +27,7 @@ XARRAY_ATTRIBUTES = ("_FillValue", "coordinates")
 
 _RECODING_ATTRIBUTES = ("scale_factor", "add_offset", "missing_value", "_Unsigned")
 _KINDS = {"int64": "iu", "uint8": "iu", "float64": "f", "float32": "f", "bool": "b", "string": "O"}
+"""The kinds of NumPy type that a copy may have in place of each of ours."""
 
 
 def is_copy(folder: Folder, catalog: Catalog, identity: Identity) -> bool:
@@ -39,17 +41,21 @@ def is_copy(folder: Folder, catalog: Catalog, identity: Identity) -> bool:
         if shapes.is_known(name, identity)
     }
     lengths = {name: math.prod(stored[name].shape) for name in (*identity.kinds, "trial")}
-    has_our_layout = True
+    forms = {name: shapes.form(name, identity) for name in stored}
     for name, array in stored.items():
-        form, document = shapes.form(name, identity), catalog.arrays[name]
-        if flaw := _flaw_in_shape(array, form, lengths) or _flaw_in_values(array, form, document):
+        flaw = _flaw_in_shape(array, forms[name], lengths)
+        flaw = flaw or _flaw_in_values(array, forms[name], catalog.arrays[name])
+        if flaw:
             raise _unusable(folder, f"{name!r} {flaw}")
-        has_our_layout &= _has_our_layout(array, form, document)
-        if form.dims[-1] == "trial" and name != "trial":
-            has_our_layout &= array.chunks == stored["status"].chunks
-    if not has_our_layout and (stored["trial"].whole() != np.arange(lengths["trial"])).any():
+
+    per_trial_chunks = {stored[name].chunk_shape for name in shapes.per_trial(identity, stored)}
+    if len(per_trial_chunks) == 1 and all(
+        _has_our_layout(stored[name], forms[name], catalog.arrays[name]) for name in stored
+    ):
+        return False
+    if (stored["trial"].whole() != np.arange(lengths["trial"])).any():
         raise _unusable(folder, "its trials are not numbered 0, 1, 2, …, and each number is a seed")
-    return not has_our_layout
+    return True
 
 
 def _unusable(folder: Folder, cause: str) -> InputError:
@@ -60,7 +66,8 @@ def _unusable(folder: Folder, cause: str) -> InputError:
 
 
 def _flaw_in_shape(array: Chunked, form: shapes.Form, lengths: Mapping[str, int]) -> str | None:
-    sizes = dict(zip(array.dims, array.shape, strict=False))
+    """Return the end of a sentence that says why an array's shape will not do, or None."""
+    sizes = dict(zip(array.dims, array.shape, strict=False))  # an axis may have no name
     if len(sizes) != len(array.shape) or sizes.keys() - form.dims:
         return f"has the dimensions {array.dims}, not {form.dims}"
     for dim in form.dims:
@@ -70,8 +77,10 @@ def _flaw_in_shape(array: Chunked, form: shapes.Form, lengths: Mapping[str, int]
 
 
 def _flaw_in_values(array: Chunked, form: shapes.Form, document: Document) -> str | None:
+    """Return the end of a sentence that says why an array would be misread, or None."""
     kind = array.dtype.kind
-    if kind not in _KINDS[form.dtype] or (kind == "f" and not np.can_cast(form.dtype, array.dtype)):
+    has_lost_digits = kind == "f" and not np.can_cast(form.dtype, array.dtype)
+    if kind not in _KINDS[form.dtype] or has_lost_digits:
         return f"is {array.dtype}, not {form.dtype}"
     attributes = document.get("attributes", {})
     for name in _RECODING_ATTRIBUTES:
@@ -85,7 +94,7 @@ def _flaw_in_values(array: Chunked, form: shapes.Form, document: Document) -> st
 
 
 def _is_nan(fill: Any) -> bool:
-    """xarray writes a float's `_FillValue` as its eight bytes, in base 64."""
+    """Return whether a `_FillValue` is NaN. xarray writes a float's eight bytes, in base 64."""
     try:
         return math.isnan(struct.unpack("<d", base64.b64decode(fill))[0])
     except TypeError, ValueError, struct.error:
@@ -93,6 +102,7 @@ def _is_nan(fill: Any) -> bool:
 
 
 def _has_our_layout(array: Chunked, form: shapes.Form, document: Document) -> bool:
+    """Return whether an array is stored as we would write it, in chunks of any shape."""
     return (
         array.dims == form.dims
         and document["data_type"] == form.dtype
@@ -105,7 +115,7 @@ def _has_our_layout(array: Chunked, form: shapes.Form, document: Document) -> bo
 
 
 def _has_our_fill(array: Chunked, form: shapes.Form) -> bool:
-    """An axis has no gaps, so any fill value suits it."""
+    """Return whether an array has our fill value. An axis has no gaps, so any value suits it."""
     return form.fill is None or np.array_equal(array.fill, form.fill, equal_nan=True)
 
 
@@ -118,54 +128,55 @@ class Adapted(Chunked):
         name: str,
         catalog: Catalog,
         identity: Identity,
-        torn: Callable[[str], None],
+        on_torn: OnTorn,
     ) -> None:
         form, document = shapes.form(name, identity), catalog.arrays[name]
         if not _has_our_fill(Chunked(folder, name, document), form):
-            torn = _unmendable  # a torn chunk reads as the fill value, and would pass for results
-        self._stored = Chunked(folder, name, document, torn)
+            on_torn = _refuse_copy  # a torn chunk would read as a fill that passes for results
+        self._stored = Chunked(folder, name, document, on_torn)
         self._trials = math.prod(catalog.arrays["trial"]["shape"])
         # The per-trial arrays are read side by side, so all take the chunks of `status`.
-        model = self._stored
-        if name in shapes.per_trial(identity, [name]):
-            model = Chunked(folder, "status", catalog.arrays["status"])
-        shape = _along(form.dims, self._stored.dims, self._stored.shape, 1)
-        chunks = _along(form.dims, model.dims, model.chunks, 1)
-        super().__init__(
-            folder, name, array_document(form.dims, shape, chunks, form.dtype, form.fill)
-        )
+        is_per_trial = name in shapes.per_trial(identity, [name])
+        lead = Chunked(folder, "status", catalog.arrays["status"]) if is_per_trial else self._stored
+        shape = _reordered(self._stored.shape, self._stored.dims, form.dims, default=1)
+        chunk_shape = _reordered(lead.chunk_shape, lead.dims, form.dims, default=1)
+        ours = array_document(form.dims, shape, chunk_shape, form.dtype, form.fill)
+        super().__init__(folder, name, ours)
 
-    def listed(self) -> tuple[list[Chunk], list[str]]:
-        """Only for `status`, whose chunks are the stored ones, are the positions of use."""
-        own, leftovers = self._stored.listed()
-        return sorted(_along(self.dims, self._stored.dims, chunk, 0) for chunk in own), leftovers
+    def listing(self) -> Listing:
+        """Return the stored files. Only those of `status` are the chunks that `read` takes."""
+        chunks, leftovers = self._stored.listing()
+        chunks = [_reordered(chunk, self._stored.dims, self.dims, default=0) for chunk in chunks]
+        return Listing(sorted(chunks), leftovers)
 
     def read(self, chunks: Sequence[Chunk]) -> Iterator[NDArray[Any] | None]:
-        regions = [self._region(chunk) for chunk in chunks]
+        """Yield chunks of our layout, each gathered from the stored chunks that it overlaps."""
         stored = self._stored
-        parts = stored.gather_each([[region[dim] for dim in stored.dims] for region in regions])
-        order = [stored.dims.index(dim) for dim in self.dims if dim in stored.dims]
-        for region, part in zip(regions, parts, strict=True):
-            sizes = [len(positions) for positions in region.values()]
-            values = np.full(self.chunks, self.fill, self.dtype)
-            if all(sizes):
-                values[tuple(map(slice, sizes))] = part.transpose(order).reshape(sizes)
+        regions = [self._positions(chunk) for chunk in chunks]
+        parts = stored.gather_each([[by_dim[dim] for dim in stored.dims] for by_dim in regions])
+        our_order = [stored.dims.index(dim) for dim in self.dims if dim in stored.dims]
+        for by_dim, part in zip(regions, parts, strict=True):
+            sizes = [len(positions) for positions in by_dim.values()]
+            values = self.filled(self.chunk_shape)
+            if 0 not in sizes:
+                values[corner(sizes)] = part.transpose(our_order).reshape(sizes)
             if self.name in ("requested", "completed"):  # the copy may have the first trials alone
                 values = values.clip(max=self._trials)
             yield values
 
-    def _region(self, chunk: Chunk) -> dict[str, NDArray[np.intp]]:
-        return {
-            dim: np.arange(at * size, min((at + 1) * size, end))
-            for dim, at, size, end in zip(self.dims, chunk, self.chunks, self.shape, strict=True)
-        }
+    def _positions(self, chunk: Chunk) -> dict[str, NDArray[np.intp]]:
+        """Return the positions that a chunk covers along each dimension."""
+        slices = zip(self.dims, region(chunk, self.chunk_shape, self.shape), strict=True)
+        return {dim: np.arange(along.start, along.stop) for dim, along in slices}
 
 
-def _along(dims: list[str], given: list[str], values: Sequence[int], default: int) -> Chunk:
-    """Return values, which are for the `given` dimensions, in the order of `dims`."""
-    by_dim = dict(zip(given, values, strict=True))
-    return tuple(by_dim.get(dim, default) for dim in dims)
+def _reordered(
+    values: Sequence[int], dims: list[str], new_dims: list[str], default: int
+) -> tuple[int, ...]:
+    """Return values for `dims` in the order of `new_dims`, with `default` for one that is new."""
+    by_dim = dict(zip(dims, values, strict=True))
+    return tuple(by_dim.get(dim, default) for dim in new_dims)
 
 
-def _unmendable(key: str) -> None:
+def _refuse_copy(key: str) -> None:
     raise InputError(f"The copy is damaged: the chunk {key} cannot be read. Copy the store again.")

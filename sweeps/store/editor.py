@@ -1,6 +1,12 @@
-"""Change a cube, in an order that leaves it whole wherever a kill lands."""
+"""Change a cube, in an order that leaves it whole wherever a kill lands.
+
+There are two commits. Trials count once their chunk of `status` is written, which comes after
+their values. Shapes, variables and layouts count once the catalog's root is written, which comes
+after all that it points to.
+"""
 
 import copy
+import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -9,24 +15,32 @@ from numpy.typing import NDArray
 
 from ratesweep.analysis.schema import WARNED
 from ratesweep.sweeps.store import copies, shapes
-from ratesweep.sweeps.store.catalog import Catalog
+from ratesweep.sweeps.store.catalog import Catalog, KeyEncoding
 from ratesweep.sweeps.store.chunks import Chunked
 from ratesweep.sweeps.store.cube import Cube, Entries
-from ratesweep.sweeps.store.folder import Folder
+from ratesweep.sweeps.store.folder import Files, Folder
+from ratesweep.sweeps.store.geometry import chunks_to_cover, corner
 from ratesweep.sweeps.store.identity import Identity
 from ratesweep.sweeps.store.request import Extent
+from ratesweep.sweeps.store.tiling import Located, Tiling
 from ratesweep.tasks.errors import InputError
 from ratesweep.tasks.protocol import Value
 
-_CHUNKS_AT_ONCE = 64
-_RECHUNK_FROM = 500  # chunks in one array, if better ones would be a third as many
+_CHUNKS_AT_ONCE = 64  # of each variable; arbitrary, and bounds only the memory
+
+# A store is moved into new chunks if it would take this many files for each variable, and the new
+# chunks are this many times fewer. Both are arbitrary: they only keep the move rare.
+_RECHUNK_FROM = 500
+_RECHUNK_GAIN = 3
 
 
 class Editor(Cube):
+    """A cube that can be changed, by the folder's sole writer. It deletes any torn chunk."""
+
     def __init__(self, folder: Folder, catalog: Catalog | None = None) -> None:
         self.damage: list[str] = []
-        """The chunks that were found torn or lost."""
-        super().__init__(folder, catalog, self._discard)
+        """The keys of the chunks that were found torn or lost."""
+        super().__init__(folder, catalog, on_torn=self._discard)
         for name in self.catalog.arrays:
             if not shapes.is_known(name, self.identity):
                 raise InputError(
@@ -34,147 +48,180 @@ class Editor(Cube):
                     "could not keep it up to date. `ratesweep merge` copies the store without it."
                 )
 
-    def _discard(self, key: str) -> None:
-        self.damage.append(key)
-        self.folder.write({key: None})
-
     def annotate(self, changes: Mapping[str, Any]) -> None:
+        """Set some of the store's attributes."""
         if any(self.catalog.attributes.get(name) != value for name, value in changes.items()):
             self.catalog.attributes.update(changes)
             self.catalog.commit(self.folder)
 
     def save(self, arrays: Mapping[str, NDArray[Any]]) -> None:
-        """Replace per-cell arrays, in no particular order."""
-        files: dict[str, bytes | None] = {}
+        """Replace the values of per-cell variables, in no particular order."""
+        files: Files = {}
         for name, values in arrays.items():
             files |= self.array(name).changes(self.cells(name), values)
         if files:
             self.folder.write(files)
-        self._held |= arrays
+        self._per_cell |= arrays
 
     def put(self, entries: Entries) -> NDArray[np.uint8]:
-        """Store trials, values first and `status` last. Returns the status that each one had."""
+        """Store trials, values first and `status` last, and return the status that each had."""
         if WARNED in entries.values and WARNED not in self.variables:
             self.catalog.arrays[WARNED] = copy.deepcopy(self.catalog.arrays["status"])
             self.catalog.commit(self.folder)
-        located, members, inside = self.tiling.locate(entries.rows, entries.trials)
-        values = {WARNED: np.zeros(len(inside), np.uint8)} | entries.values
-        before = np.zeros(len(inside), np.uint8)
-        for first in range(0, len(located), _CHUNKS_AT_ONCE):
-            batch = slice(first, first + _CHUNKS_AT_ONCE)
-            chunks, own = located[batch], members[batch]
-            files: dict[str, bytes | None] = {}
-            for name in self.per_trial:
-                if name == "status":
-                    self.folder.write(files)
-                    files = {}
-                array = self.array(name)
-                for chunk, at, block in zip(chunks, own, array.editable(chunks), strict=True):
-                    if name == "status":
-                        before[at] = block.reshape(-1)[inside[at]]
-                    block.reshape(-1)[inside[at]] = values[name][at]
-                    files[array.key(chunk)] = array.encoded(block)
+        *value_names, _ = self.per_trial
+        columns = {WARNED: np.zeros(len(entries.rows), np.uint8)} | entries.values
+        status_before = np.zeros(len(entries.rows), np.uint8)
+        places = self.tiling.locate(entries.rows, entries.trials)
+        for batch in itertools.batched(places, _CHUNKS_AT_ONCE, strict=False):
+            files: Files = {}
+            for name in value_names:
+                files |= self._edited(name, batch, columns[name])
             self.folder.write(files)
-        return before
+            self.folder.write(self._edited("status", batch, columns["status"], status_before))
+        return status_before
 
     def grow(
         self, axes: Mapping[str, Sequence[Value]], trials: int, variables: Iterable[str] = ()
     ) -> None:
-        """Append the values and variables that are new. Readers see them all at once."""
-        longer = {
-            name: list(dict.fromkeys([*own, *axes.get(name, ())]))
-            for name, own in self.axes.items()
+        """Append the values, trials and variables that are new. Readers see them all at once."""
+        longer_axes = {
+            name: list(dict.fromkeys([*stored, *axes.get(name, ())]))
+            for name, stored in self.axes.items()
         }
-        new = [name for name in variables if name not in self.catalog.arrays]
-        if longer == self.axes and trials <= self.trials and not new:
+        new_variables = [name for name in variables if name not in self.catalog.arrays]
+        if longer_axes == self.axes and trials <= self.trials and not new_variables:
             return
-        lengths = {name: len(values) for name, values in longer.items()}
+        lengths = {name: len(values) for name, values in longer_axes.items()}
         committed = copy.deepcopy(self.catalog.arrays)
         try:
-            for name in new:
+            for name in new_variables:
                 self.catalog.arrays[name] = shapes.document(name, self.identity, lengths, 1)
-            self._resize(longer, max(trials, self.trials))
+            self._resize(longer_axes, max(trials, self.trials))
             self.catalog.commit(self.folder)
         except BaseException:  # the run's last note must not commit half a change
             self.catalog.arrays = committed
             raise
 
-    def _resize(self, axes: dict[str, list[Value]], trials: int) -> None:
-        """Write the coordinates, beyond what is committed, and set every shape."""
-        wanted: dict[str, Sequence[Value]] = {**axes, "trial": range(trials)}
-        files: dict[str, bytes | None] = {}
-        for name, values in wanted.items():
-            array = Chunked(self.folder, name, self.catalog.arrays[name])
-            (size,), (step,) = array.shape, array.chunks
-            for at in range(size // step, -(-len(values) // step)) if size < len(values) else ():
-                block, part = np.full(step, array.fill, array.dtype), values[at * step :][:step]
-                block[: len(part)] = at * step + np.arange(len(part)) if name == "trial" else part
-                files[array.key((at,))] = array.encoded(block)
-        self.folder.write(files)
-        for document in self.catalog.arrays.values():
-            document["shape"] = [len(wanted[dim]) for dim in document["dimension_names"]]
-        self.axes, self._arrays = axes, {}
-        for name, old in self._held.items():
-            array = self.array(name)
-            self._held[name] = np.full(array.shape, array.fill, array.dtype)
-            self._held[name][tuple(map(slice, old.shape))] = old
-        self.tiling = shapes.Tiling(self.shape, self.array("status").chunks)
-
     def rechunked(self, requested: NDArray[np.int64], expected: Extent | None) -> Editor:
-        """This store, or the same in other chunks if `requested` would take far too many files."""
-        first = self.catalog.arrays["status"]["chunk_key_encoding"]["name"] == "default"
-        if not first or (now := self.tiling.runs(requested).sum()) < _RECHUNK_FROM:
+        """Return this store, in new chunks if `requested` would take far too many of the old."""
+        has_moved = self.catalog.arrays["status"]["chunk_key_encoding"]["name"] != "default"
+        if has_moved:  # to move again would reuse the keys of the first layout
+            return self
+        chunks_now = self.tiling.runs(requested).sum()
+        if chunks_now < _RECHUNK_FROM:
             return self
         lengths, trials = self.lengths, int(np.median(requested[requested > 0]))
         if expected:
             lengths["n"], trials = expected.lengths["n"], expected.trials
-        better = shapes.Tiling(self.shape, shapes.chunk_shape(self.identity, lengths, trials))
-        if 3 * better.runs(requested).sum() > now:
+        better = Tiling(self.shape, shapes.chunk_shape(self.identity, lengths, trials))
+        if _RECHUNK_GAIN * better.runs(requested).sum() > chunks_now:
             return self
-        return self.copied(self.identity, lengths, trials)
+        return self.rewritten(self.identity, lengths, trials)
 
-    def copied(self, identity: Identity, lengths: Mapping[str, int], trials: int) -> Editor:
-        """The store in chunks for these lengths and trials. A new parameter has its default alone.
+    def rewritten(self, identity: Identity, lengths: Mapping[str, int], trials: int) -> Editor:
+        """Move the store into chunks for these lengths and trials, and return its new editor.
 
-        The chunks get names that no earlier layout had: by another encoding of the keys, or by one
-        more index. So nothing is overwritten, and a reader with the old metadata is not misled.
+        A parameter that `identity` adds gets an axis with its default alone.
+
+        The new chunks have keys that the old layout has not: by another encoding, or by one more
+        index. So nothing is overwritten, and a reader with the old metadata is not misled.
         """
         self.tidy()
         axes = {
-            name: self.axes.get(name, [identity.defaults.get(name, 0)]) for name in identity.kinds
+            name: self.axes[name] if name in self.axes else [identity.defaults[name]]
+            for name in identity.kinds
         }
-        catalog = copy.deepcopy(self.catalog)
-        twin = Editor(self.folder, catalog)
-        twin.identity, twin.damage, twin.is_copy = identity, self.damage, False
-        catalog.attributes.update(identity.attributes())
-        new_axes = [*axes, "trial"] if self.is_copy else axes.keys() - self.axes.keys()
-        for name in (*new_axes, *self.variables):
+        new = Editor(self.folder, copy.deepcopy(self.catalog))
+        new.identity, new.damage, new.is_copy = identity, self.damage, False
+        new.catalog.attributes.update(identity.attributes())
+        axes_to_write = [*axes, "trial"] if self.is_copy else axes.keys() - self.axes.keys()
+        for name in (*axes_to_write, *self.variables):
             keys = self._unused_keys(name, len(shapes.form(name, identity).dims))
             document = shapes.document(name, identity, lengths, trials, keys)
             document["attributes"] |= self._users_attributes(name)
-            catalog.arrays[name] = document
-        twin._resize(axes, self.trials)
+            new.catalog.arrays[name] = document
+        new._resize(axes, self.trials)
         for name in set(self.variables) - set(self.per_trial):
-            twin.save({name: self.cells(name).reshape(twin.array(name).shape)})
-        for entries in self.entries():  # new axes come last, so the flat indices are the same
-            twin.put(entries)
-        catalog.commit(self.folder)
-        return twin
+            new.save({name: self.cells(name).reshape(new.array(name).shape)})
+        for entries in self.entries():  # a new axis comes last, so each row keeps its number
+            new.put(entries)
+        new.catalog.commit(self.folder)
+        return new
 
-    def _unused_keys(self, name: str, dimensions: int) -> str:
+    def tidy(self) -> None:
+        """Delete what a kill or an earlier layout has left. The old `status` goes first."""
+        others = [name for name in self.catalog.arrays if name != "status"]
+        for name in ("status", *others):
+            if leftovers := self.array(name).listing().leftovers:
+                self.folder.write(dict.fromkeys(leftovers, None))
+
+    def _discard(self, key: str) -> None:
+        self.damage.append(key)
+        self.folder.write({key: None})
+
+    def _edited(
+        self,
+        name: str,
+        places: Sequence[Located],
+        column: NDArray[Any],
+        replaced: NDArray[Any] | None = None,
+    ) -> Files:
+        """Return a variable's chunks with a column of entries put into them.
+
+        The values that were there go into `replaced`, if it is given.
+        """
+        array = self.array(name)
+        contents = array.editable([place.chunk for place in places])
+        files: Files = {}
+        for place, content in zip(places, contents, strict=True):
+            flat = content.reshape(-1)
+            if replaced is not None:
+                replaced[place.members] = flat[place.slots]
+            flat[place.slots] = column[place.members]
+            files[array.key(place.chunk)] = array.encoded(flat)
+        return files
+
+    def _resize(self, axes: dict[str, list[Value]], trials: int) -> None:
+        """Write the coordinates that are new, and set every shape. The caller commits."""
+        coordinates: dict[str, Sequence[Value]] = {**axes, "trial": range(trials)}
+        files: Files = {}
+        for name, values in coordinates.items():
+            files |= _lengthened(Chunked(self.folder, name, self.catalog.arrays[name]), values)
+        self.folder.write(files)
+        for document in self.catalog.arrays.values():
+            document["shape"] = [len(coordinates[dim]) for dim in document["dimension_names"]]
+        self.axes = axes
+        self._arrays = {}
+        for name, old in self._per_cell.items():
+            array = self.array(name)
+            self._per_cell[name] = array.filled(array.shape)
+            self._per_cell[name][corner(old.shape)] = old
+        self.tiling = Tiling(self.shape, self.array("status").chunk_shape)
+
+    def _unused_keys(self, name: str, dimensions: int) -> KeyEncoding:
         """Return an encoding under which no key of the array's new layout is one of its old."""
         if name not in self.catalog.arrays:
             return "default"
         old = Chunked(self.folder, name, self.catalog.arrays[name])
-        is_taken = old.key((0,) * len(old.shape)) == f"{name}/c" + ".0" * dimensions
-        return "v2" if is_taken else "default"
+        first_default_key = f"{name}/c" + ".0" * dimensions
+        return "v2" if old.key((0,) * len(old.shape)) == first_default_key else "default"
 
     def _users_attributes(self, name: str) -> dict[str, Any]:
+        """Return an array's attributes, without those by which xarray describes its layout."""
         attributes = self.catalog.arrays.get(name, {}).get("attributes", {})
-        return {key: one for key, one in attributes.items() if key not in copies.XARRAY_ATTRIBUTES}
+        return {key: attributes[key] for key in attributes if key not in copies.XARRAY_ATTRIBUTES}
 
-    def tidy(self) -> None:
-        """Delete what a kill or an earlier layout has left. The old `status` goes first."""
-        for name in sorted(self.catalog.arrays, key=lambda name: name != "status"):
-            if leftovers := self.array(name).listed()[1]:
-                self.folder.write(dict.fromkeys(leftovers))
+
+def _lengthened(axis: Chunked, values: Sequence[Value]) -> Files:
+    """Return the files that make an axis hold `values`, which begin with those that it has."""
+    (length,), (size,) = axis.shape, axis.chunk_shape
+    if len(values) <= length:
+        return {}
+    files: Files = {}
+    for number in range(length // size, chunks_to_cover(len(values), size)):
+        part = values[number * size : (number + 1) * size]
+        content = axis.filled([size])
+        # NumPy would take a range one number at a time.
+        content[: len(part)] = np.arange(part.start, part.stop) if isinstance(part, range) else part
+        files[axis.key((number,))] = axis.encoded(content)
+    return files

@@ -9,17 +9,21 @@ from typing import Any, Protocol
 from ratesweep.sweeps.store.local import LocalFolder
 from ratesweep.tasks.errors import InputError
 
+type Files = dict[str, bytes | None]
+"""The new content of files, by their paths from the store's root. None deletes a file."""
+
 
 class Folder(Protocol):
-    """`str` of one is its absolute path or its URL."""
+    """The files of one store. `str` gives its absolute path or its URL."""
 
     def read(self, keys: Sequence[str]) -> Iterator[bytes | None]:
-        """None for a file that is not there."""
+        """Yield the content of each file, or None for one that is not there."""
 
     def write(self, files: Mapping[str, bytes | None]) -> None:
-        """Each file is replaced whole, or deleted by None. On return all survive a power cut.
+        """Replace each file whole, or delete it for None. On return all survive a power cut.
 
-        It raises outside `sole_writer`, and once the lease is lost.
+        The files are written in no particular order. It raises outside `sole_writer`, and once the
+        lease is lost.
         """
 
     def names(self, array: str) -> list[str]:
@@ -28,18 +32,21 @@ class Folder(Protocol):
     def confuses(self, first: str, second: str) -> bool:
         """Return whether two names that differ only in case or Unicode form may be one folder."""
 
-    def is_vacant(self) -> bool: ...
+    def is_vacant(self) -> bool:
+        """Return whether a new store can be made here."""
 
     def create(self, files: Mapping[str, bytes]) -> None:
-        """Appear all at once, with these files, unless another run does so first."""
+        """Make a store of these files appear all at once, unless another run does so first."""
 
-    def sole_writer(self) -> AbstractContextManager[None]: ...
+    def sole_writer(self) -> AbstractContextManager[None]:
+        """Return a context in which this object alone may write. It refuses a second writer."""
 
-    def has_writer(self) -> bool: ...
+    def has_writer(self) -> bool:
+        """Return whether any process, on any host, is writing."""
 
 
 def address(store: Any, base: Path | None = None) -> str:
-    """An absolute path or an S3 URL. A relative path starts from `base`."""
+    """Return a store's absolute path or S3 URL. A relative path starts from `base`."""
     if not isinstance(store, str | os.PathLike) or not (text := os.fspath(store)):
         raise InputError(f"store must be a path, not {store!r}.")
     scheme, is_url, rest = text.partition("://")
@@ -51,7 +58,9 @@ def address(store: Any, base: Path | None = None) -> str:
 
 
 def folder_at(store: Any) -> Folder:
-    if not (place := address(store)).startswith("s3://"):
+    """Return the folder at a path or an S3 URL, whether or not a store is there."""
+    place = address(store)
+    if not place.startswith("s3://"):
         return LocalFolder(Path(place))
     try:
         from ratesweep.sweeps.store.s3 import S3Folder

@@ -7,32 +7,35 @@ import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, Self
 
 from ratesweep.tasks.errors import InputError
 
 LEASE_SECONDS = 30.0
 """A lease that has not been renewed for this long is free. Its holder trusts it for half of it."""
 
-_RENEWALS = 15  # in that time
+_RENEWALS = 15  # in that time; arbitrary, but several must fit in the half that is trusted
+_LOOKS = 4  # in the time of one renewal, while waiting for a holder to show itself; arbitrary
 
 
 class Signature(NamedTuple):
     """A lease as anyone can see it."""
 
     tag: str
-    """It changes with every renewal."""
+    """A text that changes with every renewal."""
     owner: str
+    """A text that stays the same for as long as one writer holds the lease."""
     age: float
     """Seconds since the last renewal, or infinity if the holder is known to be gone."""
     age_is_sure: bool
-    """False if the age is the difference between two machines' clocks."""
+    """Whether the age is by one clock, and not the difference between two machines' clocks."""
 
 
 class Register(Protocol):
     """Where a store keeps its lease."""
 
-    def look(self) -> Signature | None: ...
+    def look(self) -> Signature | None:
+        """Return the lease as it stands, or None if there is none."""
 
     def sign(self, owner: str, replacing: str | None) -> str | None:
         """Replace the lease that has this tag, or make the first one, and return the new tag.
@@ -40,20 +43,40 @@ class Register(Protocol):
         Of several that try at once, one succeeds. The others get None.
         """
 
-    def remove(self, tag: str) -> None: ...
+    def remove(self, tag: str) -> None:
+        """Give up the lease that has this tag."""
+
+
+class _Instant(NamedTuple):
+    """A time by two clocks: the first stands still during a suspend, and the second can be set."""
+
+    monotonic: float
+    wall: float
+
+    @classmethod
+    def now(cls) -> Self:
+        return cls(time.monotonic(), time.time())
+
+    def age(self) -> float:
+        """Return the seconds since, by whichever clock says more."""
+        return max(time.monotonic() - self.monotonic, time.time() - self.wall)
 
 
 def refusal(store: str) -> InputError:
+    """Return the error that a second writer gets."""
     return InputError(f"Another run is writing to {store}. Wait for it, or stop it.")
 
 
 class Lease:
+    """One process's hold on a store."""
+
     def __init__(self, register: Register, store: str) -> None:
-        self._register, self._store = register, store
+        self._register = register
+        self._store = store
         self._owner = ""
         self._tag: str | None = None
-        """None unless the lease is held."""
-        self._signed_at = (-math.inf, -math.inf)
+        """The tag of our latest signature, or None unless the lease is held."""
+        self._signed_at = _Instant(-math.inf, -math.inf)
         self._signing = threading.RLock()
 
     def is_live(self) -> bool:
@@ -63,6 +86,7 @@ class Lease:
 
     @contextmanager
     def held(self) -> Iterator[None]:
+        """Take the lease, renew it in a thread while the context lasts, and give it up."""
         self.take()
         ended = threading.Event()
 
@@ -85,19 +109,9 @@ class Lease:
 
     def take(self) -> None:
         """Take a lease that is free or runs out. A live holder shows itself by renewing."""
-        first = seen = self._register.look()
-        since = time.monotonic()
-        if first and not _has_run_out(first, 0):
-            print(f"{self._store} is leased. Waiting to see if its writer lives.", file=sys.stderr)
-        while first and seen:
-            if seen.tag != first.tag:
-                raise refusal(self._store)
-            if _has_run_out(seen, time.monotonic() - since):
-                break
-            time.sleep(LEASE_SECONDS / _RENEWALS / 4)
-            seen = self._register.look()
+        expired = self._wait_until_free()
         self._owner = uuid.uuid4().hex
-        self._sign(seen.tag if seen else None)
+        self._sign(expired.tag if expired else None)
         if self._tag is None:
             raise refusal(self._store)
 
@@ -122,12 +136,28 @@ class Lease:
                     "What the store holds is safe, and the same command resumes."
                 )
 
+    def _wait_until_free(self) -> Signature | None:
+        """Return the signature that has run out, or None if there is none. Refuse a live one."""
+        first = self._register.look()
+        if first is None or _has_run_out(first, seconds_watched=0):
+            return first
+        began = time.monotonic()
+        print(f"{self._store} is leased. Waiting to see if its writer lives.", file=sys.stderr)
+        while True:
+            time.sleep(LEASE_SECONDS / _RENEWALS / _LOOKS)
+            seen = self._register.look()
+            if seen is None:
+                return None
+            if seen.tag != first.tag:
+                raise refusal(self._store)
+            if _has_run_out(seen, time.monotonic() - began):
+                return seen
+
     def _is_fresh(self) -> bool:
-        age = max(now - then for now, then in zip(_clocks(), self._signed_at, strict=True))
-        return self._tag is not None and age <= LEASE_SECONDS / 2
+        return self._tag is not None and self._signed_at.age() <= LEASE_SECONDS / 2
 
     def _sign(self, replacing: str | None) -> None:
-        began = _clocks()
+        began = _Instant.now()
         tag = self._register.sign(self._owner, replacing)
         # A request that was sent again can be refused on account of its own first copy.
         if tag is None and (seen := self._register.look()) and seen.owner == self._owner:
@@ -139,8 +169,3 @@ def _has_run_out(seen: Signature, seconds_watched: float) -> bool:
     if seen.age_is_sure and seen.age > LEASE_SECONDS + 1:  # a server's times are whole seconds
         return True
     return seconds_watched > LEASE_SECONDS
-
-
-def _clocks() -> tuple[float, float]:
-    """The first stands still while the machine sleeps, and the second can be set back."""
-    return time.monotonic(), time.time()

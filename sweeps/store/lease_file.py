@@ -18,28 +18,26 @@ import psutil
 
 from ratesweep.sweeps.store.lease import Signature
 
+_TRIES = 10  # to read a lease that renewals keep renaming; arbitrary
+
 
 class LeaseFile:
+    """The `Register` of a store on a file system."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
     def look(self) -> Signature | None:
-        for _ in range(10):  # a renewal may rename the file while we look
-            with suppress(FileNotFoundError):
-                if not self._folder.is_dir() or not (files := list(self._folder.iterdir())):
-                    return None
-                file = max(files)
-                age, holder = time.time() - file.stat().st_mtime, file.read_bytes()
-                is_gone = self._is_gone(holder)
-                return Signature(
-                    file.name, _owner(file.name), math.inf if is_gone else age, is_gone
-                )
+        for _ in range(_TRIES):
+            with suppress(FileNotFoundError):  # a renewal has renamed the file while we looked
+                files = list(self._folder.iterdir()) if self._folder.is_dir() else []
+                return self._signature(max(files)) if files else None
         return None
 
     def sign(self, owner: str, replacing: str | None) -> str | None:
         tag = f"{owner}.{uuid.uuid4().hex}"
         try:
-            if replacing and _owner(replacing) == owner:
+            if replacing and _owner(replacing) == owner:  # a renewal
                 os.utime(self._folder / replacing)
                 (self._folder / replacing).rename(self._folder / tag)
             else:
@@ -48,7 +46,7 @@ class LeaseFile:
                 self._begin(tag)
         except OSError as error:
             if error.errno in (errno.ENOENT, errno.ESTALE, errno.ENOTEMPTY, errno.EEXIST):
-                return None
+                return None  # another writer came first
             raise
         return tag
 
@@ -56,6 +54,12 @@ class LeaseFile:
         (self._folder / tag).unlink()
         with suppress(OSError):  # the next writer may be there already
             self._folder.rmdir()
+
+    def _signature(self, file: Path) -> Signature:
+        age = time.time() - file.stat().st_mtime
+        if self._is_gone(file.read_bytes()):
+            return Signature(file.name, _owner(file.name), math.inf, age_is_sure=True)
+        return Signature(file.name, _owner(file.name), age, age_is_sure=False)
 
     def _begin(self, tag: str) -> None:
         """Rename a new folder into place, which fails if a folder with a file in it is there."""

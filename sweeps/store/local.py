@@ -19,14 +19,17 @@ from ratesweep.sweeps.store.lease_file import LeaseFile
 from ratesweep.tasks.errors import InputError
 
 # These are inside an array, as Zarr warns of a foreign file in the root.
-LOCK, LEASE = "status/writer.lock", "status/writer.lease"
+LOCK = "status/writer.lock"
+LEASE = "status/writer.lease"
 
-_PATIENCE = 1.0  # seconds; `has_writer` holds the lock for an instant
-_SYNCS_AT_ONCE = 4
+_PATIENCE = 1.0  # seconds to wait for the lock, which `has_writer` holds for an instant; arbitrary
+_SYNCS_AT_ONCE = 4  # threads that wait for the disk; arbitrary
 _UNSUPPORTED = {errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOTTY}
 
 
 class LocalFolder:
+    """A `Folder` on a file system."""
+
     def __init__(self, path: Path) -> None:
         self._path = path
         self._lease = Lease(LeaseFile(path / LEASE), str(path))
@@ -35,11 +38,13 @@ class LocalFolder:
         return str(self._path)
 
     def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle the path alone, so that open results can be sent to another process."""
         return LocalFolder, (self._path,)
 
     def read(self, keys: Sequence[str]) -> Iterator[bytes | None]:
         for key in keys:
             try:
+                # A text path, since making a `Path` takes about as long as reading a small file.
                 with open(f"{self._path}/{key}", "rb", buffering=0) as file:  # noqa: PTH123
                     content = file.read()
             except FileNotFoundError, NotADirectoryError:
@@ -51,7 +56,7 @@ class LocalFolder:
             self._lease.renew()  # it is cheap here, and shows at once if the lease was removed
             self._lease.confirm()
             _write(self._path, files, self._lease.confirm)
-        except ConnectionError:
+        except ConnectionError:  # the lease is lost, and its message says so
             raise
         except OSError as error:
             raise OSError(
@@ -63,14 +68,14 @@ class LocalFolder:
         return list(_files_below(f"{self._path}/{array}"))
 
     def confuses(self, first: str, second: str) -> bool:
-        if (self._path / "ZARR.JSON").exists():
+        if (self._path / "ZARR.JSON").exists():  # it is the root's `zarr.json`
             return True
         with suppress(FileNotFoundError):  # some tell case apart, but not the forms of an accent
             return (self._path / first).samefile(self._path / second)
         return False
 
     def is_vacant(self) -> bool:
-        """What `create` leaves before its commit does not count, nor a volume's `lost+found`."""
+        """Return whether nothing is here, but for what a killed `create` or a volume leaves."""
         if not self._path.is_dir():
             return not self._path.exists()
         entries = {entry.name for entry in self._path.iterdir()}
@@ -79,7 +84,11 @@ class LocalFolder:
         return all(name.startswith("writer.") for name in self.names("status"))
 
     def create(self, files: Mapping[str, bytes]) -> None:
-        """A folder that exists is kept: it may be a mount point, or all that the user may write."""
+        """Write the store as a draft beside its path, and rename that into place.
+
+        A folder that exists is filled instead: it may be a mount point, or all that the user may
+        write.
+        """
         if self._path.is_dir():
             with self.sole_writer():
                 if self.is_vacant():  # the root alone describes the store
@@ -88,7 +97,7 @@ class LocalFolder:
         draft = self._path.with_name(f".{self._path.name}.{uuid.uuid4().hex[:8]}.partial")
         try:
             draft.mkdir(parents=True)
-            _write(draft, files, lambda: None)
+            _write(draft, files, confirm=lambda: None)  # nobody else knows of the draft
             draft.rename(self._path)
             _sync_folder(self._path.parent)
         except OSError as error:
@@ -98,22 +107,16 @@ class LocalFolder:
 
     @contextmanager
     def sole_writer(self) -> Iterator[None]:
-        """The lock refuses at once where it holds. The lease refuses everywhere."""
+        """Hold the lock, which refuses at once where it works, and the lease, which always does."""
         with ExitStack() as stack:
             try:
                 (self._path / LOCK).parent.mkdir(exist_ok=True)
                 lock = stack.enter_context((self._path / LOCK).open("a"))
-                deadline = time.monotonic() + _PATIENCE
-                while _lock_is_refused(lock.fileno(), fcntl.LOCK_EX):
-                    if time.monotonic() > deadline:
-                        raise refusal(str(self))
-                    time.sleep(0.05)
+                self._take_lock(lock.fileno())
                 stack.enter_context(self._lease.held())
             except OSError as error:
                 raise InputError(f"Cannot write to the store {self}: {error.strerror}.") from error
-            drafts = f".{glob.escape(self._path.name)}.????????.partial"
-            for draft in self._path.parent.glob(drafts):
-                shutil.rmtree(draft, ignore_errors=True)
+            self._remove_drafts()
             yield
 
     def has_writer(self) -> bool:
@@ -123,9 +126,21 @@ class LocalFolder:
                     return True
         return self._lease.is_live()
 
+    def _take_lock(self, descriptor: int) -> None:
+        deadline = time.monotonic() + _PATIENCE
+        while _lock_is_refused(descriptor, fcntl.LOCK_EX):
+            if time.monotonic() > deadline:
+                raise refusal(str(self))
+            time.sleep(_PATIENCE / 20)
+
+    def _remove_drafts(self) -> None:
+        """Delete the folders that a kill during `create` has left beside the store."""
+        for draft in self._path.parent.glob(f".{glob.escape(self._path.name)}.????????.partial"):
+            shutil.rmtree(draft, ignore_errors=True)
+
 
 def _lock_is_refused(descriptor: int, kind: int) -> bool:
-    """Try to take the lock. A file system that has no locks refuses nobody."""
+    """Try to take the lock, and return whether that was refused. Without locks, it never is."""
     try:
         fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
     except BlockingIOError:
@@ -137,7 +152,7 @@ def _lock_is_refused(descriptor: int, kind: int) -> bool:
 
 
 def _files_below(folder: str) -> Iterator[str]:
-    """Unlike `os.walk`, this does not take a folder that cannot be read for an empty one."""
+    """Yield the files at any depth. Unlike `os.walk`, it raises for a folder it cannot read."""
     with suppress(FileNotFoundError, NotADirectoryError), os.scandir(folder) as entries:
         for entry in entries:
             if entry.is_dir():
@@ -147,7 +162,10 @@ def _files_below(folder: str) -> Iterator[str]:
 
 
 def _write(root: Path, files: Mapping[str, bytes | None], confirm: Callable[[], None]) -> None:
-    """Zarr's own store renames without fsync, so a power cut could empty a committed chunk."""
+    """Write files durably, calling `confirm` before each.
+
+    Zarr's own store renames without a sync, so a power cut could empty a committed chunk.
+    """
     paths = [root / key for key in files]
     folders = {path.parent for path in paths}
     for folder in [folder for folder in folders if not folder.is_dir()]:
@@ -156,14 +174,20 @@ def _write(root: Path, files: Mapping[str, bytes | None], confirm: Callable[[], 
     with ThreadPoolExecutor(_SYNCS_AT_ONCE) as pool:
         list(pool.map(_replace, paths, files.values(), repeat(confirm)))
         list(pool.map(_sync_folder, folders))
-    for folder in folders:  # deleting chunks with keys such as c/0/0 leaves empty folders
-        with suppress(OSError):
-            while root not in (folder, folder.parent):
-                folder.rmdir()
-                folder = folder.parent
+    for folder in folders:
+        _remove_if_empty(folder, root)
+
+
+def _remove_if_empty(folder: Path, root: Path) -> None:
+    """Remove the folders inside an array that deleting a chunk such as `c/0/0` has left empty."""
+    with suppress(OSError):
+        while root not in (folder, folder.parent):
+            folder.rmdir()
+            folder = folder.parent
 
 
 def _replace(path: Path, content: bytes | None, confirm: Callable[[], None]) -> None:
+    """Write one file under a temporary name, sync it and rename it. For None, delete it."""
     confirm()
     if content is None:
         path.unlink(missing_ok=True)
@@ -182,7 +206,7 @@ def _replace(path: Path, content: bytes | None, confirm: Callable[[], None]) -> 
 
 
 def _sync(descriptor: int) -> None:
-    """On macOS, fsync leaves the data in the drive's cache, and F_FULLFSYNC does not."""
+    """Flush a file to the disk. On macOS, `fsync` alone would leave it in the drive's cache."""
     if (full_sync := getattr(fcntl, "F_FULLFSYNC", None)) is not None:
         with _if_supported():
             fcntl.fcntl(descriptor, full_sync)
@@ -201,6 +225,7 @@ def _sync_folder(folder: Path) -> None:
 
 @contextmanager
 def _if_supported() -> Iterator[None]:
+    """Ignore the error of a file system that lacks an operation."""
     try:
         yield
     except OSError as error:

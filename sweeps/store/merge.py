@@ -1,7 +1,7 @@
 """Unite stores of one sweep into another. The inputs are only read."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,49 +9,46 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ratesweep.analysis import schema, targets
-from ratesweep.analysis.schema import DONE, NOT_RUN, THEORY, spell
+from ratesweep.analysis.schema import DONE, FAILED, NOT_RUN, THEORY, spell
 from ratesweep.sweeps.store import examples, landmarks, provenance, stops
-from ratesweep.sweeps.store.cube import Cube, Entries
+from ratesweep.sweeps.store.cube import ABSENT, Cube, Entries
+from ratesweep.sweeps.store.editor import Editor
 from ratesweep.sweeps.store.folder import address, folder_at
 from ratesweep.sweeps.store.identity import united
-from ratesweep.sweeps.store.placement import ABSENT, rows_of
+from ratesweep.sweeps.store.placement import rows_of
 from ratesweep.sweeps.store.request import Extent, Request, Space
 from ratesweep.sweeps.store.shards import Shard
 from ratesweep.sweeps.store.writer import Store, writing
 from ratesweep.tasks.errors import InputError
 
+_SHARDS_SHOWN = 20  # of those that are missing; arbitrary
+
 
 @dataclass
 class Merged:
-    """The counts are of results."""
+    """What a merge did. The counts are of results."""
 
     added: int = 0
     overlapping: int = 0
+    """Those that the output had already."""
     disagreeing: int = 0
-    """Done in two stores, with other values. The one that came first stands."""
+    """Those that are done in two stores, with other values. The one that came first stands."""
     notes: list[str] = field(default_factory=list)
 
 
 def merge(stores: Sequence[Any], output: Any) -> Merged:
+    """Add all that some stores hold to another, which is made if need be."""
     sources = {place: Cube(folder_at(place)) for place in map(address, stores)}
-    target = address(output)
-    if not sources or any(f"{target}/".startswith(f"{place}/") for place in sources):
+    output_place = address(output)
+    if not sources or any(f"{output_place}/".startswith(f"{place}/") for place in sources):
         raise InputError("merge needs stores to read, and an output that is none of them.")
-    folder = folder_at(target)
-    cubes = sources if folder.is_vacant() else {target: Cube(folder)} | sources
+    folder = folder_at(output_place)
+    cubes = sources if folder.is_vacant() else {output_place: Cube(folder)} | sources
     identity = united({place: cube.identity for place, cube in cubes.items()})
-    attributes = {place: cube.catalog.attributes for place, cube in cubes.items()}
-    if notes := landmarks.disagreements(attributes):
-        raise InputError(
-            f"These stores do not belong together. {notes[0]} The likely cause is an edited data "
-            "file, or another version of a library. Run the outdated shards again, with --redo."
-        )
-    axes = {
-        name: list(dict.fromkeys(value for cube in sources.values() for value in cube.axes[name]))
-        for name in identity.kinds
-    }
-    trials, merged = max(cube.trials for cube in sources.values()), Merged()
-    with writing(folder, identity, Extent(axes, trials)) as store:
+    _check_landmarks(cubes)
+
+    merged = Merged()
+    with writing(folder, identity, _extent(list(sources.values()))) as store:
         for cube in sources.values():
             _absorb(store, cube, merged)
         runs = [run for cube in sources.values() for run in schema.runs(cube.catalog.attributes)]
@@ -59,6 +56,25 @@ def merge(stores: Sequence[Any], output: Any) -> Merged:
         provenance.record(store.cube, *runs, provenance.of_merge(list(sources), shards))
         merged.notes += _missing_shards(schema.runs(store.cube.catalog.attributes))
     return merged
+
+
+def _check_landmarks(cubes: Mapping[str, Cube]) -> None:
+    """Refuse shards that differ on the trials which they all ran."""
+    attributes = {place: cube.catalog.attributes for place, cube in cubes.items()}
+    if notes := landmarks.disagreements(attributes):
+        raise InputError(
+            f"These stores do not belong together. {notes[0]} The likely cause is an edited data "
+            "file, or another version of a library. Run the outdated shards again, with --redo."
+        )
+
+
+def _extent(sources: Sequence[Cube]) -> Extent:
+    """Return the axes and trials that hold all of these stores."""
+    axes = {
+        name: list(dict.fromkeys(value for cube in sources for value in cube.axes[name]))
+        for name in sources[0].axes
+    }
+    return Extent(axes, max(cube.trials for cube in sources))
 
 
 def _absorb(store: Store, source: Cube, merged: Merged) -> None:
@@ -81,8 +97,8 @@ def _absorb(store: Store, source: Cube, merged: Merged) -> None:
         # A live writer may have got further since the source's `requested` was read.
         entries = entries.only(entries.rows != ABSENT)
         entries = entries.only(entries.trials < requested[entries.rows])
-        store.put(_news(store, source, entries, merged), failures)
-    _absorb_targets(store, source)
+        store.put(_improvements(store.cube, source, entries, merged), failures)
+    _absorb_stops(store.cube, source)
 
 
 def _request_of(source: Cube) -> Request:
@@ -107,57 +123,77 @@ def _keep_known_theory(output: Cube, request: Request) -> None:
         theory[is_gap] = output.cells(name).ravel()[rows[is_gap]]
 
 
-def _news(store: Store, source: Cube, entries: Entries, merged: Merged) -> Entries:
-    """The entries that improve on the output."""
-    cube, status = store.cube, entries.values["status"]
-    old = cube.at("status", entries.rows, entries.trials)
-    both, lost = np.flatnonzero((old == DONE) & (status == DONE)), np.zeros(len(old), bool)
-    differs = np.zeros(len(both), bool)
-    for metric in cube.identity.metrics:
-        new, own = entries.values[metric], cube.at(metric, entries.rows[both], entries.trials[both])
-        lost |= (status == DONE) & np.isnan(new)
-        unequal = (own != new[both]) & ~lost[both]
-        if unequal.any() and not differs.any():
-            at = both[unequal.argmax()]
+def _improvements(output: Cube, source: Cube, entries: Entries, merged: Merged) -> Entries:
+    """Return the entries that the output lacks, or has only as failures. Count all in `merged`."""
+    is_done = entries.values["status"] == DONE
+    old_status = output.at("status", entries.rows, entries.trials)
+    is_new = old_status == NOT_RUN
+    was_done = old_status == DONE
+    is_lost = np.zeros_like(is_done)
+    for metric in output.identity.metrics:
+        is_lost |= is_done & np.isnan(entries.values[metric])
+
+    _compare(output, source, entries.only(is_done & was_done & ~is_lost), merged)
+    if is_lost.any():
+        merged.notes.append(f"{source.folder} is damaged: {is_lost.sum():,} results have no value.")
+    merged.added += int(np.count_nonzero(is_new & ~is_lost))
+    merged.overlapping += int(np.count_nonzero(~is_new))
+    mends_a_failure = is_done & (old_status == FAILED)
+    return entries.only((is_new | mends_a_failure) & ~is_lost)
+
+
+def _compare(output: Cube, source: Cube, entries: Entries, merged: Merged) -> None:
+    """Count the entries whose values differ from the output's, and note the first of them."""
+    disagrees = np.zeros(len(entries.rows), bool)
+    for metric in output.identity.metrics:
+        standing = output.at(metric, entries.rows, entries.trials)
+        differs = entries.values[metric] != standing
+        if differs.any() and not disagrees.any():
+            first = differs.argmax()
             merged.notes.append(
-                f"{source.folder} disagrees on trial {entries.trials[at]} of "
-                f"{spell(cube.coordinates(entries.rows[at]))}: its {metric} is {new[at]:.17g}, "
-                f"and {own[unequal.argmax()]:.17g} stands."
+                f"{source.folder} disagrees on trial {entries.trials[first]} of "
+                f"{spell(output.coordinates(entries.rows[first]))}: its {metric} is "
+                f"{entries.values[metric][first]:.17g}, and {standing[first]:.17g} stands."
             )
-        differs |= unequal
-    if lost.any():
-        merged.notes.append(f"{source.folder} is damaged: {lost.sum():,} results have no value.")
-    better: NDArray[np.bool_] = ((old == NOT_RUN) | ((status == DONE) & (old != DONE))) & ~lost
-    merged.added += int((better & (old == NOT_RUN)).sum())
-    merged.overlapping += int((old != NOT_RUN).sum())
-    merged.disagreeing += int(differs.sum())
-    return entries.only(better)
+        disagrees |= differs
+    merged.disagreeing += int(np.count_nonzero(disagrees))
 
 
-def _absorb_targets(store: Store, source: Cube) -> None:
-    for name, target in targets.stored(source.catalog.attributes).items():
-        own = stops.variable(store.cube, target)
-        cube, dims = store.cube, store.cube.array(own).dims
-        theirs = source.cells(name).transpose([source.array(name).dims.index(dim) for dim in dims])
-        where = np.ix_(*(cube.positions(dim, source.axes[dim]) for dim in dims))
+def _absorb_stops(output: Editor, source: Cube) -> None:
+    """Add to the output why each of a store's searches stopped."""
+    for source_name, target in targets.stored(source.catalog.attributes).items():
+        name = stops.variable(output, target)
+        dims = output.array(name).dims
+        source_dims = source.array(source_name).dims
+        theirs = source.cells(source_name).transpose([source_dims.index(dim) for dim in dims])
+        settings = np.ix_(*(output.positions(dim, source.axes[dim]) for dim in dims))
+
         # A limit no longer holds where other stores have brought more trials.
-        here, there = (_trials_by_setting(one, dims) for one in (cube, source))
-        theirs = theirs * ((here[where] <= there) | np.isin(theirs, targets.FOUND))
-        codes = cube.cells(own).copy()
-        codes[where] = targets.standing(codes[where], theirs)
-        cube.save({own: codes})
+        has_more = _trials_by_setting(output, dims)[settings] > _trials_by_setting(source, dims)
+        theirs = theirs.copy()
+        theirs[has_more & ~np.isin(theirs, targets.FOUND)] = targets.Stop.NOT_SEARCHED
+
+        codes = output.cells(name).copy()
+        codes[settings] = targets.standing(codes[settings], theirs)
+        output.save({name: codes})
 
 
 def _trials_by_setting(cube: Cube, dims: list[str]) -> NDArray[np.int64]:
+    """Return the requested trials, summed over `n`, along these dimensions."""
     order = [list(cube.axes).index(dim) for dim in (*dims, "n")]
     return np.asarray(cube.cells("requested").transpose(order).sum(axis=-1))
 
 
-def _missing_shards(runs: list[dict[str, Any]]) -> list[str]:
+def _missing_shards(runs: list[provenance.Run]) -> list[str]:
+    """Return a note for each job array of which some shards have not been merged."""
     seen = {Shard.parse(text) for run in runs for text in run.get("shards", ())}
     notes = []
     for count in sorted({shard.of for shard in seen}):
-        if absent := [number for number in range(1, count + 1) if (number, count) not in seen]:
-            listed = ", ".join(f"{number}/{count}" for number in absent[:20])
-            notes.append(f"Missing {len(absent):,} shard(s): {listed}{', …' * (len(absent) > 20)}.")
+        shards = [Shard(number, count) for number in range(1, count + 1)]
+        absent = [str(shard) for shard in shards if shard not in seen]
+        if absent:
+            listed = ", ".join(absent[:_SHARDS_SHOWN])
+            if len(absent) > _SHARDS_SHOWN:
+                listed += ", …"
+            notes.append(f"Missing {len(absent):,} shard(s): {listed}.")
     return notes

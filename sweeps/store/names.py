@@ -27,6 +27,7 @@ def check_stored(identity: Identity, folder: Folder, arrays: Container[str]) -> 
     """Refuse a store that has such names, unless they are apart where it lies."""
     for first, second in _lookalikes(identity):
         documents = [f"{name}/zarr.json" for name in (first, second) if name in arrays]
+        # A store that came through such a system has lost one of the two documents.
         if folder.confuses(first, second) or None in folder.read(documents):
             raise InputError(
                 f"In {folder}, {_both(first, second)}. This file system, or one that the store "
@@ -41,13 +42,14 @@ def _lookalikes(identity: Identity) -> Iterator[tuple[str, str]]:
     for name in (*identity.parameters, *identity.metrics):
         folded = _folded(name)
         is_the_stores = schema.is_reserved(folded) or folded == "zarr.json"
-        for other in seen.setdefault(folded, [folded] if is_the_stores else []):
+        alike = seen.setdefault(folded, [folded] if is_the_stores else [])
+        for other in alike:
             yield other, name
-        seen[folded].append(name)
+        alike.append(name)
 
 
 def _folded(name: str) -> str:
-    """Windows compares in upper case, and macOS by Unicode's case folding."""
+    """Return a name as compared by Windows (in upper case) and macOS (by Unicode's folding)."""
     return unicodedata.normalize("NFD", unicodedata.normalize("NFD", name).upper().casefold())
 
 

@@ -7,16 +7,13 @@ from numpy.typing import NDArray
 
 from ratesweep.analysis.measures.moments import Moments
 from ratesweep.analysis.schema import DONE, FAILED, WARNED
-from ratesweep.sweeps.store.chunks import grouped
-from ratesweep.sweeps.store.cube import Cube, Entries
+from ratesweep.sweeps.store.cube import ABSENT, Cube, Entries
+from ratesweep.sweeps.store.geometry import grouped
 from ratesweep.sweeps.store.missing import NOT_ASKED, Statuses
 from ratesweep.sweeps.store.request import Indices, Request, Space
 from ratesweep.sweeps.store.shards import Shard
 from ratesweep.tasks.outcomes import Outcomes
 from ratesweep.tasks.protocol import Value
-
-ABSENT = -1
-"""The row of an estimator or a cell that the cube does not have."""
 
 _ABSENT_AT_ONCE = 1024  # rows; arbitrary, and bounds only the memory
 

@@ -1,4 +1,7 @@
-"""Open a store as a lazy Dataset."""
+"""Open a store as a lazy Dataset.
+
+It reads whole chunks straight from their files.
+"""
 
 import os
 from typing import Any
@@ -14,33 +17,27 @@ from ratesweep.analysis.schema import WHOLE_STORE
 from ratesweep.sweeps.store.chunks import Chunked
 from ratesweep.sweeps.store.cube import Cube
 from ratesweep.sweeps.store.folder import folder_at
+from ratesweep.sweeps.store.request import Indices
+
+_NEVER_SQUEEZED = ("estimator", "n")
 
 
 def open_results(store: str | os.PathLike[str], *, squeeze: bool = True) -> xr.Dataset:
+    """Return a store's results, with sorted axes. `squeeze` makes scalars of those of one value."""
     cube = Cube(folder_at(store))
-    coordinates: dict[str, Any] = {
-        name: (name, np.array(values, cube.array(name).dtype)) for name, values in cube.axes.items()
-    }
-    # The stored trial numbers are 0, 1, 2, …, and a range holds them in no memory.
-    coordinates["trial"] = pd.RangeIndex(cube.trials)
-    variables = {}
-    # A live writer stores `status` after the values, so loading takes it first. Nothing is cached:
-    # old values beside a new `status` would look like damage.
-    order = sorted(cube.variables, key=lambda name: (name != "status", name != "completed"))
-    for array in map(cube.array, order):
-        lazy: Any = indexing.LazilyIndexedArray(_Lazy(array))
-        variables[array.name] = xr.Variable(array.dims, indexing.CopyOnWriteArray(lazy))
-    results = xr.Dataset(variables, coordinates, cube.catalog.attributes)
+    results = xr.Dataset(_variables(cube), _coordinates(cube), cube.catalog.attributes)
     # Sorting scatters the chunks, so the analysis is told which values share one.
+    chunk_sizes = dict(zip(cube.axes, cube.tiling.chunk_shape[:-1], strict=True))
     results.encoding["chunk_of"] = {
-        name: {value: at // size for at, value in enumerate(values)}
-        for (name, values), size in zip(cube.axes.items(), cube.tiling.chunks, strict=False)
+        name: {value: position // chunk_sizes[name] for position, value in enumerate(values)}
+        for name, values in cube.axes.items()
     }
     results.encoding["trial_chunk"] = cube.tiling.run
-    positions: dict[str, int | np.ndarray] = {}
+
+    positions: dict[str, int | Indices] = {}
     for name in cube.axes:
         index = results.indexes[name]
-        if squeeze and len(index) == 1 and name not in ("estimator", "n"):
+        if squeeze and len(index) == 1 and name not in _NEVER_SQUEEZED:
             positions[name] = 0
         elif not index.is_monotonic_increasing:
             positions[name] = index.argsort()
@@ -49,18 +46,50 @@ def open_results(store: str | os.PathLike[str], *, squeeze: bool = True) -> xr.D
     return results
 
 
-class _Lazy(BackendArray):
+def _coordinates(cube: Cube) -> dict[str, Any]:
+    axes = {
+        name: (name, np.array(values, cube.array(name).dtype)) for name, values in cube.axes.items()
+    }
+    # The stored trial numbers are 0, 1, 2, …, and a range holds them in no memory.
+    return axes | {"trial": pd.RangeIndex(cube.trials)}
+
+
+def _variables(cube: Cube) -> dict[str, Any]:
+    """Return the variables, unread, in the order in which they are to be loaded.
+
+    A live writer stores `status` after the values, so loading takes it first. Nothing is cached:
+    old values beside a new `status` would look like damage.
+    """
+    first = ["status", "completed"]
+    variables = {}
+    for name in first + [name for name in cube.variables if name not in first]:
+        array = cube.array(name)
+        lazy: Any = indexing.LazilyIndexedArray(_Unread(array))
+        variables[name] = xr.Variable(array.dims, indexing.CopyOnWriteArray(lazy))
+    return variables
+
+
+class _Unread(BackendArray):
+    """An array that xarray can index, and that reads only the chunks which an index touches."""
+
     def __init__(self, array: Chunked) -> None:
-        self._array, self.shape, self.dtype = array, array.shape, array.dtype
+        self._array = array
+        self.shape = array.shape
+        self.dtype = array.dtype
 
     def __getitem__(self, key: indexing.ExplicitIndexer) -> Any:
-        outer = indexing.IndexingSupport.OUTER
-        return indexing.explicit_indexing_adapter(key, self.shape, outer, self._outer)
+        support = indexing.IndexingSupport.OUTER
+        return indexing.explicit_indexing_adapter(key, self.shape, support, self._read)
 
-    def _outer(self, key: tuple[Any, ...]) -> NDArray[Any]:
-        indices = [
-            np.arange(*part.indices(size)) if isinstance(part, slice) else np.asarray(part) % size
-            for part, size in zip(key, self.shape, strict=True)
-        ]
-        values = self._array.gather([np.atleast_1d(index) for index in indices])
-        return values.reshape([len(index) for index in indices if index.ndim])
+    def _read(self, key: tuple[int | slice | Indices, ...]) -> NDArray[Any]:
+        """Return every combination of the positions in `key`. An integer drops its axis."""
+        selection = []
+        shape: list[int] = []
+        for along, length in zip(key, self.shape, strict=True):
+            if isinstance(along, slice):
+                positions = np.arange(*along.indices(length))
+            else:
+                positions = np.asarray(along) % length  # a negative one counts from the end
+            selection.append(np.atleast_1d(positions))
+            shape.extend(positions.shape)
+        return self._array.gather(selection).reshape(shape)

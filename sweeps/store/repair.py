@@ -9,98 +9,147 @@ from numpy.typing import NDArray
 
 from ratesweep.analysis.schema import DONE, FAILED, NOT_RUN
 from ratesweep.sweeps.store import stops
-from ratesweep.sweeps.store.chunks import Chunk
 from ratesweep.sweeps.store.cube import Cube
 from ratesweep.sweeps.store.editor import Editor
+from ratesweep.sweeps.store.geometry import Chunk
+
+
+class Loss(NamedTuple):
+    """A metric's chunk that lacks the value of a trial that is done."""
+
+    metric: str
+    chunk: Chunk
 
 
 class Census(NamedTuple):
+    """The counts of a store's trials."""
+
     completed: NDArray[np.int64]
-    """By estimator and cell."""
+    """The trials that are done or failed, as a per-cell array."""
     failed: NDArray[np.int64]
-    """By estimator."""
-    lost: list[tuple[str, Chunk]]
-    """The metrics' chunks that lack the value of a trial that is done."""
+    """The trials that have failed, by estimator."""
+    losses: list[Loss]
+
+    @property
+    def done(self) -> NDArray[np.int64]:
+        """The trials that are done, by estimator."""
+        return by_estimator(self.completed) - self.failed
 
 
 def census(cube: Cube, metrics: Sequence[str] = ()) -> Census:
-    completed, failed = np.zeros(cube.shape, np.int64), np.zeros(cube.shape[0], np.int64)
-    lost = []
-    for chunk, (status, *others) in cube.scan(metrics):
-        if status is None:
-            continue
-        region = cube.tiling.region(chunk)
-        own = status[tuple(slice(part.stop - part.start) for part in region)]
-        counts = own.sum(axis=-1, dtype=np.uint32)
-        if status.max() == FAILED:
-            failures = np.count_nonzero(own == FAILED, axis=-1)
-            failed[region[0]] += failures.reshape(len(own), -1).sum(axis=1)
-            counts = counts - failures
-        completed[region] += counts
-        for metric, values in zip(metrics, others, strict=True):
-            if ((status == DONE) & (True if values is None else np.isnan(values))).any():
-                lost.append((metric, chunk))
-    return Census(completed, failed, lost)
+    """Return the counts of trials, and the losses of the named metrics."""
+    completed = np.zeros(cube.shape, np.int64)
+    failed = np.zeros(cube.shape[0], np.int64)
+    losses = []
+    for tile in cube.tiles(metrics):
+        status = tile.values["status"]
+        completed[tile.rows] += _count_trials(status != NOT_RUN)
+        is_failed = status == FAILED
+        if is_failed.any():
+            estimators = tile.rows[0]
+            failed[estimators] += by_estimator(is_failed)
+        for metric in metrics:
+            if ((status == DONE) & np.isnan(tile.values[metric])).any():
+                losses.append(Loss(metric, tile.chunk))
+    return Census(completed, failed, losses)
+
+
+def by_estimator(counts: NDArray[np.int64 | np.bool_]) -> NDArray[np.int64]:
+    """Return the sums over every axis but the first."""
+    return np.asarray(counts.sum(axis=tuple(range(1, counts.ndim))))
+
+
+def _count_trials(chosen: NDArray[np.bool_]) -> NDArray[np.uint32]:
+    """Return the count along the last axis. NumPy sums in 32 bits faster than in its default 64."""
+    return np.asarray(chosen.sum(axis=-1, dtype=np.uint32))
 
 
 def has_results(cube: Cube) -> Callable[[str], bool]:
-    """Whether an estimator has a trial that is done. The store is read only if that is asked."""
+    """Return a function that says whether an estimator has a trial that is done.
+
+    The store is read at its first call, and most runs make none.
+    """
 
     @cache
-    def labels() -> list[object]:
-        completed, failed, _ = census(cube)
-        done = completed.sum(axis=tuple(range(1, completed.ndim))) > failed
-        return [label for label, own in zip(cube.axes["estimator"], done, strict=True) if own]
+    def done_by_label() -> dict[object, int]:
+        return dict(zip(cube.axes["estimator"], census(cube).done.tolist(), strict=True))
 
-    return lambda label: label in labels()
+    return lambda label: done_by_label().get(label, 0) > 0
 
 
 def repair(cube: Editor) -> None:
-    """Mark done trials that have lost a value as not run, and recount. Adds to `cube.damage`."""
-    status, found = cube.array("status"), census(cube, cube.identity.metrics)
-    # `completed` can lag, but is ahead only if a chunk of `status` is gone.
-    stored = set(status.listed()[0])
-    runs = cube.tiling.runs(cube.cells("requested"))
-    for column in np.unique(
-        cube.tiling.column[(cube.cells("completed") > found.completed).ravel()]
-    ):
-        chunks = [cube.tiling.chunk(column, run) for run in range(runs[column])]
-        cube.damage += [status.key(chunk) for chunk in chunks if chunk not in stored]
-    if found.lost or cube.damage:
+    """Mark done trials that have lost a value as not run, and recount. Add to `cube.damage`."""
+    counts = census(cube, cube.identity.metrics)
+    cube.damage += _lost_status_chunks(cube, counts.completed)
+    if counts.losses or cube.damage:
         stops.reopen(cube, slice(None))
-    for metric, chunk in found.lost:
-        cube.damage.append(cube.array(metric).key(chunk))
-        (codes,), (values,) = status.editable([chunk]), cube.array(metric).editable([chunk])
-        codes[(codes == DONE) & np.isnan(values)] = NOT_RUN
-        cube.folder.write({status.key(chunk): status.encoded(codes)})
-    found = census(cube) if found.lost else found
+    if counts.losses:
+        for loss in counts.losses:
+            _take_back(cube, loss)
+        counts = census(cube)
+    requested = _mended_requested(cube, counts.completed)
+    cube.save({"requested": requested, "completed": counts.completed})
+
+
+def _lost_status_chunks(cube: Cube, completed: NDArray[np.int64]) -> list[str]:
+    """Return the keys of the chunks of `status` that are gone.
+
+    The store's `completed` can lag behind the true counts, but is ahead only if a chunk is gone.
+    """
+    status, tiling = cube.array("status"), cube.tiling
+    stored = set(status.listing().chunks)
+    runs = tiling.runs(cube.cells("requested"))
+    is_ahead = cube.cells("completed") > completed
+    expected = [
+        tiling.chunk(column, run)
+        for column in np.unique(tiling.column[is_ahead.ravel()])
+        for run in range(runs[column])
+    ]
+    return [status.key(chunk) for chunk in expected if chunk not in stored]
+
+
+def _take_back(cube: Editor, loss: Loss) -> None:
+    """Mark the trials whose values are lost as not run."""
+    status, metric = cube.array("status"), cube.array(loss.metric)
+    cube.damage.append(metric.key(loss.chunk))
+    (codes,) = status.editable([loss.chunk])
+    (values,) = metric.editable([loss.chunk])
+    codes[(codes == DONE) & np.isnan(values)] = NOT_RUN
+    cube.folder.write({status.key(loss.chunk): status.encoded(codes)})
+
+
+def _mended_requested(cube: Editor, completed: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Return `requested`, raised to the last stored trial wherever a chunk of it was lost."""
     requested = cube.cells("requested").copy()
-    if (hidden := (found.completed > requested).ravel()).any():
-        if not any(key.startswith("requested/") for key in cube.damage):
-            cube.damage += cube.array("requested").changes(
-                requested, found.completed.clip(requested)
-            )
-        for rows, trials, _ in cube.entries():
-            np.maximum.at(requested.reshape(-1), rows[hidden[rows]], trials[hidden[rows]] + 1)
-    cube.save({"requested": requested, "completed": found.completed})
+    is_short = (requested < completed).ravel()
+    if not is_short.any():
+        return requested
+    is_named = any(key.startswith("requested/") for key in cube.damage)  # as a torn chunk is
+    if not is_named:
+        files = cube.array("requested").changes(requested, np.maximum(requested, completed))
+        cube.damage += list(files)
+    for entries in cube.entries():
+        hidden = entries.only(is_short[entries.rows])
+        np.maximum.at(requested.reshape(-1), hidden.rows, hidden.trials + 1)
+    return requested
 
 
 def forget(cube: Editor, label: str) -> None:
-    """Drop one estimator's trials."""
-    position = cube.axes["estimator"].index(label)
-    layer, inside = divmod(position, cube.tiling.chunks[0])
-    stops.forget(cube, position)
-    _clear(cube, "completed", position)
+    """Drop one estimator's trials, in the reverse of the order in which they were written."""
+    estimator = cube.axes["estimator"].index(label)
+    chunk_position, position_in_chunk = divmod(estimator, cube.tiling.chunk_shape[0])
+    stops.forget(cube, estimator)
+    _clear(cube, "completed", estimator)
     for name in reversed(cube.per_trial):  # `status` first
         array = cube.array(name)
-        chunks = [chunk for chunk in array.listed()[0] if chunk[0] == layer]
-        for chunk, block in zip(chunks, array.editable(chunks), strict=True):
-            block[inside] = array.fill
-            cube.folder.write({array.key(chunk): array.encoded(block)})
-    _clear(cube, "requested", position)
+        chunks = [chunk for chunk in array.listing().chunks if chunk[0] == chunk_position]
+        for chunk, values in zip(chunks, array.editable(chunks), strict=True):
+            values[position_in_chunk] = array.fill
+            cube.folder.write({array.key(chunk): array.encoded(values)})
+    _clear(cube, "requested", estimator)
 
 
-def _clear(cube: Editor, name: str, position: int) -> None:
+def _clear(cube: Editor, name: str, estimator: int) -> None:
     counts = cube.cells(name).copy()
-    counts[position] = 0
+    counts[estimator] = 0
     cube.save({name: counts})

@@ -1,5 +1,6 @@
 """A store on S3. It keeps the writer's lease in one object, which conditional puts replace."""
 
+import itertools
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -14,11 +15,15 @@ from ratesweep.sweeps.store.lease import Lease, Signature
 from ratesweep.sweeps.store.local import LOCK
 from ratesweep.tasks.errors import InputError
 
-_AT_ONCE = 32  # requests
+# Both are arbitrary.
+_AT_ONCE = 32  # requests under way
+_READ_AHEAD = 4 * _AT_ONCE  # files held in memory
+
+_CONDITION_FAILED = (404, 409, 412)  # the object is gone, is being written, or has another tag
 
 
 class S3Folder:
-    """It is both a `Folder` and the `Register` of its own lease."""
+    """A `Folder` on S3, which is also the `Register` of its own lease."""
 
     def __init__(self, url: str) -> None:
         self._url = url
@@ -28,7 +33,7 @@ class S3Folder:
         self._s3 = s3fs.S3FileSystem(
             use_listings_cache=False,
             skip_instance_cache=True,
-            config_kwargs={**limits, "max_pool_connections": _AT_ONCE + 1},
+            config_kwargs={**limits, "max_pool_connections": _AT_ONCE + 1},  # and the lease's
         )
         self._s3.retries = 2
         self._lease = Lease(self, url)
@@ -37,6 +42,7 @@ class S3Folder:
         return self._url
 
     def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle the URL alone, so that open results can be sent to another process."""
         return S3Folder, (self._url,)
 
     def read(self, keys: Sequence[str]) -> Iterator[bytes | None]:
@@ -46,8 +52,8 @@ class S3Folder:
             return None
 
         with ThreadPoolExecutor(_AT_ONCE) as pool:
-            for first in range(0, len(keys), 4 * _AT_ONCE):
-                yield from pool.map(get, keys[first : first + 4 * _AT_ONCE])
+            for batch in itertools.batched(keys, _READ_AHEAD, strict=False):
+                yield from pool.map(get, batch)
 
     def write(self, files: Mapping[str, bytes | None]) -> None:
         def put(key: str, content: bytes | None) -> None:
@@ -63,30 +69,31 @@ class S3Folder:
 
     def names(self, array: str) -> list[str]:
         prefix = f"{self._prefix}/{array}/"
-        page, names = {"Bucket": self._bucket, "Prefix": prefix}, []
+        page = {"Bucket": self._bucket, "Prefix": prefix}
+        names = []
         with self._reaching():
             while True:
                 listing = self._s3.call_s3("list_objects_v2", **page)
-                names += [one["Key"].removeprefix(prefix) for one in listing.get("Contents", ())]
+                names += [key.removeprefix(prefix) for key in _keys(listing)]
                 if not listing["IsTruncated"]:
                     return names
                 page["ContinuationToken"] = listing["NextContinuationToken"]
 
     def confuses(self, first: str, second: str) -> bool:
-        """A server that keeps its objects as files can fold case, though S3 itself does not."""
+        """Return whether the server folds case, as one that keeps its objects as files can."""
         return next(self.read(["ZARR.JSON"])) is not None
 
     def is_vacant(self) -> bool:
-        """The console's "Create folder" leaves an object named like the folder."""
+        """Return whether no object is here, but for the marker of a folder made in the console."""
         marker = f"{self._prefix}/"
         with self._reaching(), suppress(FileNotFoundError):
             page = {"Bucket": self._bucket, "Prefix": marker, "MaxKeys": 2}
             listing = self._s3.call_s3("list_objects_v2", **page)
-            return all(one["Key"] == marker for one in listing.get("Contents", ()))
+            return all(key == marker for key in _keys(listing))
         raise InputError(f"There is no bucket {self._bucket!r}, so no store at {self}.")
 
     def create(self, files: Mapping[str, bytes]) -> None:
-        """The root alone describes the store, and the first commit adds the other files."""
+        """Write the root, which alone describes the store. The first commit adds the others."""
         with self._reaching():
             self._put_if("zarr.json", files["zarr.json"], None)
 
@@ -97,7 +104,7 @@ class S3Folder:
         return self._lease.is_live()
 
     def look(self) -> Signature | None:
-        """Only the server's clock is read."""
+        """Return the lease, with its age by the server's clock alone."""
         with self._reaching(), suppress(FileNotFoundError):
             head = self._call("head_object", LOCK)
             now = parsedate_to_datetime(head["ResponseMetadata"]["HTTPHeaders"]["date"])
@@ -115,12 +122,13 @@ class S3Folder:
         self.write({LOCK: None})
 
     def _put_if(self, key: str, content: bytes, tag: str | None, **options: Any) -> str | None:
+        """Write an object only if it has this tag (None: is absent), and return its new tag."""
         condition = {"IfMatch": tag} if tag else {"IfNoneMatch": "*"}
         try:
             return str(self._call("put_object", key, Body=content, **condition, **options)["ETag"])
         except OSError as error:
             response = getattr(error.__cause__, "response", None) or {}
-            if response.get("ResponseMetadata", {}).get("HTTPStatusCode") in (404, 409, 412):
+            if response.get("ResponseMetadata", {}).get("HTTPStatusCode") in _CONDITION_FAILED:
                 return None
             raise
 
@@ -129,6 +137,7 @@ class S3Folder:
 
     @contextmanager
     def _reaching(self) -> Iterator[None]:
+        """Turn any failure of S3 into a ConnectionError that says what to do."""
         try:
             yield
         except (NoCredentialsError, PermissionError) as error:
@@ -140,3 +149,7 @@ class S3Folder:
                 f"S3 cannot be reached for {self} ({error}). What the store holds is safe, and "
                 "the same command resumes."
             ) from error
+
+
+def _keys(listing: Mapping[str, Any]) -> list[str]:
+    return [entry["Key"] for entry in listing.get("Contents", ())]

@@ -1,46 +1,30 @@
-"""The arrays that a store has, and how they are cut into chunks."""
+"""The arrays that a store has, and the shapes of their chunks."""
 
 import math
-from collections.abc import Container, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property, reduce
+from collections.abc import Container, Mapping
 from typing import Any, NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
 from ratesweep.analysis import schema, targets
-from ratesweep.sweeps.store.catalog import Document, array_document
-from ratesweep.sweeps.store.chunks import Chunk, grouped
+from ratesweep.sweeps.store.catalog import Document, KeyEncoding, array_document
 from ratesweep.sweeps.store.identity import Identity
 
-WHOLE = "every_chunk_stored"
-"""On an axis. Zarr itself leaves out a chunk of zeros, and a lost one would read as that."""
+EVERY_CHUNK_STORED = "every_chunk_stored"
+"""An attribute of an axis, which says that a chunk that is missing has been lost.
 
-_CHUNK = 2**16  # slots, when the grid fills them
-_ROOMY_CHUNK = 2**15  # slots, up to which a small grid's chunks leave room to grow
-_AXIS_CHUNK, _TRIAL_CHUNK = 4096, 2**18
+Zarr itself leaves out a chunk of zeros, so a missing one would otherwise read as that.
+"""
+
+# These trade the number of files against the bytes that each write replaces. None is part of the
+# format, and none is finely tuned: tests/benchmarks/stores.py shows their effect.
+_MOST_SLOTS = 2**16  # in a chunk that the grid fills
+_ROOMY_SLOTS = 2**15  # up to which a small grid's chunks leave room for more values
+_LEAST_RUN = 64  # trials in a chunk
+_FIRST_RUN = 1024  # trials, and
+_FIRST_ESTIMATORS = 8  # estimators, that a chunk takes before it takes a second cell
+_AXIS_CHUNK = 4096  # values of a parameter
+_TRIAL_AXIS_CHUNK = 2**18  # numbers of trials
+
 _DTYPES = {"int": "int64", "float": "float64", "bool": "bool", "str": "string"}
-
-
-def chunk_shape(identity: Identity, lengths: Mapping[str, int], trials: int) -> tuple[int, ...]:
-    """For (estimator, *parameters, trial). A chunk spans many cells: a file costs a millisecond."""
-    sizes = [lengths.get(name, 1) for name in identity.kinds]
-    chunk = [1] * len(sizes) + [64]
-
-    def double(limits: Sequence[float], slots: int) -> None:
-        while growing := [axis for axis, limit in enumerate(limits) if chunk[axis] < limit]:
-            for axis in growing:
-                if 2 * math.prod(chunk) > slots:
-                    return
-                chunk[axis] *= 2
-
-    double([min(sizes[0], 8), *[1] * (len(sizes) - 1), min(trials, 1024)], _CHUNK)
-    double([*sizes, 1], _CHUNK)
-    double([*sizes, trials], _CHUNK)
-    numeric = (kind in ("int", "float") for kind in identity.kinds.values())
-    double([*(math.inf if grows else 1 for grows in numeric), 1], _ROOMY_CHUNK)
-    return tuple(chunk)
 
 
 class Form(NamedTuple):
@@ -49,13 +33,16 @@ class Form(NamedTuple):
     dims: list[str]
     dtype: str
     fill: float | None
-    """None for an axis."""
+    """The value where nothing is stored, or None for an axis."""
 
 
 def form(name: str, identity: Identity) -> Form:
+    """Return the form that format 1 gives to one of a store's arrays."""
+    if name == "trial":
+        return Form([name], "int64", None)
+    if name in identity.kinds:
+        return Form([name], _DTYPES[identity.kinds[name]], None)
     dims = list(identity.kinds)
-    if kind := (identity.kinds | {"trial": "int"}).get(name):
-        return Form([name], _DTYPES[kind], None)
     if name in identity.metrics:
         return Form([*dims, "trial"], "float64", math.nan)
     if name == "seconds":
@@ -80,99 +67,64 @@ def required(identity: Identity, attributes: Mapping[str, Any]) -> list[str]:
     return [*identity.kinds, "trial", *per_trial(identity), *per_cell]
 
 
-def document(
-    name: str, identity: Identity, lengths: Mapping[str, int], trials: int, keys: str = "default"
-) -> Document:
-    """Return the metadata of an empty array, chunked for axes of these lengths."""
-    dims, dtype, fill = form(name, identity)
-    if dims == [name]:
-        chunk = _TRIAL_CHUNK if name == "trial" else _AXIS_CHUNK
-        return array_document(dims, [0], [chunk], dtype, fill, keys) | {"attributes": {WHOLE: 1}}
-    if "n" not in dims:
-        lengths = {**lengths, "n": 1}
-    sizes = chunk_shape(identity, lengths, trials if "trial" in dims else 1)
-    chunks = dict(zip([*identity.kinds, "trial"], sizes, strict=True))
-    return array_document(dims, [0] * len(dims), [chunks[dim] for dim in dims], dtype, fill, keys)
-
-
 def per_trial(identity: Identity, present: Container[str] = ()) -> list[str]:
-    """Return the per-trial variables in the order of writing: `status` is the commit.
+    """Return the per-trial variables in the order of writing: `status`, the commit, is last.
 
-    The one for warnings is among them only if it is in `present`.
+    The variable for warnings is among them only if it is in `present`.
     """
     optional = [schema.WARNED] if schema.WARNED in present else []
     return [*identity.metrics, "seconds", *optional, "status"]
 
 
-@dataclass(frozen=True)
-class Tiling:
-    """Where the per-trial arrays keep each row: one estimator in one cell, by its flat index.
+def document(
+    name: str,
+    identity: Identity,
+    lengths: Mapping[str, int],
+    trials: int,
+    keys: KeyEncoding = "default",
+) -> Document:
+    """Return the metadata of an empty array, chunked for axes of these lengths."""
+    dims, dtype, fill = form(name, identity)
+    is_axis = dims == [name]
+    if is_axis:
+        size = _TRIAL_AXIS_CHUNK if name == "trial" else _AXIS_CHUNK
+        axis = array_document(dims, [0], [size], dtype, fill, keys)
+        return axis | {"attributes": {EVERY_CHUNK_STORED: 1}}
+    if "n" not in dims:
+        lengths = {**lengths, "n": 1}
+    if "trial" not in dims:
+        trials = 1
+    sizes = chunk_shape(identity, lengths, trials)
+    size_of = dict(zip([*identity.kinds, "trial"], sizes, strict=True))
+    return array_document(dims, [0] * len(dims), [size_of[dim] for dim in dims], dtype, fill, keys)
 
-    The chunks that hold the same rows form a column, and each holds a run of their trials.
+
+def chunk_shape(identity: Identity, lengths: Mapping[str, int], trials: int) -> tuple[int, ...]:
+    """Return the shape of a chunk along (estimator, *parameters, trial).
+
+    A chunk spans many cells, because a file costs a millisecond. It starts with one row, and grows
+    in the order in which a run fills it.
     """
-
-    shape: tuple[int, ...]
-    """Without the trials."""
-    chunks: tuple[int, ...]
-
-    @property
-    def run(self) -> int:
-        return self.chunks[-1]
-
-    @cached_property
-    def grid(self) -> tuple[int, ...]:
-        return tuple(
-            -(-size // chunk) for size, chunk in zip(self.shape, self.chunks, strict=False)
-        )
-
-    @cached_property
-    def column(self) -> NDArray[np.int32]:
-        parts = (
-            np.arange(size) // chunk
-            for size, chunk in zip(self.shape, self.chunks[:-1], strict=True)
-        )
-        return _flat(list(parts), self.grid)
-
-    @cached_property
-    def offset(self) -> NDArray[np.int32]:
-        """Each row's place inside its chunks."""
-        parts = (
-            np.arange(size) % chunk
-            for size, chunk in zip(self.shape, self.chunks[:-1], strict=True)
-        )
-        return _flat(list(parts), self.chunks[:-1])
-
-    def chunk(self, column: int, run: int) -> Chunk:
-        return (*map(int, np.unravel_index(column, self.grid)), run)
-
-    def locate(
-        self, rows: NDArray[np.intp], trials: NDArray[np.intp]
-    ) -> tuple[list[Chunk], list[NDArray[np.intp]], NDArray[np.intp]]:
-        """The chunks that hold these trials, which each one holds, and where, by flat index."""
-        run, place = np.divmod(trials, self.run)
-        runs = int(run.max(initial=0)) + 1
-        groups = grouped(self.column[rows].astype(np.int64) * runs + run)
-        chunks = [self.chunk(*divmod(key, runs)) for key, _ in groups]
-        return chunks, [own for _, own in groups], place + self.offset[rows] * np.intp(self.run)
-
-    def region(self, chunk: Chunk) -> tuple[slice, ...]:
-        """A chunk's rows, in a per-cell array."""
-        starts = [at * size for at, size in zip(chunk[:-1], self.chunks[:-1], strict=True)]
-        return tuple(
-            slice(start, min(start + size, end))
-            for start, size, end in zip(starts, self.chunks[:-1], self.shape, strict=True)
-        )
-
-    def runs(self, requested: NDArray[np.int64]) -> NDArray[np.int64]:
-        """For each column, how many of its chunks hold requested trials."""
-        depth = np.zeros(math.prod(self.grid), np.int64)
-        np.maximum.at(depth, self.column, requested.ravel())
-        return -(-depth // self.run)
+    chunk = dict.fromkeys(identity.kinds, 1) | {"trial": _LEAST_RUN}
+    grid = {name: lengths.get(name, 1) for name in identity.kinds}
+    first_cell = {
+        "estimator": min(grid["estimator"], _FIRST_ESTIMATORS),
+        "trial": min(trials, _FIRST_RUN),
+    }
+    numeric = [name for name, kind in identity.kinds.items() if kind in ("int", "float")]
+    chunk = _doubled(chunk, first_cell, _MOST_SLOTS)
+    chunk = _doubled(chunk, grid, _MOST_SLOTS)
+    chunk = _doubled(chunk, grid | {"trial": trials}, _MOST_SLOTS)
+    chunk = _doubled(chunk, dict.fromkeys(numeric, math.inf), _ROOMY_SLOTS)
+    return tuple(chunk.values())
 
 
-def _flat(positions: list[NDArray[np.intp]], sizes: Sequence[int]) -> NDArray[np.int32]:
-    strides = np.cumprod([1, *sizes[:0:-1]])[::-1]
-    terms = [
-        (own * stride).astype(np.int32) for own, stride in zip(positions, strides, strict=True)
-    ]
-    return np.asarray(reduce(np.add.outer, terms).ravel())
+def _doubled(chunk: dict[str, int], goals: Mapping[str, float], most_slots: int) -> dict[str, int]:
+    """Return a chunk doubled along each axis in turn, until it reaches its goals or is full."""
+    chunk = dict(chunk)
+    while short := [name for name, goal in goals.items() if chunk[name] < goal]:
+        for name in short:
+            if 2 * math.prod(chunk.values()) > most_slots:
+                return chunk
+            chunk[name] *= 2
+    return chunk

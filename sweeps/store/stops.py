@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from ratesweep.analysis import targets
 from ratesweep.analysis.targets import FOUND, Stop, Target
-from ratesweep.sweeps.store.cube import Cube
+from ratesweep.sweeps.store.cube import ABSENT, Cube
 from ratesweep.sweeps.store.editor import Editor
-from ratesweep.sweeps.store.placement import ABSENT, rows_of
+from ratesweep.sweeps.store.placement import rows_of
 from ratesweep.sweeps.store.request import Indices, Space
 
 _NOT_AT_A_LIMIT = (Stop.NOT_SEARCHED, Stop.UNFINISHED, *FOUND)

@@ -18,12 +18,12 @@ from ratesweep.analysis.schema import FAILED, FORMAT_VERSION, NOT_RUN, THEORY
 from ratesweep.analysis.targets import Stop, Target
 from ratesweep.sweeps.store import examples, names, placement, repair, shapes, stops
 from ratesweep.sweeps.store.catalog import Catalog
-from ratesweep.sweeps.store.cube import Entries
+from ratesweep.sweeps.store.cube import ABSENT, Entries
 from ratesweep.sweeps.store.editor import Editor
 from ratesweep.sweeps.store.folder import Folder
 from ratesweep.sweeps.store.identity import Identity, reconcile
 from ratesweep.sweeps.store.missing import Missing, subtract
-from ratesweep.sweeps.store.placement import ABSENT, rows_of
+from ratesweep.sweeps.store.placement import rows_of
 from ratesweep.sweeps.store.request import Extent, Indices, Request, Space, check_cube
 from ratesweep.tasks.outcomes import Failure, Outcomes
 from ratesweep.tasks.protocol import Floats, Value
@@ -198,7 +198,7 @@ class Store:
 
     def _rewrite(self, identity: Identity) -> None:
         """Move the store into new chunks, with an axis for each parameter of `identity`."""
-        self.cube = self.cube.copied(identity, self.cube.lengths, max(self.cube.trials, 1))
+        self.cube = self.cube.rewritten(identity, self.cube.lengths, max(self.cube.trials, 1))
         self._should_tidy = False  # readers may still be on the old chunks
 
     def _save_identity(self, identity: Identity) -> None:

@@ -28,7 +28,7 @@ def some(*values):
 
 
 def value(label, n, x, trial):
-    """NaN is a failure."""
+    """Return a trial's metric, or NaN for a failure."""
     return np.nan if (n + trial) % 11 == 0 else ord(label) + n * 1e3 + x * 1e6 + trial / 1e3
 
 
@@ -38,9 +38,10 @@ class Store(RuleBasedStateMachine):
         self.directory = tempfile.TemporaryDirectory()
         self.path = f"{self.directory.name}/store"
         self.identity = Identity("Test", 0, {"n": "int"}, ["m"], "", {})
-        self.sure, self.possible = set(), set()
+        self.sure = set()  # the trials that the store must hold
+        self.possible = set()  # and those that it may, after a kill
         self.patches = [
-            mock.patch.multiple(shapes, _CHUNK=256, _ROOMY_CHUNK=64),
+            mock.patch.multiple(shapes, _MOST_SLOTS=256, _ROOMY_SLOTS=64),
             mock.patch.object(editor, "_RECHUNK_FROM", 3),
             mock.patch.object(local, "_SYNCS_AT_ONCE", 1),
         ]
@@ -68,7 +69,7 @@ class Store(RuleBasedStateMachine):
         writes=st.none() | st.integers(0, 60),
     )
     def run(self, labels, sizes, xs, trials, redo, writes):
-        """Killed after `writes` files, if it has that many."""
+        """Run a grid, which is killed after `writes` files if it writes that many."""
         axes = {"n": sizes} | ({"x": xs} if self.identity.defaults else {})
         space, extent = Space(labels, axes), Extent({"estimator": labels, **axes}, trials)
         cells = np.arange(np.prod(space.shape))
@@ -78,12 +79,14 @@ class Store(RuleBasedStateMachine):
             self.identity, estimators={k: Definition(code="", options={}) for k in labels}
         )
         asked = set(product(labels, sizes, axes.get("x", [0.0]), range(trials)))
-        self.sure -= {key for key in self.sure if redo and key[0] == labels[0]}
-        real, left = local._replace, [np.inf if writes is None else writes]
+        redone = labels[:1] if redo else []
+        self.sure = {key for key in self.sure if key[0] not in redone}
+        real, writes_left = local._replace, np.inf if writes is None else writes
 
         def until_killed(*arguments):
-            left[0] -= 1
-            if left[0] < 0:
+            nonlocal writes_left
+            writes_left -= 1
+            if writes_left < 0:
                 raise Killed
             real(*arguments)
 
@@ -91,10 +94,10 @@ class Store(RuleBasedStateMachine):
             place = folder.folder_at(self.path)
             with (
                 mock.patch.object(local, "_replace", until_killed),
-                writing(place, identity, extent, labels[:redo]) as store,
+                writing(place, identity, extent, redone) as store,
             ):
                 store.drop_stale()
-                self.possible -= {key for key in self.possible if redo and key[0] == labels[0]}
+                self.possible = {key for key in self.possible if key[0] not in redone}
                 store.declare(request)
                 todo = store.missing(request)
                 keys = [

@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 import zarr
 
@@ -24,13 +25,15 @@ def test_shards_merge_to_the_single_run(command):
     parts = [run(f"store={store}", f"shard={k}/3", "trials=150") for k in (1, 2)]
     run(f"store={store}", "shard=3/3", "grid.n=1000,10", "trials=70")
     parts.append(run(f"store={store}", "shard=3/3", "trials=150"))
-    assert all((part["completed"] == 50).all() for part in parts)
+    for part in parts:
+        np.testing.assert_array_equal(part["completed"], 50)
     assert (sum(part["status"] for part in parts) == 1).all()
     assert not Path(store).exists()
     assert "shard 2/3: finished" in command("status", shards[1])[1]
     before = snapshot("é a=b")
     code, out, _ = command("merge", *shards[::2], "-o", "merged")
-    assert (code, "Missing 1 shard(s): 2/3" in out) == (0, True)
+    assert code == 0
+    assert "Missing 1 shard(s): 2/3" in out
     assert json.loads(command("status", "merged", "--json")[1])["pending"] == 600
     out = command("merge", *shards[1:], "-o", "merged")[1]
     assert out == "merged: 600 results added, 600 already there, of which 0 disagree.\n"
@@ -55,10 +58,8 @@ def test_done_beats_failed_and_a_disagreement_is_reported(command):
         assert sweeps.open(output).attrs["failures"] == "[]"
     zarr.open_group("failing")["error"][1, 0, 1, 7] = 123
     code, out, _ = command("merge", STORE, "failing", "-o", "third")
-    assert (code, "trial 7 of estimator=trim10, n=10, sigma=2: its error is 123" in out) == (
-        1,
-        True,
-    )
+    assert code == 1
+    assert "trial 7 of estimator=trim10, n=10, sigma=2: its error is 123" in out
     assert_same_numbers(sweeps.open("third"), whole)
 
 

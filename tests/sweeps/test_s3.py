@@ -73,7 +73,8 @@ def test_an_outage_gives_a_clear_error_and_a_store_that_resumes(
     finally:
         outage.join()
         s3_server.__enter__()
-    assert (code, "the same command resumes" in err) == (1, True)
+    assert code == 1, err
+    assert "the same command resumes" in err
     assert 0 < done(store) < 600
     edit("study.py", "time.sleep(0.05)", "time.sleep(0)")
     resumed = sweeps.run("study.yaml", [f"store={store}"], keep=True)

@@ -122,11 +122,15 @@ def test_what_counts_as_an_estimators_code(file, old, new, counts):
 def test_damage_is_refused_by_readers_and_mended_by_a_run(name, harm, command):
     whole = run()
     (chunk,) = Path(STORE, name).glob("c.*")
-    chunk.unlink() if harm == "lost" else chunk.write_bytes(b"")
+    if harm == "lost":
+        chunk.unlink()
+    else:
+        chunk.write_bytes(b"")
     with pytest.raises(InputError, match="damaged"):
         analysis.summarize(sweeps.open(STORE))
     code, _, err = command("run", "study.yaml")
-    assert (code, f"Damage in {name}/{chunk.name}" in err) == (0, True)
+    assert code == 0, err
+    assert f"Damage in {name}/{chunk.name}" in err
     assert_same_numbers(sweeps.open(STORE), whole)
 
 
@@ -167,16 +171,13 @@ def test_a_newer_format_is_refused():
         sweeps.open(STORE)
 
 
-@pytest.mark.parametrize("name", ["status", "requested"])
-def test_a_lost_chunk_of_the_bookkeeping_is_named_and_rebuilt(name, command):
+@pytest.mark.parametrize(("name", "exit_code"), [("status", 0), ("requested", 2)])
+def test_a_lost_chunk_of_the_bookkeeping_is_named_and_rebuilt(name, exit_code, command):
     whole = run()
     (chunk,) = Path(STORE, name).glob("c.*")
     chunk.unlink()
-    assert (
-        command("query", STORE)[0]
-        == command("merge", STORE, "-o", "out")[0]
-        == 2 * (name == "requested")
-    )
+    assert command("query", STORE)[0] == exit_code
+    assert command("merge", STORE, "-o", "out")[0] == exit_code
     assert f"Damage in {name}/{chunk.name}" in command("run", "study.yaml", "grid.n=10")[2]
     assert (sweeps.open(STORE)["requested"] == 50).all()
     assert_same_numbers(run(), whole)
@@ -227,6 +228,26 @@ def test_a_released_store_opens_whole_and_extends(frozen):
     sweep = {"experiment": "frozen.Frozen", "estimators": ["frozen.echo"], "store": "copy"}
     longer = sweeps.run(sweep | {"grid": {"n": 10, "scale": 2}, "trials": 8}, keep=True)
     assert longer["draw"].sel(estimator="echo", n=10, scale=2).values.tolist() == draws
+
+
+def test_a_store_from_an_older_python_says_so_and_loses_nothing():
+    shutil.copytree(FROZEN / "format1.zarr", "copy")
+    shutil.copy(FROZEN / "study.py", "frozen.py")
+    before = sweeps.open("copy").load()
+    sweep = {"experiment": "frozen.Frozen", "store": "copy", "grid": {"n": 10, "scale": 2}}
+    echo = sweep | {"estimators": ["frozen.echo"], "trials": 8}
+    fragile = sweep | {"estimators": ["frozen.fragile"], "trials": 8}
+    message = r"only Python has, from Python 3\.11 to Python 3\.\d+\..* pass --keep"
+    # Each digest is renewed by the first run that keeps it.
+    for config in (echo, fragile):
+        stored = sweeps.open("copy").load()
+        with pytest.raises(InputError, match=message):
+            sweeps.run(config)
+        xr.testing.assert_identical(sweeps.open("copy"), stored)
+        sweeps.run(config, keep=True)
+    after = sweeps.run(echo | {"trials": 9})
+    for name in ("status", "draw", "loss", "seconds"):
+        xr.testing.assert_equal(after[name].sel(trial=before["trial"]), before[name])
 
 
 def test_a_default_for_a_field_that_had_none_would_change_the_draws():

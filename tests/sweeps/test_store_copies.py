@@ -124,7 +124,8 @@ def test_a_copy_of_a_selection_is_a_store_of_that_part(original, where):
 def test_a_copy_that_would_be_misread_is_refused(original, change, cause, command):
     change(xr.open_zarr(original).drop_encoding()).to_zarr("copy")
     code, _, err = command("status", "copy")
-    assert (code, cause in err) == (2, True), err
+    assert code == 2, err
+    assert cause in err
 
 
 def test_a_copy_in_zarr_2_is_refused(original):

@@ -38,7 +38,8 @@ def test_a_new_store_with_names_alike_is_refused(field, metric, both, command):
     edit("study.py", '"error"', f'"{metric}"')
     for action in ("plan", "run"):
         code, _, err = command(action, "study.yaml")
-        assert (code, both in err) == (2, True), err
+        assert code == 2, err
+        assert both in err
     assert not Path("results").exists()
 
 
@@ -92,4 +93,5 @@ def test_a_malformed_attribute_is_named(name, value, cause, command):
     root.write_text(json.dumps(document))
     for action in ("fit", "status"):
         code, _, err = command(action, "store")
-        assert (code, cause in err) == (2, True), err
+        assert code == 2, err
+        assert cause in err

@@ -215,11 +215,12 @@ def test_of_several_creators_one_makes_the_store(monkeypatch):
 
     monkeypatch.setattr(local, "_write", slow_write)
     with ThreadPoolExecutor(4) as pool:
-        tries = [
+        attempts = [
             pool.submit(folder.folder_at("store").create, {"zarr.json": b"%d" % k})
             for k in range(4)
         ]
-    assert all(one.exception() is None or "Another run" in str(one.exception()) for one in tries)
+    errors = [attempt.exception() for attempt in attempts]
+    assert [error for error in errors if error and "Another run" not in str(error)] == []
     assert roots == [Path("store/zarr.json").read_bytes()]
 
 
