@@ -1,4 +1,8 @@
-"""The driver under simulated workers, and each command on the large stores that it writes."""
+"""The driver under simulated workers, and each command on the large stores that it writes.
+
+python stores.py          everything
+python stores.py readers  only `sweeps.open` against `xarray.open_zarr`
+"""
 
 import json
 import os
@@ -6,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -32,6 +37,11 @@ STORES = {
         ["target.level=0.05", *(f"grid.{p}={spread(48)}" for p in "ab")],
     ),
 }
+READ_STORES = {
+    "10 cells × 1e3": ("read_small", [N, "trials=1e3"]),
+    "1e3 cells × 1e4": ("read_deep", [*DEEP, "trials=1e4"]),
+    "1e5 cells × 100": ("read_wide", [*WIDE, "trials=100"]),
+}
 
 
 def simulate(store, overrides):
@@ -53,9 +63,45 @@ def timed(*arguments):
     return f"{min(times):.1f} s, {usage.ru_maxrss / 1e3:.0f} MB"
 
 
-def main(chosen):
+def cpu_seconds(use, reader, store):
+    """Return the least CPU time, over all threads, of three calls."""
+    times = []
+    for _ in range(3):
+        began = time.process_time()
+        use(reader(store))
+        times.append(time.process_time() - began)
+    return min(times)
+
+
+def compare_readers(chosen):
+    """Print what `sweeps.open` gains, which decides whether it is worth its code."""
+    # At the top, these would count towards the peak memory of each command that `timed` starts.
+    import xarray as xr
+
+    from ratesweep import analysis, sweeps
+
+    readers = [sweeps.open, partial(xr.open_zarr, chunks=None)]
+    uses = {
+        "open": lambda results: results,
+        "open, load": lambda results: results["loss"].load(),
+        "open, summarize": analysis.summarize,
+        "open, fit": analysis.fit,
+    }
+    header("Store", "Work", "`sweeps.open`", "`xarray.open_zarr`", "Ratio")
+    for name, (store, overrides) in chosen.items():
+        simulate(store, overrides)
+        for work, use in uses.items():
+            ours, theirs = (cpu_seconds(use, reader, store) for reader in readers)
+            row(name, work, f"{ours:.3f} s", f"{theirs:.3f} s", f"{theirs / ours:.1f}")
+
+
+def write_sweep():
     Path("law.py").write_text(SOURCE)
     Path("law.yaml").write_text("experiment: law.Law\nestimators: [law.rule]")
+
+
+def main(chosen):
+    write_sweep()
     simulate("wide", ["grid.n=1000", "trials=10"])
     header("Store", "Results", "Blocks a second", "Results a second", "Driver's peak", "Files")
     for name, (store, overrides) in chosen.items():
@@ -76,4 +122,7 @@ def main(chosen):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
-        main(STORES)
+        if sys.argv[1:] != ["readers"]:
+            main(STORES)
+        write_sweep()
+        compare_readers(READ_STORES)
