@@ -55,9 +55,11 @@ class Chunked:
         self._document = document
         self._on_torn = on_torn
         try:
+            grid = document["chunk_grid"]
+            if grid["name"] != "regular":
+                raise ValueError(f"its chunk grid is {grid['name']}, and a store's is regular.")
+            self.chunk_shape: tuple[int, ...] = tuple(grid["configuration"]["chunk_shape"])
             self._metadata = ArrayV3Metadata.from_dict(document)
-            grid = document["chunk_grid"]["configuration"]
-            self.chunk_shape: tuple[int, ...] = tuple(grid["chunk_shape"])
         except (ValueError, LookupError, TypeError) as error:
             raise InputError(f"The metadata of {folder}/{name} cannot be read: {error}") from error
         self.dims: list[str] = list(document.get("dimension_names") or ())

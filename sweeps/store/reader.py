@@ -1,6 +1,8 @@
 """Open a store as a lazy Dataset.
 
-It reads whole chunks straight from their files.
+This is kept in place of `xarray.open_zarr`, which takes 1.7 to 2.3 times the CPU time to open a
+store and summarize it, and 1.7 to 1.9 times to open and fit one of 1e7 results (1.3 times for one
+of 1e4). `python tests/benchmarks/stores.py readers` measures that.
 """
 
 import os

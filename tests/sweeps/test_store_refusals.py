@@ -95,3 +95,14 @@ def test_a_malformed_attribute_is_named(name, value, cause, command):
         code, _, err = command(action, "store")
         assert code == 2, err
         assert cause in err
+
+
+def test_chunks_of_varying_shapes_are_refused():
+    root = Path(shutil.copytree(FROZEN, "store"), "zarr.json")
+    document = json.loads(root.read_text())
+    array = document["consolidated_metadata"]["metadata"]["trial"]
+    edges = {"kind": "inline", "chunk_shapes": [[2, 4]]}
+    array["chunk_grid"] = {"name": "rectilinear", "configuration": edges}
+    root.write_text(json.dumps(document))
+    with pytest.raises(InputError, match=r"trial cannot be read: its chunk grid is rectilinear"):
+        sweeps.open("store")
