@@ -73,8 +73,8 @@ def _stored(sweep: Sweep) -> tuple[Cube, list[str]]:
     if folder.is_vacant():
         return Cube(folder, empty_catalog(sweep.identity, _ANY_EXTENT)), []
     cube = Cube(folder)
-    _, stale = reconcile(cube.identity, sweep.identity, has_results(cube), redo=(), keep=False)
-    return cube, stale
+    reconciled = reconcile(cube.identity, sweep.identity, has_results(cube), redo=(), keep=False)
+    return cube, reconciled.stale
 
 
 def text(forecast: Forecast) -> str:
