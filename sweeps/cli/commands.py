@@ -233,35 +233,39 @@ def merge(stores: list[str], output: str) -> int:
     return 1 if merged.disagreeing else 0
 
 
-def direction(
-    file: str, columns: list[str] | None, method: str | None, json: bool, **table: Any
-) -> int:
+def direction(file: str, method: str | None, json: bool, **table_options: Any) -> int:
+    """Print which of a file's two columns causes the other."""
     from ratesweep.sweeps.cli.direction import report
-    from ratesweep.sweeps.cli.readers.layout import Options
+    from ratesweep.sweeps.cli.readers.options import TableOptions
 
-    print(report(Path(file), columns, method, Options(**table), json))
+    print(report(Path(file), TableOptions(**table_options), method=method, as_json=json))
     return 0
 
 
 def recover(
     file: str,
-    format: str | None,
-    columns: list[str] | None,
     threshold: float | None,
     symmetrize: bool,
     dim: int | None,
     method: str,
     output: str | None,
     json: bool,
-    **table: Any,
+    **table_options: Any,
 ) -> int:
-    from ratesweep.sweeps.cli.readers.layout import Options
-    from ratesweep.sweeps.cli.readers.network import Choices
+    """Estimate the latent inner products of the graph in a file, and print a summary."""
+    from ratesweep.sweeps.cli.readers.options import EdgeOptions, TableOptions
     from ratesweep.sweeps.cli.recover import report
 
-    reading = format, columns, Options(**table), Choices(threshold, symmetrize)
-    target = None if output is None else Path(output)
-    print(report(Path(file), *reading, dim=dim, method=method, output=target, as_json=json))
+    summary = report(
+        Path(file),
+        TableOptions(**table_options),
+        EdgeOptions(threshold, symmetrize),
+        dim=dim,
+        method=method,
+        output=None if output is None else Path(output),
+        as_json=json,
+    )
+    print(summary)
     return 0
 
 
@@ -284,10 +288,10 @@ def _limits(texts: list[str]) -> dict[str, str]:
     return _pairs([one for text in texts for one in text.split(",")], "take the limit", "d=inf")
 
 
-def _selected(store: str, where: list[str]) -> "xr.Dataset":
+def _selected(store: str, where: list[str]) -> xr.Dataset:
     return analysis.select(sweeps.open(store), _pairs(where))
 
 
-def _notes(table: "pd.DataFrame") -> None:
+def _notes(table: pd.DataFrame) -> None:
     for note in table.attrs["notes"]:
         print(note, file=sys.stderr)

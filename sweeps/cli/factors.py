@@ -1,19 +1,19 @@
-"""The file of factors."""
+"""The file of factors that `recover -o` writes."""
 
 import os
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ratesweep.analysis.measures import tables
+from ratesweep.sweeps.cli.readers.network import VertexNames
 from ratesweep.tasks.errors import InputError
 from ratesweep.tasks.protocol import Floats
 
 
 def check_output(output: Path, source: Path) -> None:
+    """Refuse an output that cannot or must not be written, before any time goes into the graph."""
     if output.suffix.lower() not in (".csv", ".npy"):
         raise InputError(f"-o {output} must end in .csv or .npy.")
     if output.exists() and source.exists() and output.samefile(source):
@@ -24,10 +24,11 @@ def check_output(output: Path, source: Path) -> None:
         raise InputError(f"-o {output} cannot be written: permission denied.")
 
 
-def write_factors(output: Path, factors: Floats, names: Sequence[Any], notes: list[str]) -> None:
+def write_factors(output: Path, factors: Floats, names: VertexNames, notes: list[str]) -> None:
+    """Write a row of factors for each vertex, in the format that the output's suffix names."""
     if output.suffix.lower() == ".npy":
-        with output.open("wb") as array:
-            np.save(array, factors)
+        with output.open("wb") as stream:  # given a name in .NPY, numpy would add .npy to it
+            np.save(stream, factors)
         if not isinstance(names, range):
             notes.append(
                 "A .npy file keeps no names: its rows are the vertices in the order in which the "

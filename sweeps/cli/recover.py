@@ -1,39 +1,32 @@
-"""The command `recover`."""
+"""The command `recover`: read a graph, and estimate its latent inner products."""
 
 import json
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from ratesweep.sweeps.cli.console import notes_on
 from ratesweep.sweeps.cli.factors import check_output, write_factors
 from ratesweep.sweeps.cli.readers import files
 from ratesweep.sweeps.cli.readers.graphs import read_graph
-from ratesweep.sweeps.cli.readers.layout import Options
-from ratesweep.sweeps.cli.readers.network import Choices, Network
+from ratesweep.sweeps.cli.readers.network import Network
+from ratesweep.sweeps.cli.readers.options import EdgeOptions, TableOptions
 from ratesweep.tasks import rgg
 from ratesweep.tasks.errors import InputError, require, unknown
 from ratesweep.tasks.rgg.estimators import ESTIMATORS
 
 _METHODS = [name for name in ESTIMATORS if name != "known_threshold"]
-_SPARSE = (
-    "The graph is far sparser than the theorem assumes (density {density:.2g}, mean degree "
-    "{mean_degree:.3g}): its error bound does not apply, and the factors may follow a few hubs."
-)
 
 
 def report(
     path: Path,
-    form: str | None,
-    columns: Sequence[str] | None,
-    options: Options,
-    choices: Choices,
+    table_options: TableOptions,
+    edge_options: EdgeOptions,
     *,
     dim: int | None,
     method: str,
     output: Path | None,
     as_json: bool,
 ) -> str:
+    """Return the summary that the command prints, and write the factors to any `output`."""
     if method == "known_threshold":
         raise InputError("known_threshold needs the model's true t. Call rgg.recover from Python.")
     if method not in _METHODS:
@@ -41,19 +34,24 @@ def report(
     if output:
         check_output(output, path)
     with notes_on(path) as notes:
-        network = read_graph(path, form, columns, options, choices, notes)
-        result = _recover(network, dim, method)
-        found = _facts(result, method)
-        if result.too_sparse:
-            notes.append(_SPARSE.format_map(found))
+        network = read_graph(path, table_options, edge_options, notes)
+        recovery = _recover(network, dim, method)
+        summary = _json(recovery, method) if as_json else _text(recovery, method)
+        if recovery.too_sparse:
+            notes.append(
+                "The graph is far sparser than the theorem assumes (density "
+                f"{recovery.density:.2g}, mean degree {_mean_degree(recovery):.3g}): its error "
+                "bound does not apply, and the factors may follow a few hubs."
+            )
         if output:
-            write_factors(output, result.factors, network.names, notes)
-    return json.dumps(found, indent=2) if as_json else _text(found)
+            write_factors(output, recovery.factors, network.names, notes)
+    return summary
 
 
 def _recover(network: Network, dim: int | None, method: str) -> rgg.Recovery:
+    """Return the library's estimate. Errors speak of the command's options."""
     n = len(network.names)
-    if not network.adjacency.sum():
+    if network.adjacency.sum() == 0:
         raise InputError("The graph has no edges, so there is nothing to recover.")
     if dim is not None:
         require(1 <= dim <= n, "--dim", dim, f"from 1 to the number of vertices, {n:,}")
@@ -64,35 +62,46 @@ def _recover(network: Network, dim: int | None, method: str) -> rgg.Recovery:
         raise InputError(f"{error} Try another --dim.") from error
 
 
-def _facts(result: rgg.Recovery, method: str) -> dict[str, Any]:
-    n = len(result.factors)
-    return {
-        "vertices": n,
-        "edges": result.edges,
-        "density": result.density,
-        "mean_degree": 2 * result.edges / n,
-        "dim": result.d,
-        "clear_gap": result.clear_gap,
-        "method": method,
-        "edges_reproduced": result.edge_fit.reproduced,
-        "edge_auc": result.edge_fit.auc,
-        "edge_fit_sampled": result.edge_fit.sampled,
-        "too_sparse": result.too_sparse,
-        "eigenvalues": result.eigenvalues.tolist(),
-    }
+def _mean_degree(recovery: rgg.Recovery) -> float:
+    return 2 * recovery.edges / len(recovery.factors)
 
 
-def _text(found: dict[str, Any]) -> str:
-    origin = {None: "given", True: "at a clear gap", False: "a guess; set it with --dim"}
-    sampled = " (from a sample of pairs)" * found["edge_fit_sampled"]
-    share, auc = found["edges_reproduced"], found["edge_auc"]
+def _json(recovery: rgg.Recovery, method: str) -> str:
     facts = {
-        "vertices": f"{found['vertices']:,}",
-        "edges": f"{found['edges']:,}",
-        "density": f"{found['density']:.4g}",
-        "dim": f"{found['dim']} ({origin[found['clear_gap']]})",
-        "method": found["method"],
-        "edges reproduced": share is not None and f"{share:.1%}{sampled}",
-        "edge AUC": auc is not None and f"{auc:.3f}{sampled}",
+        "vertices": len(recovery.factors),
+        "edges": recovery.edges,
+        "density": recovery.density,
+        "mean_degree": _mean_degree(recovery),
+        "dim": recovery.d,
+        "clear_gap": recovery.clear_gap,
+        "method": method,
+        "edges_reproduced": recovery.edge_fit.reproduced,
+        "edge_auc": recovery.edge_fit.auc,
+        "edge_fit_sampled": recovery.edge_fit.sampled,
+        "too_sparse": recovery.too_sparse,
+        "eigenvalues": recovery.eigenvalues.tolist(),
     }
-    return "\n".join(f"{name:18}{value}" for name, value in facts.items() if value)
+    return json.dumps(facts, indent=2)
+
+
+def _text(recovery: rgg.Recovery, method: str) -> str:
+    if recovery.clear_gap is None:
+        origin_of_dim = "given"
+    elif recovery.clear_gap:
+        origin_of_dim = "at a clear gap"
+    else:
+        origin_of_dim = "a guess; set it with --dim"
+    facts = {
+        "vertices": f"{len(recovery.factors):,}",
+        "edges": f"{recovery.edges:,}",
+        "density": f"{recovery.density:.4g}",
+        "dim": f"{recovery.d} ({origin_of_dim})",
+        "method": method,
+    }
+    edge_fit = recovery.edge_fit
+    remark = " (from a sample of pairs)" if edge_fit.sampled else ""
+    if edge_fit.reproduced is not None:
+        facts["edges reproduced"] = f"{edge_fit.reproduced:.1%}{remark}"
+    if edge_fit.auc is not None:
+        facts["edge AUC"] = f"{edge_fit.auc:.3f}{remark}"
+    return "\n".join(f"{name:18}{value}" for name, value in facts.items())

@@ -10,8 +10,7 @@ from scipy import sparse, stats
 from scipy.io import mmwrite
 
 from ratesweep.sweeps.cli.readers.graphs import read_graph
-from ratesweep.sweeps.cli.readers.layout import Options
-from ratesweep.sweeps.cli.readers.network import Choices
+from ratesweep.sweeps.cli.readers.options import EdgeOptions, TableOptions
 from ratesweep.tasks import rgg
 from ratesweep.tasks.errors import InputError
 
@@ -50,11 +49,12 @@ def with_attribute(name):
 def read(tmp_path):
     """The names as text, and the dense matrix."""
 
-    def call(name, content, form=None, columns=None, header=None, **choices):
+    def call(name, content, format=None, columns=None, header=None, **edge_options):
         path, call.notes = tmp_path / name, []
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        found = read_graph(path, form, columns, Options(header), Choices(**choices), call.notes)
-        return list(map(str, found.names)), sparse.csr_array(found.adjacency).toarray().tolist()
+        table_options = TableOptions(header=header, columns=columns, format=format)
+        network = read_graph(path, table_options, EdgeOptions(**edge_options), call.notes)
+        return list(map(str, network.names)), sparse.csr_array(network.adjacency).toarray().tolist()
 
     return call
 
@@ -201,7 +201,7 @@ def test_the_output_is_checked_first(command, tmp_path, output):
 
 def test_a_large_sparse_graph_stays_sparse(tmp_path):
     (path := tmp_path / "g.txt").write_text("".join(f"{i} {i + 1}\n" for i in range(50_000)))
-    adjacency = read_graph(path, None, None, Options(), Choices(), []).adjacency
+    adjacency = read_graph(path, TableOptions(), EdgeOptions(), []).adjacency
     assert (adjacency.shape, adjacency.nnz) == ((50_001, 50_001), 100_000)
 
 

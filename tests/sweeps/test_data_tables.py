@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from ratesweep.sweeps.cli.readers import files
-from ratesweep.sweeps.cli.readers.layout import Options
+from ratesweep.sweeps.cli.readers.options import TableOptions
 from ratesweep.sweeps.cli.readers.pairs import read_pair
 from ratesweep.tasks import lingam
 from ratesweep.tasks.errors import InputError
@@ -29,7 +29,7 @@ def read(tmp_path):
     def call(text, columns=None, name="table.csv", **options):
         (path := tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
         call.notes = []
-        return read_pair(path, columns, Options(**options), call.notes)
+        return read_pair(path, TableOptions(columns=columns, **options), call.notes)
 
     return call
 
@@ -135,11 +135,11 @@ def test_size_limits(read, tmp_path):
     assert read(gzip.compress(CLEAN.encode()), name="table.csv.gz").x.tolist() == X
     (tmp_path / "long.gz").write_bytes(gzip.compress(b"1,2\n" * 1000))
     with pytest.raises(InputError, match="when unpacked"):
-        files.content(tmp_path / "long.gz", 200)
+        files.read_bytes(tmp_path / "long.gz", 200)
     with (tmp_path / "huge.csv").open("wb") as huge:
         huge.truncate(files.MOST_BYTES + 1)
     with pytest.raises(InputError, match="Too large"):
-        files.content(tmp_path / "huge.csv")
+        files.read_bytes(tmp_path / "huge.csv")
 
 
 @pytest.fixture

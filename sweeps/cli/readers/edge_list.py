@@ -1,197 +1,189 @@
-"""A text table with a row for each edge."""
+"""Reading a text table that has a row for each edge."""
 
 import re
 import unicodedata
-from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ratesweep.sweeps.cli.readers.layout import SETTLE_HEADER, Layout, Row
-from ratesweep.sweeps.cli.readers.network import (
-    Choices,
-    Network,
-    from_edges,
-    is_weight,
-    weight_among,
+from ratesweep.sweeps.cli.readers.edge_columns import (
+    EdgeColumns,
+    customary_header,
+    find_edge_columns,
+    named_ends,
 )
+from ratesweep.sweeps.cli.readers.header import SETTLE_HEADER, find_header
+from ratesweep.sweeps.cli.readers.network import ListedEdges, Network, from_edges
 from ratesweep.sweeps.cli.readers.numerals import MISSING, is_numeral
-from ratesweep.sweeps.cli.readers.table import Cells, Table
+from ratesweep.sweeps.cli.readers.options import EdgeOptions
+from ratesweep.sweeps.cli.readers.parsing import ParsedTable, parse
+from ratesweep.sweeps.cli.readers.sniffing import Preview
+from ratesweep.sweeps.cli.readers.table import TextTable
+from ratesweep.sweeps.cli.readers.text import Row
 from ratesweep.tasks.errors import InputError
 
-_ENDS = [("source", "target"), ("from", "to"), ("src", "dst"), ("head", "tail"), ("u", "v")]
-_ENDS += [("i", "j"), ("1", "2"), ("a", "b")]
-_FILLER = re.compile(r"node|vertex|id|^v(?=\d)|[\W_]")
-_SERIES = {"3", "c", "k"}  # beside these, 1 and 2 or i and j label the columns of a matrix
-_FLOAT = re.compile(r"[0-9]+(\.0+|(\.[0-9]+)?[eE]\+[0-9]{1,2})")
-_THIRD = re.compile(r"(node|vertex|id|v)[\W_]?[3c]", re.IGNORECASE)
+_NO_VERTEX = -1  # pandas' code for a missing value
+_WHOLE_AS_FLOAT = re.compile(r"[0-9]+(\.0+|(\.[0-9]+)?[eE]\+[0-9]{1,2})")
+_FEW_WORDS = 0.25  # a smaller share of words among numbered vertices gets a note; arbitrary
 
 
-def _bare(cell: str) -> str:
-    return _FILLER.sub("", cell.lower())
+def read_edge_list(preview: Preview, options: EdgeOptions, notes: list[str]) -> Network:
+    """Return the graph in an edge list, with its vertices in the order of their first mention."""
+    header_is_settled = preview.options.header is not None
+    if header_is_settled:
+        header = find_header(preview)
+    else:
+        header = customary_header(preview) or find_header(preview)
+    table = TextTable(preview, header)
+    columns = find_edge_columns(table, options, notes)
+    numeric = [] if columns.weight is None else [columns.weight]
+    parsed = parse(table, notes, numeric=numeric, verbatim=[columns.source, columns.target])
+    names, ends = _number_vertices(parsed.frame[[columns.source, columns.target]])
+
+    _check_no_lone_cell(parsed, ends)
+    _check_no_comment_as_vertex(parsed, names, ends)
+    _check_no_open_quote(parsed, names, ends)
+    if not header_is_settled:
+        if header is None:
+            _check_first_row_is_edge(table, ends, notes)
+        else:
+            _check_header_is_no_edge(table, header, columns, names, notes)
+    _check_one_spelling_each(names)
+    _note_unexpected_words(names, notes)
+    _note_similar_names(names, notes)
+
+    dropped = ends.min(axis=1) == _NO_VERTEX
+    weights = None
+    if columns.weight is not None:
+        weights = parsed.numbers(columns.weight)
+        dropped |= np.isnan(weights)
+        weights = weights[~dropped]
+    parsed.note_dropped(dropped, notes)
+    edges = ListedEdges(ends[~dropped, 0], ends[~dropped, 1], weights, directed=False)
+    return from_edges(names, edges, options, notes)
 
 
-def named_ends(cells: Sequence[str]) -> list[int] | None:
-    """The positions of two customary names for an edge's ends.
-
-    >>> named_ends(["weight", "FromNodeId", "ToNodeId"])
-    [1, 2]
-    """
-    if any(map(is_numeral, cells)) or {"a", "b"} & {cell.lower() for cell in cells}:
-        return None
-    plain = list(map(_bare, cells))
-    if _SERIES & set(plain):
-        return None
-    pairs = (pair for pair in _ENDS if all(plain.count(name) == 1 for name in pair))
-    return next(([plain.index(name) for name in pair] for pair in pairs), None)
-
-
-def customary_header(layout: Layout) -> Row | None:
-    """node1, node2 is one unless node3 follows."""
-    for row in layout.rows[:10]:
-        if len(row.cells) >= layout.width - 1 and (ends := named_ends(row.cells)):
-            cells = (cell for other in layout.rows for cell in other.cells[: max(ends) + 1])
-            in_series = _bare(row.cells[ends[0]]) in ("1", "a")
-            return None if in_series and any(map(_THIRD.fullmatch, cells)) else row
-    return None
+def _number_vertices(cells: pd.DataFrame) -> tuple[list[str], NDArray[np.intp]]:
+    """Return the vertices' names, and for each of the cells its vertex's position among them."""
+    # Each distinct spelling is tidied once, as a graph has far fewer vertices than edges.
+    spelling_of_cell, spellings = pd.factorize(cells.to_numpy(object).ravel())
+    tidied = [unicodedata.normalize("NFC", spelling.strip()) for spelling in spellings]
+    # NA is a missing value among numbers, but among words it may be a name, such as Namibia's.
+    na_is_missing = not MISSING.isdisjoint(filter(None, tidied)) and all(
+        name in MISSING or is_numeral(name) for name in tidied
+    )
+    missing = MISSING if na_is_missing else {""}
+    vertices = np.array([None if name in missing else name for name in tidied], object)
+    vertex_of_spelling, names = pd.factorize(vertices)
+    # An empty cell has the spelling -1, and so takes the entry that is appended here.
+    vertex_of_cell = np.append(vertex_of_spelling, _NO_VERTEX)[spelling_of_cell]
+    return list(names), vertex_of_cell.reshape(cells.shape)
 
 
-def read_edges(
-    layout: Layout, columns: Sequence[str] | None, choices: Choices, notes: list[str]
-) -> Network:
-    settled = layout.options.header is not None
-    header = layout.header() if settled else customary_header(layout) or layout.header()
-    table = Table(layout, header, notes)
-    first, second, *weight = table.find(columns) if columns else _columns(table, choices)
-    cells = table.read(weight, text=(first, second))
-    codes, names = _vertices(cells.frame[[first, second]].to_numpy(object).ravel())
-    ends = codes.reshape(-1, 2)
-    _check_rows(cells, ends, names)
-    if not settled:
-        _check_header(table, (first, second), ends, names)
-    _check_spellings(names)
-    _note_odd_names(names, notes)
-    weights = cells.numbers(weight[0]) if weight else None
-    missing = ends.min(axis=1) < 0
-    kept = cells.complete(missing if weights is None else missing | np.isnan(weights))
-    weights = None if weights is None else weights[kept]
-    return from_edges(names, (ends[kept, 0], ends[kept, 1]), weights, False, choices, notes)
+def _first_line_with(parsed: ParsedTable, ends: NDArray[np.intp], vertices: list[int]) -> int:
+    """Return the number of the first line that mentions any of these vertices."""
+    mentions = np.isin(ends, vertices).any(axis=1)
+    return int(parsed.frame.index[mentions][0])
 
 
-def _columns(table: Table, choices: Choices) -> list[int]:
-    """The two ends, and the weight if there is one."""
-    used = [i for i in range(len(table.names)) if table.names[i] or any(table.cells(i))]
-    numeric = table.layout.numeric
-    if not (ends := named_ends(table.names)):
-        if len(used) > 2 and table.header and table.is_index(0) and not _share(table, 0, 1):
-            used = used[1:]
-        ends, rest = used[:2], used[2:]
-        unclear = len(ends) < 2 or any(_share(table, ends[0], i) for i in rest if i not in numeric)
-        if rest and not unclear:
-            counts_rows = len(table.sample) > 3 and table.is_index(ends[0])
-            apart = set(table.cells(ends[0])).isdisjoint(table.cells(ends[1]))
-            unclear = counts_rows or (apart and (ends[0] in numeric) != (ends[1] in numeric))
-            unclear |= not {*ends, rest[0]} & set(numeric) and not _share(table, *ends)
-            unclear |= table.header is None and len(set(rest) & set(numeric)) > 1
-        if unclear:
-            raise InputError(
-                "It is not clear which two columns hold an edge's ends. Pass --columns A B, or "
-                "--columns A B WEIGHT, by name or by position from 1."
-            )
-    others = [i for i in used if i not in ends]
-    if table.header is None:
-        return ends + [i for i in others if i in numeric]
-    attributes = {
-        table.label(i): i
-        for i in others
-        if is_weight(table.names[i]) or (i in numeric and not table.is_index(i))
-    }
-    weight = weight_among(attributes, choices, table.notes)
-    return ends if weight is None else [*ends, weight]
+def _check_no_lone_cell(parsed: ParsedTable, ends: NDArray[np.intp]) -> None:
+    """Refuse a row with no separator, which would pass for an edge with one end missing."""
+    preview = parsed.table.preview
+    incomplete = parsed.frame.index[(ends == _NO_VERTEX).any(axis=1)]
+    if incomplete.empty:
+        return
+    lines = preview.numbered_lines()
+    for line in incomplete:
+        text = lines[line]
+        if preview.separator not in text.strip(" "):
+            raise InputError(f"Line {line} ({text[:40]!r}) is one cell, and an edge needs two.")
 
 
-def _share(table: Table, first: int, second: int) -> bool:
-    """Whether they have a value in common that is no number, as numbers meet by chance."""
-    return not all(map(is_numeral, set(table.cells(first)) & set(table.cells(second)) - {""}))
-
-
-def _vertices(cells: NDArray[Any]) -> tuple[NDArray[Any], list[str]]:
-    """Numbered in order of appearance, with -1 for an empty cell, or an NA among numbers."""
-    codes, written = pd.factorize(cells)
-    plain = [unicodedata.normalize("NFC", name.strip()) or None for name in written]
-    if any(name in MISSING for name in plain) and all(
-        name is None or name in MISSING or is_numeral(name) for name in plain
-    ):
-        plain = [None if name in MISSING else name for name in plain]
-    merged, names = pd.factorize(np.array(plain, object))
-    return np.append(merged, -1)[codes], list(names)
-
-
-def _check_rows(cells: Cells, ends: NDArray[Any], names: list[str]) -> None:
-    layout, lines = cells.table.layout, cells.frame.index.to_numpy()
-    if (lone := lines[(ends < 0).any(axis=1)]).size:
-        text = layout.text.split("\n")
-        for line in lone:
-            if layout.separator not in (row := text[line - 1]).strip(" "):
-                raise InputError(f"Line {line} ({row[:40]!r}) is one cell, and an edge needs two.")
-    marked = [code for code, name in enumerate(names) if name[0] in "#%"]
-    commented = any(line > lines[0] for line in layout.comments)
-    if marked and (commented or not np.isin(ends[:, 1], marked).any()):
-        line = lines[np.isin(ends, marked).any(axis=1).argmax()]
+def _check_no_comment_as_vertex(
+    parsed: ParsedTable, names: list[str], ends: NDArray[np.intp]
+) -> None:
+    """Refuse a name such as #7, unless it is clear that it is a vertex and that none was lost."""
+    marked = [vertex for vertex, name in enumerate(names) if name[0] in "#%"]
+    if not marked:
+        return
+    first_line = parsed.frame.index[0]
+    comments_among_edges = any(line > first_line for line in parsed.table.preview.comment_lines)
+    some_is_a_target = np.isin(ends[:, 1], marked).any()
+    if comments_among_edges or not some_is_a_target:
         raise InputError(
-            f"Line {line}: {names[marked[0]]!r} could be a vertex or begin a comment. Put a space "
-            "after a comment's mark, or rename the vertex."
+            f"Line {_first_line_with(parsed, ends, marked)}: {names[marked[0]]!r} could be a "
+            "vertex or begin a comment. Put a space after a comment's mark, or rename the vertex."
         )
-    for code, name in enumerate(names):
+
+
+def _check_no_open_quote(parsed: ParsedTable, names: list[str], ends: NDArray[np.intp]) -> None:
+    """Refuse a name that runs over several lines: it has swallowed the edges on them."""
+    for vertex, name in enumerate(names):
         if "\n" in name:
-            line = lines[(ends == code).any(axis=1).argmax()]
+            line = _first_line_with(parsed, ends, [vertex])
             raise InputError(f"Line {line} opens a quote that it does not close.")
 
 
-def _check_header(
-    table: Table, columns: tuple[int, int], ends: NDArray[Any], names: list[str]
+def _check_first_row_is_edge(table: TextTable, ends: NDArray[np.intp], notes: list[str]) -> None:
+    """Refuse a first row that reads like a header, if its names never come again."""
+    row = table.first_rows[0]
+    isolated = len(ends) > 1 and not np.isin(ends[0], ends[1:]).any()
+    # pandas writes 0,1 above columns that have no names.
+    counts_columns = row.cells == [str(column) for column in range(len(row.cells))]
+    only_words = table.preview.count_numerals(row) == 0
+    if isolated and (counts_columns or only_words):
+        raise _header_or_edge(row)
+    if counts_columns and table.preview.separator == ",":
+        notes.append(f"Line {row.line} is taken as an edge; --header {row.line} skips it.")
+
+
+def _check_header_is_no_edge(
+    table: TextTable, header: Row, columns: EdgeColumns, names: list[str], notes: list[str]
 ) -> None:
-    """A header's names are not vertices, and an edge's names mostly come again."""
-    if table.header:
-        row, doubtful = table.header, any(table.names[i] in names for i in columns)
-    else:
-        row = table.sample[0]
-        alone = not np.isin(ends[0], ends[1:]).any() and len(ends) > 1
-        positions = row.cells == list(map(str, range(len(row.cells))))  # as pandas writes
-        doubtful = alone and (positions or not table.layout.numerals(row))
-        if positions and table.layout.separator == ",":
-            table.notes.append(
-                f"Line {row.line} is taken as an edge; --header {row.line} skips it."
-            )
-    if doubtful:
-        raise InputError(
-            f"Line {row.line} ({', '.join(row.cells[:3])[:60]}) could be the columns' names or an "
-            f"edge. {SETTLE_HEADER}"
-        )
-    if table.header and not named_ends(table.names):
-        table.notes.append(f"Line {row.line} is taken as the header; --no-header makes it an edge.")
+    """Refuse a header whose names come again as vertices."""
+    if table.names[columns.source] in names or table.names[columns.target] in names:
+        raise _header_or_edge(header)
+    if not named_ends(table.names):
+        notes.append(f"Line {header.line} is taken as the header; --no-header makes it an edge.")
 
 
-def _check_spellings(names: list[str]) -> None:
-    """Programs write a whole number as 2.0 or 1e+05 in one column, and plainly in the other."""
+def _header_or_edge(row: Row) -> InputError:
+    return InputError(
+        f"Line {row.line} ({', '.join(row.cells[:3])[:60]}) could be the columns' names or an "
+        f"edge. {SETTLE_HEADER}"
+    )
+
+
+def _check_one_spelling_each(names: list[str]) -> None:
+    """Refuse 2.0 beside 2, or 1e+05 beside 100000. Programs write one column so and not another."""
     known = set(names)
-    for name in filter(_FLOAT.fullmatch, names):
-        if (value := float(name)).is_integer() and f"{value:.0f}" in known:
+    for name in filter(_WHOLE_AS_FLOAT.fullmatch, names):
+        value = float(name)
+        if value.is_integer() and f"{value:.0f}" in known:
             raise InputError(
                 f"{name!r} and '{value:.0f}' could be one vertex or two. Write each in one way."
             )
 
 
-def _note_odd_names(names: list[str], notes: list[str]) -> None:
+def _note_unexpected_words(names: list[str], notes: list[str]) -> None:
+    """Point out a few words among numbered vertices, or else names such as NA."""
+    # `isdigit` settles most names, and is much faster.
     words = [name for name in names if not (name.isdigit() or is_numeral(name))]
-    few = 4 * len(words) < len(names)
-    if odd := words if few else [name for name in words if name in MISSING]:
-        notes.append(f"Taken as names of vertices: {', '.join(map(repr, odd[:5]))}.")
+    if len(words) < _FEW_WORDS * len(names):
+        unexpected = words
+    else:
+        unexpected = [word for word in words if word in MISSING]
+    if unexpected:
+        notes.append(f"Taken as names of vertices: {', '.join(map(repr, unexpected[:5]))}.")
+
+
+def _note_similar_names(names: list[str], notes: list[str]) -> None:
+    """Point out the first two names that differ only as Ann and ann do, or 007 and 7."""
     seen: dict[str, str] = {}
     for name in names:
         key = unicodedata.normalize("NFKC", name).casefold().lstrip("0").rstrip(".")
-        if (other := seen.setdefault(key, name)) != name:
-            notes.append(f"Names that look alike stay apart, such as {other!r} and {name!r}.")
+        if key in seen:
+            notes.append(f"Names that look alike stay apart, such as {seen[key]!r} and {name!r}.")
             return
+        seen[key] = name

@@ -1,81 +1,103 @@
-"""Which reader a graph's file needs."""
+"""Reading a graph, for `recover`: telling the file's format, and calling the reader for it."""
 
 import re
-from collections.abc import Sequence
+from codecs import BOM_UTF8
 from pathlib import Path
 
 from ratesweep.sweeps.cli.readers import files
-from ratesweep.sweeps.cli.readers.edge_list import customary_header, read_edges
-from ratesweep.sweeps.cli.readers.layout import Layout, Options, layout_of
-from ratesweep.sweeps.cli.readers.network import Choices, Network, from_matrix
+from ratesweep.sweeps.cli.readers.edge_columns import customary_header
+from ratesweep.sweeps.cli.readers.edge_list import read_edge_list
+from ratesweep.sweeps.cli.readers.header import data_rows, find_header
+from ratesweep.sweeps.cli.readers.network import Network, from_matrix
 from ratesweep.sweeps.cli.readers.networkx_formats import read_dictionary_edges, read_graphml
-from ratesweep.sweeps.cli.readers.stored_matrix import read_market, read_numpy
-from ratesweep.sweeps.cli.readers.text_matrix import read_matrix, row_count
+from ratesweep.sweeps.cli.readers.options import EdgeOptions, TableOptions
+from ratesweep.sweeps.cli.readers.sniffing import Preview, sniff
+from ratesweep.sweeps.cli.readers.stored_matrix import read_matrix_market, read_numpy
+from ratesweep.sweeps.cli.readers.text_matrix import count_rows, read_text_matrix
 from ratesweep.tasks.errors import InputError
 
-_MOST_XML_BYTES = 2**28  # networkx takes about 20 times a file's size in memory
+_NOT_READ = (".gml", ".gexf", ".net", ".dot", ".gv", ".json", ".adjlist", ".pkl", ".gpickle")
+_DICTIONARY_EDGE = re.compile(r"\s*\S+ \S+ \{.*\}\n")  # as in: 3 7 {'weight': 2}
 _BOOLEAN = re.compile(rb"\b(?:True|TRUE|False|FALSE)\b")
-_BOOLEAN_ROW = re.compile(rb"(?:%b[,;\t ]){3}%b" % (_BOOLEAN.pattern, _BOOLEAN.pattern))
-_OTHER_FORMATS = (".gml", ".gexf", ".net", ".dot", ".gv", ".json", ".adjlist", ".pkl", ".gpickle")
+_FOUR_BOOLEANS = re.compile(rb"(?:%b[,;\t ]){3}%b" % (_BOOLEAN.pattern, _BOOLEAN.pattern))
+_BOOLEANS_WITHIN = 2**20  # bytes from the start that are searched for them; arbitrary
 
 
 def read_graph(
-    path: Path,
-    form: str | None,
-    columns: Sequence[str] | None,
-    options: Options,
-    choices: Choices,
-    notes: list[str],
+    path: Path, table_options: TableOptions, edge_options: EdgeOptions, notes: list[str]
 ) -> Network:
-    """`form`, `columns` and `options` are for text tables."""
-    kind = files.kind(path)
-    if kind in _OTHER_FORMATS:
-        raise InputError(f"{kind} files are not read. Save the graph as GraphML or an edge list.")
-    if columns and (form == "matrix" or len(columns) not in (2, 3)):
+    """Return the graph in a file of any of the formats in docs/data.md."""
+    suffix = files.format_suffix(path)
+    if suffix in _NOT_READ:
+        raise InputError(f"{suffix} files are not read. Save the graph as GraphML or an edge list.")
+    columns = table_options.columns
+    if columns and (table_options.format == "matrix" or len(columns) not in (2, 3)):
         raise InputError("--columns takes an edge list's two ends, and then perhaps its weight.")
-    if kind in (".npy", ".npz"):
-        _only_for_tables(form, columns, options)
-        return from_matrix(read_numpy(path), None, choices, notes)
-    xml = kind in (".graphml", ".xml")
-    content = files.content(path, _MOST_XML_BYTES if xml else files.MOST_BYTES)
-    start = content[:100].removeprefix(b"\xef\xbb\xbf").lstrip().lower()
-    if xml or start.startswith((b"<?xml", b"<graphml")):
-        _only_for_tables(form, columns, options)
-        files.refuse_above(_MOST_XML_BYTES, len(content), "bytes")
-        return read_graphml(content, choices, notes)
-    if kind == ".mtx" or re.match(rb"%+ *matrixmarket", start):
-        _only_for_tables(form, columns, options)
-        matrix = read_market(content.removeprefix(b"\xef\xbb\xbf"))
-        return from_matrix(matrix, range(1, matrix.shape[0] + 1), choices, notes)
-    if _BOOLEAN_ROW.search(content, 0, 2**20):  # a matrix, as pandas and R write one of booleans
-        content = _BOOLEAN.sub(lambda word: b"1" if len(word[0]) == 4 else b"0", content)
-    layout = layout_of(path, content, options)
-    if not columns and re.match(r"\s*\S+ \S+ \{.*\}\n", layout.text):
-        return read_dictionary_edges(layout.text, choices, notes)
-    if columns or (form or _form(layout)) == "edges":
-        return read_edges(layout, columns, choices, notes)
-    return read_matrix(layout, choices, notes)
+    if suffix in (".npy", ".npz"):
+        _refuse_table_options(table_options)
+        return from_matrix(read_numpy(path), None, edge_options, notes)
+
+    named_as_xml = suffix in (".graphml", ".xml")
+    content = files.read_bytes(path, files.MOST_XML_BYTES if named_as_xml else files.MOST_BYTES)
+    opening = content[:100].removeprefix(BOM_UTF8).lstrip().lower()
+    if named_as_xml or opening.startswith((b"<?xml", b"<graphml")):
+        _refuse_table_options(table_options)
+        files.refuse_above(files.MOST_XML_BYTES, len(content), "bytes")
+        return read_graphml(content, edge_options, notes)
+    if suffix == ".mtx" or re.match(rb"%+ *matrixmarket", opening):
+        _refuse_table_options(table_options)
+        matrix = read_matrix_market(content.removeprefix(BOM_UTF8))
+        return from_matrix(matrix, range(1, matrix.shape[0] + 1), edge_options, notes)
+    preview = sniff(path, _booleans_as_digits(content), table_options)
+    return _read_text(preview, edge_options, notes)
 
 
-def _only_for_tables(form: str | None, columns: Sequence[str] | None, options: Options) -> None:
-    if form or columns or options != Options():
+def _refuse_table_options(options: TableOptions) -> None:
+    if options != TableOptions():
         raise InputError(
             "--format, --columns, --header, --decimal and --encoding are only for text tables."
         )
 
 
-def _form(layout: Layout) -> str:
-    """Past its first column a matrix has only numbers, and an edge list seldom has three such."""
-    numeric = [column for column in layout.numeric if column]
-    if customary_header(layout) or 1 not in numeric or numeric[-1] > len(numeric):
-        return "edges"
-    if len(numeric) > 2:
-        return "matrix"
-    rows = layout.body(layout.header())
-    if len(rows) <= 3 and row_count(layout, rows[0]) == len(layout.numeric) > 1:
+def _booleans_as_digits(content: bytes) -> bytes:
+    """Return a matrix of True and False, as pandas and R write one, as a matrix of 1 and 0.
+
+    pandas could read the words, but the header and the labels are found by where the numbers are.
+    """
+    if not _FOUR_BOOLEANS.search(content, 0, _BOOLEANS_WITHIN):
+        return content
+    return _BOOLEAN.sub(lambda word: b"1" if word[0] in (b"True", b"TRUE") else b"0", content)
+
+
+def _read_text(preview: Preview, edge_options: EdgeOptions, notes: list[str]) -> Network:
+    if preview.options.columns:
+        return read_edge_list(preview, edge_options, notes)
+    if _DICTIONARY_EDGE.match(preview.text):
+        return read_dictionary_edges(preview.text, edge_options, notes)
+    if _is_matrix(preview):
+        return read_text_matrix(preview, edge_options, notes)
+    return read_edge_list(preview, edge_options, notes)
+
+
+def _is_matrix(preview: Preview) -> bool:
+    """Return whether a text table is an adjacency matrix, and not an edge list."""
+    if preview.options.format:
+        return preview.options.format == "matrix"
+    if customary_header(preview):
+        return False
+    # Past its first column a matrix has only numbers, and an edge list seldom has three such.
+    numeric = [column for column in preview.numeric_columns if column > 0]
+    if not numeric or numeric != list(range(1, len(numeric) + 1)):
+        return False
+    if len(numeric) >= 3:
+        return True
+
+    rows = data_rows(preview, find_header(preview))
+    size = len(preview.numeric_columns)
+    if size >= 2 and len(rows) <= 3 and count_rows(preview, rows[0]) == size:
         raise InputError(
             f"These {len(rows)} rows of {len(rows)} numbers could be an edge list or an adjacency "
             "matrix. Pass --format edges or --format matrix."
         )
-    corner = layout.rows[0].cells[0]
-    return "matrix" if len(layout.rows) == 3 == layout.width and not corner else "edges"
+    # The one matrix left is 2 × 2, with labels on both sides and nothing in the corner.
+    return len(preview.rows) == 3 and preview.width == 3 and preview.rows[0].cells[0] == ""

@@ -1,140 +1,184 @@
-"""A graph as a file states it, and the explicit choices that make it simple and undirected."""
+"""Making a simple, undirected graph of the edges or the matrix that a file states.
+
+Loops are dropped with a note. Weights and directions are dropped only as the user's options say.
+"""
 
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
 from ratesweep.sweeps.cli.readers import files
+from ratesweep.sweeps.cli.readers.options import EdgeOptions
 from ratesweep.tasks.errors import InputError, require
 
-_ROWS = 512  # of a dense matrix at a time
+type VertexNames = Sequence[str] | range
+"""The name of each vertex, or a range where the file only numbers them."""
 
-
-class Choices(NamedTuple):
-    threshold: float | None = None
-    """An edge is a weight above it."""
-    symmetrize: bool = False
-    """Join a pair that has an edge in either direction."""
+_ROWS_AT_A_TIME = 512  # of a dense matrix, which bounds the temporary arrays; arbitrary
+_SYMMETRIZE = "Pass --symmetrize to join a pair that has either edge."
 
 
 @dataclass(frozen=True)
 class Network:
-    names: Sequence[Any]
-    adjacency: Any
-    """Symmetric and boolean, dense or sparse."""
+    """A simple, undirected graph with named vertices."""
+
+    names: VertexNames
+    adjacency: NDArray[np.bool_] | sparse.csr_array
+
+
+@dataclass(frozen=True)
+class ListedEdges:
+    """Edges as a file lists them, with any loops and repeats. A vertex is its position from 0."""
+
+    sources: NDArray[np.integer]
+    targets: NDArray[np.integer]
+    weights: NDArray[Any] | None
+    directed: bool
 
 
 def from_edges(
-    names: Sequence[Any],
-    ends: tuple[NDArray[Any], NDArray[Any]],
-    weights: NDArray[Any] | None,
-    directed: bool,
-    choices: Choices,
-    notes: list[str],
+    names: VertexNames, edges: ListedEdges, options: EdgeOptions, notes: list[str]
 ) -> Network:
-    n = _checked_size(len(names))
-    apart = ends[0] != ends[1]
-    _note_loops(int((~apart if weights is None else ~apart & (weights != 0)).sum()), notes)
-    rows, columns = ends[0][apart], ends[1][apart]
-    present = np.ones(len(rows), bool)
-    if weights is not None:
-        present = _present(weights[apart], choices, names, rows, columns)
-    elif choices.threshold is not None:
-        raise InputError("It has no weights, so --threshold has nothing to act on.")
+    """Return the sparse graph of these edges."""
+    n = len(names)
+    _check_size(n)
+    is_loop = edges.sources == edges.targets
+    sources, targets = edges.sources[~is_loop], edges.targets[~is_loop]
+    if edges.weights is None:
+        if options.threshold is not None:
+            raise InputError("It has no weights, so --threshold has nothing to act on.")
+        _note_loops(np.count_nonzero(is_loop), notes)
+        is_edge = np.ones(len(sources), bool)
+    else:
+        _note_loops(np.count_nonzero(edges.weights[is_loop]), notes)
+        is_edge = _are_edges(edges.weights[~is_loop], options.threshold, names, sources, targets)
 
-    def matrix(chosen: NDArray[np.bool_]) -> sparse.csr_array:
-        return sparse.csr_array((chosen[chosen], (rows[chosen], columns[chosen])), shape=(n, n))
-
-    stated = matrix(present)
-    both = stated + stated.T
-    if not choices.symmetrize:
-        one_way = stated > stated.T if directed else both.multiply(matrix(~present))
-        if (found := one_way.nonzero())[0].size:
-            raise _asymmetric(names[found[0][0]], names[found[1][0]], directed)
-    return Network(names, both)
+    as_listed = _sparse_matrix(n, sources[is_edge], targets[is_edge])
+    adjacency = as_listed + as_listed.T
+    if options.symmetrize:
+        return Network(names, adjacency)
+    if edges.directed:
+        rows, columns = (as_listed > as_listed.T).nonzero()
+        if len(rows) > 0:
+            raise _asymmetric(names[rows[0]], names[columns[0]])
+    else:
+        listed_as_no_edge = _sparse_matrix(n, sources[~is_edge], targets[~is_edge])
+        rows, columns = adjacency.multiply(listed_as_no_edge).nonzero()
+        if len(rows) > 0:
+            raise InputError(
+                f"The pair {names[rows[0]]!r}, {names[columns[0]]!r} is listed twice, and only "
+                f"one weight makes an edge. {_SYMMETRIZE}"
+            )
+    return Network(names, adjacency)
 
 
 def from_matrix(
-    matrix: Any, names: Sequence[Any] | None, choices: Choices, notes: list[str]
+    matrix: Any, names: VertexNames | None, options: EdgeOptions, notes: list[str]
 ) -> Network:
+    """Return the graph of a NumPy or SciPy matrix. Without `names`, vertices count from 0."""
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
         raise InputError(f"An adjacency matrix is square, and this has the shape {matrix.shape}.")
     if matrix.dtype.kind not in "biuf":
         raise InputError(f"An adjacency matrix holds real numbers, not {matrix.dtype}.")
-    n = _checked_size(matrix.shape[0])
-    names = range(n) if names is None else names
-    if not isinstance(matrix, np.ndarray):
-        if (choices.threshold or 0) < 0:
-            raise InputError("A negative --threshold would join all the pairs that it leaves out.")
-        entries = sparse.csr_array(matrix).tocoo()
-        return from_edges(names, (entries.row, entries.col), entries.data, True, choices, notes)
-    _note_loops(int(np.count_nonzero(np.nan_to_num(matrix.diagonal()))), notes)
-    joined, own = np.empty((n, n), bool), np.arange(n)
-    for top in range(0, n, _ROWS):
-        block = np.array(matrix[top : top + _ROWS])
-        np.fill_diagonal(block[:, top:], 0)
-        joined[top : top + _ROWS] = _present(block, choices, names, own[top:][:_ROWS, None], own)
-    np.fill_diagonal(joined, False)
-    for top in range(0, n, _ROWS):
-        rows, mirror = joined[top : top + _ROWS], joined[:, top : top + _ROWS].T
-        if choices.symmetrize:
-            rows |= mirror
-        elif (one_way := rows > mirror).any():
-            i, j = divmod(int(one_way.argmax()), n)
-            raise _asymmetric(names[top + i], names[j], True)
-    return Network(names, joined)
+    _check_size(matrix.shape[0])
+    if names is None:
+        names = range(matrix.shape[0])
+    if isinstance(matrix, np.ndarray):
+        return _from_dense(matrix, names, options, notes)
+    if options.threshold is not None and options.threshold < 0:
+        raise InputError("A negative --threshold would join all the pairs that it leaves out.")
+    entries = sparse.csr_array(matrix).tocoo()  # by way of CSR, which adds up repeated entries
+    edges = ListedEdges(entries.row, entries.col, entries.data, directed=True)
+    return from_edges(names, edges, options, notes)
 
 
-def is_weight(name: str) -> bool:
+def is_weight_name(name: str) -> bool:
+    """Return whether a column or an attribute is called a weight."""
     return name.casefold() in ("weight", "weights", "w")
 
 
-def weight_among(numeric: Mapping[str, Any], choices: Choices, notes: list[str]) -> Any:
-    """Of the edges' numeric attributes, the one called weight, or the only one for a threshold."""
-    for name, value in numeric.items():
-        if is_weight(name):
-            return value
-    if not numeric:
+def choose_weight[Attribute](
+    attributes: Mapping[str, Attribute], options: EdgeOptions, notes: list[str]
+) -> Attribute | None:
+    """Return the weight among the edges' numeric attributes, which are given by name.
+
+    It is the one called weight, or else the only one if there is a threshold to apply.
+    """
+    for name, attribute in attributes.items():
+        if is_weight_name(name):
+            return attribute
+    if not attributes:
         return None
-    listed = ", ".join(map(repr, numeric))
-    if choices.threshold is None:
+    listed = ", ".join(map(repr, attributes))
+    if options.threshold is None:
         notes.append(
             f"Every listed edge counts, whatever its {listed}. If that is a weight, --threshold T "
             "keeps the edges above T."
         )
         return None
-    if len(numeric) > 1:
+    if len(attributes) > 1:
         raise InputError(f"The weight could be any of {listed}. Rename one to 'weight'.")
-    return next(iter(numeric.values()))
+    (only,) = attributes.values()
+    return only
 
 
-def _checked_size(n: int) -> int:
-    files.refuse_above(files.MOST_VERTICES, n, "vertices")
-    if n < 2:
-        raise InputError(f"A graph needs 2 or more vertices, and this has {n}.")
-    return n
+def _from_dense(
+    matrix: NDArray[Any], names: VertexNames, options: EdgeOptions, notes: list[str]
+) -> Network:
+    """Return the dense graph of a square array, which may be mapped and larger than the memory."""
+    n = len(matrix)
+    _note_loops(np.count_nonzero(np.nan_to_num(matrix.diagonal())), notes)
+    bands = [slice(top, top + _ROWS_AT_A_TIME) for top in range(0, n, _ROWS_AT_A_TIME)]
+    vertices = np.arange(n)
+    adjacency = np.empty((n, n), bool)
+    for band in bands:
+        weights = np.array(matrix[band])
+        np.fill_diagonal(weights[:, band], 0)  # the diagonal may hold anything
+        sources = vertices[band, np.newaxis]
+        adjacency[band] = _are_edges(weights, options.threshold, names, sources, vertices)
+    np.fill_diagonal(adjacency, False)  # its zeros are above a negative threshold
+
+    for band in bands:
+        mirrored = adjacency[:, band].T
+        if options.symmetrize:
+            adjacency[band] |= mirrored
+            continue
+        one_way = adjacency[band] > mirrored
+        if one_way.any():
+            row, column = divmod(int(one_way.argmax()), n)
+            raise _asymmetric(names[band.start + row], names[column])
+    return Network(names, adjacency)
 
 
-def _present(
+def _are_edges(
     weights: NDArray[Any],
-    choices: Choices,
-    names: Sequence[Any],
-    rows: NDArray[Any],
-    columns: NDArray[Any],
+    threshold: float | None,
+    names: VertexNames,
+    sources: NDArray[np.integer],
+    targets: NDArray[np.integer],
 ) -> NDArray[np.bool_]:
-    threshold = choices.threshold
-    require(math.isfinite(threshold or 0), "--threshold", threshold, "a finite number")
-    odd = (weights != 0) & (weights != 1) if threshold is None else ~np.isfinite(weights)
-    if not odd.any():
+    """Return which weights make an edge. Without a threshold, each must be 0 or 1.
+
+    `sources` and `targets` broadcast against `weights`, and serve to name a pair in an error.
+    """
+    if threshold is None:
+        invalid = (weights != 0) & (weights != 1)
+    else:
+        require(math.isfinite(threshold), "--threshold", threshold, "a finite number")
+        invalid = ~np.isfinite(weights)
+    if not invalid.any():
         return np.asarray(weights > (threshold or 0))
-    at = odd.argmax()
-    i, j = (np.broadcast_to(index, odd.shape).flat[at] for index in (rows, columns))
-    pair, weight = f"the pair {names[i]!r}, {names[j]!r}", weights.flat[at]
+
+    first = invalid.argmax()
+    source = np.broadcast_to(sources, weights.shape).flat[first]
+    target = np.broadcast_to(targets, weights.shape).flat[first]
+    weight = weights.flat[first]
+    pair = f"the pair {names[source]!r}, {names[target]!r}"
     if not np.isfinite(weight):
         raise InputError(f"The weight of {pair} is missing or infinite. Write 0 for no edge.")
     raise InputError(
@@ -143,15 +187,28 @@ def _present(
     )
 
 
-def _asymmetric(first: Any, second: Any, directed: bool) -> InputError:
-    cause = (
-        f"The graph is asymmetric: it has an edge from {first!r} to {second!r} but none back."
-        if directed
-        else f"The pair {first!r}, {second!r} is listed twice, and only one weight makes an edge."
+def _sparse_matrix(
+    n: int, rows: NDArray[np.integer], columns: NDArray[np.integer]
+) -> sparse.csr_array:
+    """Return the n × n matrix that is true at these places."""
+    return sparse.csr_array((np.ones(len(rows), bool), (rows, columns)), shape=(n, n))
+
+
+def _check_size(n: int) -> None:
+    files.refuse_above(files.MOST_VERTICES, n, "vertices")
+    if n < 2:
+        raise InputError(f"A graph needs 2 or more vertices, and this has {n}.")
+
+
+def _asymmetric(source: str | int, target: str | int) -> InputError:
+    return InputError(
+        f"The graph is asymmetric: it has an edge from {source!r} to {target!r} but none back. "
+        f"{_SYMMETRIZE}"
     )
-    return InputError(f"{cause} Pass --symmetrize to join a pair that has either edge.")
 
 
-def _note_loops(count: int, notes: list[str]) -> None:
-    if count:
-        notes.append(f"Ignored {count:,} loop{'s' * (count > 1)}.")
+def _note_loops(count: int | np.integer, notes: list[str]) -> None:
+    if count == 1:
+        notes.append("Ignored 1 loop.")
+    elif count > 1:
+        notes.append(f"Ignored {count:,} loops.")

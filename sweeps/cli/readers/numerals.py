@@ -1,6 +1,7 @@
-"""How numbers and missing values are spelt."""
+"""How numbers and missing values are spelt in a table."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable
 
 from ratesweep.tasks.errors import InputError
@@ -10,14 +11,24 @@ MISSING = frozenset(
 )
 
 _NUMERAL = re.compile(
-    r"[-+−]?[(<>$€£]?((\d{1,3}([.,'’ \xa0\u202f]\d{3})+|\d+)([.,]\d+|\.)?|[.,]\d+)([eE][-+]?\d+)?"
-    r"( ?[-)%€])?|[-+]?[iI]nf(inity)?"
+    r"""
+    [-+−]? [(<>$€£]?                                    # a sign, and a bracket, bound or currency
+    (
+        ( \d{1,3} ([.,'’ \xa0\u202f]\d{3})+ | \d+ )     # the whole part, perhaps in thousands
+        ( [.,]\d+ | \. )?                               # and any fraction,
+        | [.,]\d+                                       # or a fraction alone
+    )
+    ( [eE][-+]?\d+ )?
+    ( [ ]?[-)%€] )?                                     # an accountant's minus, or a unit
+    | [-+]? [iI]nf(inity)?
+    """,
+    re.VERBOSE,
 )
-_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,]\d{3})+")
+_COULD_BE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([.,]\d{3})+")
 
 
 def is_numeral(cell: str) -> bool:
-    """In any country's or accountant's spelling, whether or not it can be read.
+    """Return whether a cell is meant as a number, even in a spelling that will be refused.
 
     >>> [is_numeral(cell) for cell in ("-1e3", "1.234,5", "2024-01-31", "NA")]
     [True, True, False, False]
@@ -26,22 +37,34 @@ def is_numeral(cell: str) -> bool:
 
 
 def decimal_mark(columns: Iterable[Iterable[str]], separator: str) -> str:
-    """The mark that some cell proves, as 0,5 does and 1,234 does not.
+    """Return the decimal mark that most cells prove, as 0,5 does and 1,234 does not.
+
+    Without proof it is a point, unless some cell gives reason for doubt.
 
     >>> decimal_mark([["1,234", "0,5"]], ";")
     ','
     """
-    proofs, doubtful = [], []
+    proofs: Counter[str] = Counter()
+    doubtful = []
     for column in columns:
-        cells = [cell for cell in column if is_numeral(cell)]
-        grouped = [cell for cell in cells if _GROUPED.fullmatch(cell)]
-        proofs += [re.sub("[^.,]", "", cell)[-1:] for cell in cells if not _GROUPED.fullmatch(cell)]
+        numerals = [cell for cell in column if is_numeral(cell)]
         # A column of 1.234 and 5.678 is ordinary. Beside 987, or between semicolons, it is not.
-        odd = separator == ";" or any(cell.lstrip("+-").isdigit() for cell in cells)
-        doubtful += [cell for cell in grouped if odd or "," in cell]
-    if doubtful and not any(proofs):
+        has_whole_numbers = any(cell.lstrip("+-").isdigit() for cell in numerals)
+        trust_points = separator != ";" and not has_whole_numbers
+        for cell in numerals:
+            if not _COULD_BE_THOUSANDS.fullmatch(cell):
+                proofs[_last_mark(cell)] += 1
+            elif "," in cell or not trust_points:
+                doubtful.append(cell)
+    if doubtful and not proofs["."] and not proofs[","]:
         raise InputError(
             f"In {doubtful[0]!r} the mark could be a decimal mark or separate thousands. Pass "
-            f"--decimal {doubtful[0][-4]} for the first, or save the numbers without separators."
+            f"--decimal {_last_mark(doubtful[0])} for the first, or save the numbers without "
+            "separators."
         )
-    return max(".,", key=proofs.count)
+    return "," if proofs[","] > proofs["."] else "."
+
+
+def _last_mark(numeral: str) -> str:
+    """Return the last point or comma in a numeral, or "" if it has neither."""
+    return re.sub("[^.,]", "", numeral)[-1:]

@@ -1,7 +1,6 @@
-"""Two columns of numbers from a text table."""
+"""Reading two columns of numbers from a text table, for `direction`."""
 
 import re
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,80 +8,124 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ratesweep.sweeps.cli.readers import files
-from ratesweep.sweeps.cli.readers.layout import SETTLE_HEADER, Options, layout_of
-from ratesweep.sweeps.cli.readers.numerals import MISSING, is_numeral
-from ratesweep.sweeps.cli.readers.table import Table
+from ratesweep.sweeps.cli.readers.header import SETTLE_HEADER, find_header
+from ratesweep.sweeps.cli.readers.numerals import is_numeral
+from ratesweep.sweeps.cli.readers.options import TableOptions
+from ratesweep.sweeps.cli.readers.parsing import parse
+from ratesweep.sweeps.cli.readers.sniffing import sniff
+from ratesweep.sweeps.cli.readers.table import TextTable
 from ratesweep.tasks.errors import InputError
 
-_WHOLE = re.compile(r"-?[0-9]{1,18}")
+_WHOLE_NUMBER = re.compile(r"-?[0-9]{1,18}")  # 18 digits fit in 64 bits
+_DECIMAL_COMMA_NUMBER = re.compile(r"-?\d+(,\d+)?")
+_RARE = 10  # what holds for under one row in so many is an exception; arbitrary
 
 
-class Pair(NamedTuple):
+class ColumnPair(NamedTuple):
+    """Two columns of finite numbers. Whole numbers keep their type, and so all their digits."""
+
     names: list[str]
     x: NDArray[Any]
     y: NDArray[Any]
     dropped: int
+    """The number of rows left out for a missing value."""
 
 
-def read_pair(
-    path: Path, columns: Sequence[str] | None, options: Options, notes: list[str]
-) -> Pair:
-    layout = layout_of(path, files.content(path), options)
-    table = Table(layout, layout.header(), notes)
+def read_pair(path: Path, options: TableOptions, notes: list[str]) -> ColumnPair:
+    """Return the two columns that the options name, or else the file's only two numeric ones."""
+    preview = sniff(path, files.read_bytes(path), options)
+    table = TextTable(preview, find_header(preview))
     if table.header is None and options.header is None:
+        _check_not_one_column(table)
         _check_first_row_is_data(table)
-    chosen = table.find(columns) if columns else _only_two(table)
-    cells = table.read(chosen)
-    x, y = map(cells.numbers, chosen)
-    kept = cells.complete(np.isnan(x) | np.isnan(y))
-    return Pair([table.label(i) for i in chosen], x[kept], y[kept], int((~kept).sum()))
+    columns = table.find_columns(options.columns) if options.columns else _only_two(table, notes)
+    parsed = parse(table, notes, numeric=columns)
+    x, y = (parsed.numbers(column) for column in columns)
+    dropped = np.isnan(x) | np.isnan(y)
+    parsed.note_dropped(dropped, notes)
+    names = [table.label(column) for column in columns]
+    return ColumnPair(names, x[~dropped], y[~dropped], int(dropped.sum()))
 
 
-def _only_two(table: Table) -> list[int]:
-    """A column of numbers counts even if most of its cells are spoilt, so that those get named."""
-    numeric = []
-    for column in range(len(table.names)):
-        cells = [cell for cell in table.cells(column) if cell not in MISSING]
-        if 10 * sum(map(is_numeral, cells)) > len(cells) or (table.names[column] and not cells):
-            numeric.append(column)
-    chosen = [column for column in numeric if not table.is_index(column)]
+def _only_two(table: TextTable, notes: list[str]) -> list[int]:
+    """Return the numeric columns besides any index, which must be exactly two."""
+    columns = range(len(table.names))
+    numeric = [column for column in columns if _is_meant_as_numbers(table, column)]
+    indices = [column for column in numeric if table.is_index(column)]
+    chosen = [column for column in numeric if column not in indices]
     if len(chosen) != 2:
-        listed = ", ".join(table.label(column) for column in chosen[:12]) or "none"
-        indices = ", ".join(table.label(column) for column in numeric if column not in chosen)
-        raise InputError(
-            f"It needs two numeric columns, and has {len(chosen)} ({listed})"
-            f"{f' besides the index ({indices})' if indices else ''}. "
-            "Choose two with --columns A B."
-        )
-    others = [i for i in range(len(table.names)) if i not in chosen and any(table.cells(i))]
-    if others:
-        table.notes.append(f"Ignored as index or text: {', '.join(map(table.label, others))}.")
+        listed = _labels(table, chosen[:12]) or "none"
+        message = f"It needs two numeric columns, and has {len(chosen)} ({listed})"
+        if indices:
+            message += f" besides the index ({_labels(table, indices)})"
+        raise InputError(f"{message}. Choose two with --columns A B.")
+    ignored = [i for i in columns if i not in chosen and any(table.first_cells(i))]
+    if ignored:
+        notes.append(f"Ignored as index or text: {_labels(table, ignored)}.")
     return chosen
 
 
-def _check_first_row_is_data(table: Table) -> None:
-    first, *rest = table.sample
-    numeric = table.layout.numeric
-    above = [row for row in table.layout.rows if row.line == first.line - 1]
-    one_name = above and len(above[0].cells) == 1 and table.layout.separator == ","
-    if one_name and all(re.fullmatch(r"-?\d+(,\d+)?", ",".join(row.cells)) for row in rest):
+def _is_meant_as_numbers(table: TextTable, column: int) -> bool:
+    """Return whether a column has numbers. A few suffice, so that its spoilt cells get named."""
+    values = table.first_values(column)
+    if not values:
+        return table.names[column] != ""  # its numbers may begin further down
+    numerals = [value for value in values if is_numeral(value)]
+    return _RARE * len(numerals) > len(values)
+
+
+def _labels(table: TextTable, columns: list[int]) -> str:
+    return ", ".join(table.label(column) for column in columns)
+
+
+def _check_not_one_column(table: TextTable) -> None:
+    """Refuse one word above rows such as 1,5 and 7,25: they could be one number each, or two."""
+    preview = table.preview
+    first, *rest = table.first_rows
+    line_above = first.line - 1
+    one_name_above = any(row.line == line_above and len(row.cells) == 1 for row in preview.rows)
+    if preview.separator != "," or not one_name_above:
+        return
+    if all(_DECIMAL_COMMA_NUMBER.fullmatch(",".join(row.cells)) for row in rest):
         raise InputError(
-            f"Line {first.line - 1} could name one column with decimal commas, or be the title of "
+            f"Line {line_above} could name one column with decimal commas, or be the title of "
             "two. If there are two, pass --no-header."
         )
-    rows = [[row.cells[i] for i in numeric] for row in rest if len(row.cells) == table.layout.width]
-    names = [cell for cell in first.cells if is_numeral(cell)]
-    if not all(map(_WHOLE.fullmatch, names)) or len(set(names)) < max(len(names), 2):
-        return
-    # Names such as 0, 1 or 2019, 2020 stand out from fractions, or from the range of counts.
-    whole = [list(map(int, row)) for row in rows if row and all(map(_WHOLE.fullmatch, row))]
-    stands_out = 10 * len(whole) < len(rows) or len(first.cells) < table.layout.width
-    if len(whole) > 1 and len(names) == len(numeric):
-        own = np.array(list(map(int, names)))
-        outside = (own < np.min(whole, axis=0)) | (own > np.max(whole, axis=0))
-        stands_out |= bool(outside[-2:].all())
-    if stands_out or not first.cells[0]:
+
+
+def _check_first_row_is_data(table: TextTable) -> None:
+    """Refuse a first row such as 0,1 or 2019,2020, which may be a header of numbers."""
+    first = table.first_rows[0]
+    numerals = [cell for cell in first.cells if is_numeral(cell)]
+    distinct = len(set(numerals)) == len(numerals)
+    could_be_names = len(numerals) >= 2 and distinct and _are_whole(numerals)
+    if could_be_names and _first_row_stands_out(table, [int(cell) for cell in numerals]):
         raise InputError(
-            f"Line {first.line} ({', '.join(names[:4])}) could be the columns' names or a row of "
-            f"data. {SETTLE_HEADER}"
+            f"Line {first.line} ({', '.join(numerals[:4])}) could be the columns' names or a row "
+            f"of data. {SETTLE_HEADER}"
         )
+
+
+def _first_row_stands_out(table: TextTable, numbers: list[int]) -> bool:
+    """Return whether the first row, which holds these whole `numbers`, is unlike the others."""
+    preview = table.preview
+    first, *rest = table.first_rows
+    if first.cells[0] == "" or len(first.cells) < preview.width:
+        return True  # as a header is, above an index
+    full_rows = [row.cells for row in rest if len(row.cells) == preview.width]
+    whole_rows = []
+    for cells in full_rows:
+        numerals = [cells[column] for column in preview.numeric_columns]
+        if numerals and _are_whole(numerals):
+            whole_rows.append([int(cell) for cell in numerals])
+    if _RARE * len(whole_rows) < len(full_rows):
+        return True  # whole numbers above fractions
+    if len(whole_rows) < 2 or len(numbers) != len(preview.numeric_columns):
+        return False
+    # Years above counts lie outside the counts' range. The last two columns leave out any index.
+    outside = (numbers < np.min(whole_rows, axis=0)) | (numbers > np.max(whole_rows, axis=0))
+    return bool(outside[-2:].all())
+
+
+def _are_whole(cells: list[str]) -> bool:
+    return all(_WHOLE_NUMBER.fullmatch(cell) for cell in cells)

@@ -1,251 +1,135 @@
-"""The one reader of text tables: a single pass of pandas' C engine, and checks on its result."""
+"""The columns of a text table, as its first rows show them."""
 
-import csv
-import io
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
-import numpy as np
-import pandas as pd
-from numpy.typing import NDArray
-
-from ratesweep.sweeps.cli.readers import files
-from ratesweep.sweeps.cli.readers.layout import Layout, Row, split
-from ratesweep.sweeps.cli.readers.numerals import MISSING, decimal_mark, is_numeral
+from ratesweep.sweeps.cli.readers.header import data_rows
+from ratesweep.sweeps.cli.readers.numerals import MISSING, is_numeral
+from ratesweep.sweeps.cli.readers.sniffing import Preview
+from ratesweep.sweeps.cli.readers.text import Row
 from ratesweep.tasks.errors import InputError, unknown
 
-_TAIL = 2**14  # characters; in a sorted column the large numbers come last
-_ID = re.compile(r"(?i:(.*[ _.-])?id|#|unnamed: \d+|\.\.\.1)|.*[a-z]I[dD]")
-_ID_IF_DISTINCT = ("index", "idx", "row", "obs", "no", "no.")
+_INDEX_NAME = re.compile(
+    r"""
+    (?i: (.*[ _.-])?id      # id, Patient ID, patient_id
+       | \#
+       | unnamed:[ ]\d+     # what pandas calls a column that had no name
+       | \.\.\.1            # and what R's readr calls it
+    )
+    | .*[a-z]I[dD]          # patientId
+    """,
+    re.VERBOSE,
+)
+# These could name a measurement too, so they count only if no value repeats.
+_POSSIBLE_INDEX_NAMES = ("index", "idx", "row", "obs", "no", "no.")
 
 
-@dataclass
-class Table:
-    """Columns are known by their positions from 0, and rows by their line numbers."""
+@dataclass(frozen=True)
+class TextTable:
+    """A table whose header is settled. A column is known by its position from 0."""
 
-    layout: Layout
+    preview: Preview
     header: Row | None
-    notes: list[str]
 
     @cached_property
-    def sample(self) -> list[Row]:
-        return self.layout.body(self.header)
+    def first_rows(self) -> list[Row]:
+        """The rows of data in the preview."""
+        return data_rows(self.preview, self.header)
 
     @cached_property
     def names(self) -> list[str]:
-        """Empty where a column has none."""
-        width = self.layout.width
+        """The name of every column, or "" where it has none."""
+        width = self.preview.width
         if self.header is None:
             return [""] * width
-        cells = self.header.cells
-        if not self._row_names and any(any(row.cells[len(cells) : width]) for row in self.sample):
-            raise _ragged(self.header.line, len(cells), width)
-        return [""] * self._row_names + cells + [""] * (width - len(cells) - self._row_names)
-
-    def label(self, column: int) -> str:
-        """The name, if that identifies it, or else the position from 1."""
-        name = self.names[column]
-        return name if name and self.names.count(name) == 1 else f"column {column + 1}"
-
-    def cells(self, column: int) -> list[str]:
-        """In the sample."""
-        return [row.cells[column] for row in self.sample if column < len(row.cells)]
-
-    def find(self, wanted: Sequence[str]) -> list[int]:
-        """By name, in any letter case if that is clear, or else by position from 1."""
-        found = [self._find(name.strip()) for name in wanted]
-        if len(set(found)) < len(found):
-            raise InputError("--columns names one column twice.")
-        return found
-
-    def is_index(self, column: int) -> bool:
-        """Whether it labels the rows, by its name or by counting them."""
-        cells = [cell for cell in self.cells(column) if cell not in MISSING]
-        if not cells or not all(cell.isdigit() for cell in cells if is_numeral(cell)):
-            return False
-        name = self.names[column]
-        if _ID.fullmatch(name) or (name.lower() in _ID_IF_DISTINCT and len({*cells}) == len(cells)):
-            return True
-        counts = any(cells == [str(i + first) for i in range(len(cells))] for first in (0, 1))
-        return column == 0 and (counts or (self.header is not None and not name))
-
-    def read(self, numeric: Collection[int], text: Collection[int] = ()) -> "Cells":
-        """Every row that is not empty. The columns `text` are kept as they are written."""
-        layout, first, width = self.layout, self.sample[0].line, len(self.names)
-        decimal = layout.options.decimal or self._decimal(numeric)
-        source = layout.text.split("\n", first - 1)[-1]
-        # A header of our own fixes the width. Its spare column catches a row that is too long.
-        heading = layout.separator.join(map(str, range(width + 1)))
-        self._check_widths(self.sample, width)
-        # Older versions of pandas keep 17 digits of a number, leading zeros among them.
-        zeros = f"{re.escape(decimal)}0000000"
-        tiny = re.search(rf"{zeros}(?<![1-9]{zeros})(?<!\d0{zeros})0*[1-9]", source)
-        exact = numeric if tiny else ()
-        try:
-            frame = pd.read_csv(
-                io.BytesIO(f"{heading}\n{source}".encode()),
-                engine="c",
-                sep=r"\s+" if layout.separator == " " else layout.separator,
-                decimal="." if decimal == layout.separator else decimal,
-                dtype={str(column): object for column in (*text, *exact)},
-                na_values={str(i): [""] if i in text else list(MISSING) for i in range(width + 1)},
-                keep_default_na=False,
-                skipinitialspace=True,
-                skip_blank_lines=False,
-                low_memory=False,
-                index_col=False,
-            )
-        except pd.errors.ParserError as error:
-            if long := re.search(r"in line (\d+), saw (\d+)", str(error)):
-                raise _ragged(int(long[1]) + first - 2, int(long[2]), width) from error
-            raise files.unreadable("a table; is a quote left open", error) from error
-        frame.index = self._line_numbers(source, len(frame)) + first
-        frame.columns = pd.RangeIndex(width + 1)
-        self._note_skipped(first)
-        return Cells(self, self._without_empty_rows(frame), decimal)
+        if self.has_row_names:
+            return ["", *self.header.cells]
+        named = len(self.header.cells)
+        if any(any(row.cells[named:width]) for row in self.first_rows):
+            raise ragged_row(self.header.line, named, width)
+        return self.header.cells + [""] * (width - named)
 
     @cached_property
-    def _row_names(self) -> bool:
-        """R writes no name, and no separator, above its row names."""
-        short = self.header is not None and len(self.header.cells) == self.layout.width - 1
-        distinct = len(set(self.cells(0))) == len(self.sample)
-        return short and distinct and any(self.cells(self.layout.width - 1))
+    def has_row_names(self) -> bool:
+        """Whether the first column holds R's row names, above which the header has no cell."""
+        width = self.preview.width
+        if self.header is None or len(self.header.cells) != width - 1:
+            return False
+        distinct = len(set(self.first_cells(0))) == len(self.first_rows)
+        # An empty last column means that the rows merely end in a separator.
+        return distinct and any(self.first_cells(width - 1))
 
-    def _find(self, name: str) -> int:
-        for fold in (str, str.casefold):
-            matches = [i for i, own in enumerate(self.names) if own and fold(own) == fold(name)]
-            if len(matches) > 1:
-                places = " and ".join(str(i + 1) for i in matches)
-                raise InputError(f"Columns {places} are both {name!r}. Give --columns a position.")
-            if matches:
-                return matches[0]
-        position = name.removeprefix("column ")
+    def first_cells(self, column: int) -> list[str]:
+        """Return a column's cells in the first rows."""
+        return [row.cells[column] for row in self.first_rows if column < len(row.cells)]
+
+    def first_values(self, column: int) -> list[str]:
+        """Return a column's cells in the first rows, without the missing values."""
+        return [cell for cell in self.first_cells(column) if cell not in MISSING]
+
+    def used_columns(self) -> list[int]:
+        """Return the columns that have a name or anything in them."""
+        return [i for i, name in enumerate(self.names) if name or any(self.first_cells(i))]
+
+    def label(self, column: int) -> str:
+        """Return a column's name, if that identifies it, or else "column 1" and so on."""
+        name = self.names[column]
+        if name and self.names.count(name) == 1:
+            return name
+        return f"column {column + 1}"
+
+    def is_index(self, column: int) -> bool:
+        """Return whether a column numbers the rows, to judge by its name or by its values."""
+        values = self.first_values(column)
+        if not values or any(is_numeral(value) and not value.isdigit() for value in values):
+            return False
+        name = self.names[column]
+        if _INDEX_NAME.fullmatch(name):
+            return True
+        if name.lower() in _POSSIBLE_INDEX_NAMES and len(set(values)) == len(values):
+            return True
+        if column > 0:
+            return False
+        if self.header is not None and not name:
+            return True
+        counting = [str(number) for number in range(len(values) + 1)]
+        return values in (counting[:-1], counting[1:])
+
+    def find_columns(self, wanted: Sequence[str]) -> list[int]:
+        """Return the columns that --columns gives by name or by position from 1."""
+        columns = [self._find_column(name.strip()) for name in wanted]
+        if len(set(columns)) < len(columns):
+            raise InputError("--columns names one column twice.")
+        return columns
+
+    def _find_column(self, wanted: str) -> int:
+        named = {column: name for column, name in enumerate(self.names) if name}
+        exact = [column for column, name in named.items() if name == wanted]
+        any_case = [
+            column for column, name in named.items() if name.casefold() == wanted.casefold()
+        ]
+        matches = exact or any_case
+        if len(matches) > 1:
+            positions = " and ".join(str(column + 1) for column in matches)
+            raise InputError(f"Columns {positions} are both {wanted!r}. Give --columns a position.")
+        if matches:
+            return matches[0]
+        position = wanted.removeprefix("column ")
         if position.isdecimal() and 1 <= int(position) <= len(self.names):
             return int(position) - 1
         if self.header is None:
             raise InputError(
-                f"It has no header, so no column is {name!r}. Give positions from 1 to "
+                f"It has no header, so no column is {wanted!r}. Give positions from 1 to "
                 f"{len(self.names)}, or pass --header LINE."
             )
-        raise unknown("column", name, filter(None, self.names))
-
-    def _decimal(self, columns: Collection[int]) -> str:
-        ending = self.layout.text[-_TAIL:].split("\n")[1:] if len(self.layout.text) > _TAIL else []
-        rows = self.sample + split(ending, self.layout.separator)
-        cells = ({row.cells[i]: 0 for row in rows if i < len(row.cells)} for i in columns)
-        return decimal_mark(cells, self.layout.separator)
-
-    @property
-    def _may_be_short(self) -> bool:
-        """Cells may be left off a row's end only where a header shows what the others are."""
-        return self.header is not None and self.layout.separator != " " and not self._row_names
-
-    def _check_widths(self, rows: list[Row], width: int) -> None:
-        for row in rows:
-            short = 1 < len(row.cells) < width and not self._may_be_short
-            if short or len(row.cells) > width + 1 or any(row.cells[width:]):
-                raise _ragged(row.line, len(row.cells), width)
-
-    def _line_numbers(self, source: str, rows: int) -> pd.Index:
-        """From 0."""
-        if (lines := source.count("\n")) == rows or self.layout.separator == " ":
-            return pd.RangeIndex(rows)
-        self.notes.append(f"Quoted cells run on over {lines - rows:,} more lines.")
-        reader = csv.reader(
-            io.StringIO(source), delimiter=self.layout.separator, skipinitialspace=True
-        )
-        try:
-            return pd.Index([0, *(reader.line_num for _ in reader)][:rows])
-        except csv.Error as error:
-            raise files.unreadable("a table; is a quote left open", error) from error
-
-    def _without_empty_rows(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """To pandas an empty row, a short one and one of missing values look the same."""
-        width, separator = frame.shape[1] - 1, self.layout.separator
-        missing = frame.isna().to_numpy()
-        empty, long = missing.all(axis=1), ~missing[:, width]
-        short = missing[:, width - 1] & (not self._may_be_short)
-        if not (empty | long | short).any():
-            return frame
-        lines = ["", *self.layout.text.split("\n")]
-
-        def is_plainly_full(text: str) -> bool:
-            cells = text.split(None if separator == " " else separator)
-            return len(cells) == width and '"' not in text
-
-        odd = [line for line in frame.index[short] if not is_plainly_full(lines[line])]
-        for line in sorted([*odd, *frame.index[long]]):
-            if lines[line].count('"') % 2 == 0:
-                rows = [Row(line, row.cells) for row in split([lines[line]], separator)]
-                self._check_widths(rows, width)
-            elif pd.notna(frame.loc[line, width]):
-                raise _ragged(line, width + 1, width)
-        blank = [
-            line
-            for line in frame.index[np.flatnonzero(empty)]
-            if not lines[line].strip(f' \t"{separator}')
-        ]
-        return frame.drop(index=blank)
-
-    def _note_skipped(self, first: int) -> None:
-        above = [row.line for row in self.layout.rows if row.line < first and row != self.header]
-        if above:
-            self.notes.append(f"Skipped as titles: {_lines(above)}.")
-        if inside := [line for line in self.layout.comments if line > first]:
-            self.notes.append(f"Skipped as comments among the data: {_lines(inside)}.")
+        raise unknown("column", wanted, named.values())
 
 
-@dataclass(frozen=True)
-class Cells:
-    table: Table
-    frame: pd.DataFrame
-    decimal: str
-
-    def numbers(self, column: int) -> NDArray[Any]:
-        """NaN where a value is missing. Anything else that is no finite number is refused."""
-        cells = values = self.frame[column]
-        missing = cells.isna()
-        if cells.dtype.kind not in "iuf":
-            cells = cells.astype(str).str.strip()
-            missing |= cells.isin(MISSING)
-            plain = cells.str.replace("−", "-")
-            if self.decimal == ",":
-                plain = plain.str.replace(".", "?").str.replace(",", ".")
-            values = pd.to_numeric(plain.mask(missing), errors="coerce")
-            if values.dtype.kind == "f":  # `to_numeric` tells the numbers, and `float` rounds best
-                values = plain.where(values.notna()).astype(object).astype(float)
-        if (stray := ~(missing | np.isfinite(values))).any():
-            cell = str(cells[line := stray.idxmax()])
-            advice = "Correct it, or empty the cell to mark it as missing."
-            if is_numeral(cell) and "inf" not in cell.lower():
-                advice = f"Write it plainly, as in -1234{self.decimal}5: no thousands separators."
-            more = f" ({stray.sum():,} such cells in all)" if stray.sum() > 1 else ""
-            raise InputError(
-                f"Line {line}, {self.table.label(column)}: {cell[:40]!r} is not read as a "
-                f"finite number{more}. {advice}"
-            )
-        return values.to_numpy()
-
-    def complete(self, missing: NDArray[np.bool_]) -> NDArray[np.bool_]:
-        """The rows to keep. The others are counted in a note."""
-        if missing.any():
-            self.table.notes.append(
-                f"Dropped {missing.sum():,} of {len(missing):,} rows for a missing value: "
-                f"{_lines(self.frame.index[missing].tolist())}."
-            )
-        return ~missing
-
-
-def _ragged(line: int, cells: int, width: int) -> InputError:
+def ragged_row(line: int, cells: int, width: int) -> InputError:
+    """Return the error for a row with too many or too few cells."""
     return InputError(
         f"Line {line} has {cells} cells, and most rows have {width}. Quote any cell that holds the "
         "separator, and write NA for a missing value."
     )
-
-
-def _lines(numbers: list[int]) -> str:
-    shown = ", ".join(map(str, numbers[:5])) + ", …" * (len(numbers) > 5)
-    return f"line{'s' * (len(numbers) > 1)} {shown}"
