@@ -1,12 +1,14 @@
-"""What each command calls and prints. Results go to standard output, notes to standard error.
+"""A function for each command, which takes its parsed arguments and returns its exit code.
 
-Each imports what it needs itself, as the imports are most of a quick command's time.
+`arguments` says what each command and option is for. Results go to standard output, and notes to
+standard error. Each function imports what it needs itself, as the imports are most of a quick
+command's time.
 """
 
-import json as json_module
+import json as json_module  # `json` is an option
 import sys
-import time
 import traceback
+from collections.abc import Iterable
 from contextlib import redirect_stdout
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any
@@ -15,14 +17,14 @@ from ratesweep import analysis, sweeps
 from ratesweep.analysis import schema
 from ratesweep.analysis.measures import tables
 from ratesweep.analysis.targets import Target
+from ratesweep.sweeps.cli.assignments import parse_limits, parse_prediction, parse_selection
 from ratesweep.tasks.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
     import xarray as xr
 
-_WATCH_EVERY = 2.0  # seconds
-_WATCH_START = 30.0  # seconds that a job may take to reach its store
+    from ratesweep.sweeps.run.replay import Replayed
 
 
 def run(sweep: str, overrides: list[str], redo: list[str], keep: bool, retry_failed: bool) -> int:
@@ -44,8 +46,8 @@ def plan(sweep: str, overrides: list[str], pilot: bool, json: bool) -> int:
     from ratesweep.sweeps.spec import loading
 
     with redirect_stdout(sys.stderr):
-        found = planning.forecast(loading.load(sweep, overrides), pilot)
-    print(json_module.dumps(vars(found), indent=2) if json else planning.text(found))
+        forecast = planning.forecast(loading.load(sweep, overrides), pilot)
+    print(json_module.dumps(vars(forecast), indent=2) if json else planning.text(forecast))
     return 0
 
 
@@ -60,11 +62,17 @@ def submit(
     from ratesweep.sweeps.executors.cluster.jobs import Server
     from ratesweep.sweeps.spec import config, loading
 
-    flags = [f"--redo={label}" for label in redo] + ["--keep"] * keep
+    flags = [f"--redo={label}" for label in redo]
+    if keep:
+        flags.append("--keep")
+    if retry_failed:
+        flags.append("--retry-failed")
     with redirect_stdout(sys.stderr):
         frozen = loading.freeze(given := config.read(sweep, overrides))
         job = Server(address).submit(
-            frozen, given.settings, flags + ["--retry-failed"] * retry_failed
+            frozen,
+            given.settings,
+            flags,
         )
         place = "" if "://" in frozen.store else ", on the cluster's head node"
         print(f"The store is {frozen.store}{place}. To follow: ratesweep logs {job} --follow")
@@ -75,10 +83,14 @@ def submit(
 def jobs(address: str | None, json: bool) -> int:
     from ratesweep.sweeps.executors.cluster.jobs import Server
 
-    found = Server(address).jobs()
-    columns = [[name, *(job[name] for job in found)] for name in (found[0] if found else ())]
-    table = tables.aligned(columns, [False] * len(columns)) or "No sweep has been submitted."
-    print(json_module.dumps(found, indent=2) if json else table)
+    submitted = Server(address).jobs()
+    if json:
+        print(json_module.dumps(submitted, indent=2))
+    elif submitted:
+        columns = [[heading, *(job[heading] for job in submitted)] for heading in submitted[0]]
+        print(tables.aligned(columns, [False] * len(columns)))
+    else:
+        print("No sweep has been submitted.")
     return 0
 
 
@@ -86,7 +98,7 @@ def logs(job: str, address: str | None, follow: bool) -> int:
     from ratesweep.sweeps.executors.cluster.jobs import Server
 
     state = Server(address).logs(job, follow, lambda text: print(text, end="", flush=True))
-    return int(follow and state == "failed")
+    return 1 if follow and state == "failed" else 0
 
 
 def stop(job: str, address: str | None) -> int:
@@ -97,22 +109,13 @@ def stop(job: str, address: str | None) -> int:
 
 
 def status(store: str, json: bool, watch: bool) -> int:
-    from ratesweep.sweeps.store import folder, state
+    from ratesweep.sweeps.cli.status import print_once, print_until_ended
 
-    place, shown = folder.folder_at(store), None
-    wait_until = time.monotonic() + _WATCH_START * watch
-    while place.is_vacant() and time.monotonic() < wait_until:
-        time.sleep(_WATCH_EVERY / 4)
-    while True:
-        if (now := state.state(place)) != shown:
-            text = json_module.dumps(now, indent=None if watch else 2) if json else state.text(now)
-            print(text, flush=True)
-        wait_until *= not now["running"]
-        may_start = time.monotonic() < wait_until and not (now["finished"] and now["done"])
-        if not (watch and (now["running"] or may_start)):
-            return 0
-        shown = now
-        time.sleep(_WATCH_EVERY)
+    if watch:
+        print_until_ended(store, as_json=json)
+    else:
+        print_once(store, as_json=json)
+    return 0
 
 
 def query(
@@ -129,26 +132,29 @@ def query(
 
     if trials and baseline:
         raise InputError("--baseline compares means, so it cannot go with --trials.")
-    whole, wanted = sweeps.open(store), _pairs(where)
-    results = analysis.select(whole, wanted)
-    # First, so that damage stops us before any row.
+    stored = sweeps.open(store)
+    selection = parse_selection(where)
+    results = analysis.select(stored, selection)
+    # Even --trials summarizes first, so that a damaged store is refused before any row is printed.
     if baseline:  # it is read even if it is not among the estimators selected
         labels = results["estimator"].values.tolist()
-        both = analysis.select(whole, wanted | {"estimator": [*labels, baseline]})
-        summary = analysis.summarize(both, metric, baseline=baseline)
+        with_baseline = analysis.select(stored, selection | {"estimator": [*labels, baseline]})
+        summary = analysis.summarize(with_baseline, metric, baseline=baseline)
         summary = summary[summary["estimator"].isin(labels)]
     else:
         summary = analysis.summarize(results, metric)
     if summary.empty:
         raise InputError(f"No trials were requested at {' '.join(where)}.")
-    pieces = trial_tables(results, metric) if trials else iter([summary])
-    keys = [*schema.key_columns(results), "metric"]
+
+    pieces = trial_tables(results, metric) if trials else [summary]
     if format in ("csv", "json"):
-        sys.stdout.writelines((tables.csv if format == "csv" else tables.json_list)(pieces))
+        _print_for_programs(pieces, format)
     else:
-        table = pd.concat([piece for piece in pieces if len(piece)] or [summary[:0]])
+        filled = [piece for piece in pieces if len(piece) > 0]
+        table = pd.concat(filled) if filled else summary.head(0)
+        keys = [*schema.key_columns(results), "metric"]
         print(tables.latex(table, keys) if format == "latex" else tables.titled(table, keys))
-    _notes(summary)
+    _print_notes(summary)
     return 0
 
 
@@ -159,67 +165,62 @@ def fit(
     parameters: str,
     limits: list[str],
     predict: list[str],
-    **options: Any,
+    **fit_options: Any,  # those that `analysis.fit` takes as they are
 ) -> int:
-    from ratesweep.analysis.exponents import wording
-    from ratesweep.analysis.report import overview
-
-    results, options["limits"] = _selected(store, where), _limits(limits)
+    results = analysis.select(sweeps.open(store), parse_selection(where))
+    fit_options["limits"] = parse_limits(limits)
     joint = [name.strip() for name in parameters.split(",") if name.strip()]
     if predict and joint:
         raise InputError("--predict fits the parameters that it names, so it cannot go with --in.")
-    if format == "table" and not predict:
-        print(overview.of_fit(results, parameters=joint, **options))
-        return 0
     if predict:
-        table = analysis.predict(results, _pairs(predict, "predict at", "n=1e6"), **options)
+        _print_prediction(
+            analysis.predict(results, parse_prediction(predict), **fit_options), format
+        )
     else:
-        table = analysis.fit(results, parameters=joint, **options)
-    if format == "table":
-        print(overview.of_prediction(table))
-        return 0
-    if format == "latex":
-        shown = overview.readable_prediction(table) if predict else wording.readable(table)
-        print(tables.latex(shown, shown.columns))
-    else:
-        sys.stdout.writelines((tables.csv if format == "csv" else tables.json_list)([table]))
-    _notes(table)
+        _print_fit(results, format, parameters=joint, **fit_options)
     return 0
 
 
 def report(
-    store: str, where: list[str], output: str | None, figure_format: str | None, **options: Any
+    store: str,
+    where: list[str],
+    output: str | None,
+    figures: str | None,
+    figure_format: str | None,
+    limits: list[str],
+    **fit_options: Any,
 ) -> int:
     from ratesweep.sweeps.store.folder import address
 
-    if figure_format and options["figures"] is None:
+    if figure_format and figures is None:
         raise InputError("--figure-format is for the files in --figures DIR. Give that too.")
     if output is None:
         output = PurePath(address(store)).name.removesuffix(".zarr") + ".html"
-    results, options["limits"] = _selected(store, where), _limits(options["limits"])
-    written = analysis.report(results, output, figure_format=figure_format or "pdf", **options)
+    results = analysis.select(sweeps.open(store), parse_selection(where))
+    fit_options["limits"] = parse_limits(limits)
+    written = analysis.report(
+        results, output, figures=figures, figure_format=figure_format or "pdf", **fit_options
+    )
     print(*written, sep="\n")
     return 0
 
 
 def replay(store: str, where: list[str], sweep: str | None, pdb: bool) -> int:
     with redirect_stdout(sys.stderr):
-        found = sweeps.replay(store, _pairs(where), sweep)
-    for one in found:
-        stored = one.stored if isinstance(one.stored, str) else _metrics(one.stored)
-        if not isinstance(one.outcome, BaseException):
-            remark = "as stored" if one.outcome == one.stored else f"stored: {stored}"
-            if one.differs:
-                remark = f"a mismatch; stored: {stored}"
-            print(f"{one.estimator}: {_metrics(one.outcome)} ({remark})")
-            continue
-        traceback.print_exception(one.outcome)
-        print(f"{one.estimator}: {type(one.outcome).__name__}: {one.outcome} (stored: {stored})")
-        if pdb:
-            import pdb as debugger
+        trials = sweeps.replay(store, parse_selection(where), sweep)
+    code = 0
+    for trial in trials:
+        error = trial.outcome if isinstance(trial.outcome, BaseException) else None
+        if error is not None or trial.differs:
+            code = 1
+        if error is not None:
+            traceback.print_exception(error)
+        print(f"{trial.estimator}: {_describe_replay(trial)}")
+        if error is not None and pdb:
+            from pdb import post_mortem
 
-            debugger.post_mortem(one.outcome.__traceback__)
-    return int(any(one.differs or isinstance(one.outcome, BaseException) for one in found))
+            post_mortem(error.__traceback__)
+    return code
 
 
 def merge(stores: list[str], output: str) -> int:
@@ -234,7 +235,6 @@ def merge(stores: list[str], output: str) -> int:
 
 
 def direction(file: str, method: str | None, json: bool, **table_options: Any) -> int:
-    """Print which of a file's two columns causes the other."""
     from ratesweep.sweeps.cli.direction import report
     from ratesweep.sweeps.cli.readers.options import TableOptions
 
@@ -252,7 +252,6 @@ def recover(
     json: bool,
     **table_options: Any,
 ) -> int:
-    """Estimate the latent inner products of the graph in a file, and print a summary."""
     from ratesweep.sweeps.cli.readers.options import EdgeOptions, TableOptions
     from ratesweep.sweeps.cli.recover import report
 
@@ -269,29 +268,60 @@ def recover(
     return 0
 
 
-def _metrics(values: dict[str, float]) -> str:
-    return ", ".join(f"{name}={value!r}" for name, value in values.items())
+def _print_fit(results: xr.Dataset, format: str, **fit_options: Any) -> None:
+    from ratesweep.analysis.exponents import wording
+    from ratesweep.analysis.report import overview
+
+    if format == "table":
+        print(overview.of_fit(results, **fit_options))  # with its notes
+        return
+    table = analysis.fit(results, **fit_options)
+    if format == "latex":
+        readable = wording.readable(table)
+        print(tables.latex(readable, readable.columns))
+    else:
+        _print_for_programs([table], format)
+    _print_notes(table)
 
 
-def _pairs(texts: list[str], use: str = "select by", example: str = "n=100,1000") -> dict[str, str]:
-    wanted: dict[str, str] = {}
-    for text in texts:
-        name, equals, value = text.partition("=")
-        name = name.removeprefix("grid.")
-        if not equals or name in wanted:
-            raise InputError(f"Cannot {use} {text!r}. Name each axis once, as in {example}.")
-        wanted[name] = value
-    return wanted
+def _print_prediction(table: pd.DataFrame, format: str) -> None:
+    from ratesweep.analysis.report import overview
+
+    if format == "table":
+        print(overview.of_prediction(table))  # with its notes
+        return
+    if format == "latex":
+        readable = overview.readable_prediction(table)
+        print(tables.latex(readable, readable.columns))
+    else:
+        _print_for_programs([table], format)
+    _print_notes(table)
 
 
-def _limits(texts: list[str]) -> dict[str, str]:
-    return _pairs([one for text in texts for one in text.split(",")], "take the limit", "d=inf")
+def _print_for_programs(pieces: Iterable[pd.DataFrame], format: str) -> None:
+    """Print a table as CSV or JSON, a piece at a time, so that it need not fit in memory."""
+    lines = tables.csv(pieces) if format == "csv" else tables.json_list(pieces)
+    sys.stdout.writelines(lines)
 
 
-def _selected(store: str, where: list[str]) -> xr.Dataset:
-    return analysis.select(sweeps.open(store), _pairs(where))
-
-
-def _notes(table: pd.DataFrame) -> None:
+def _print_notes(table: pd.DataFrame) -> None:
     for note in table.attrs["notes"]:
         print(note, file=sys.stderr)
+
+
+def _describe_replay(trial: Replayed) -> str:
+    """Return what a replayed trial gave, and how that compares with the store."""
+    stored = trial.stored if isinstance(trial.stored, str) else _list_metrics(trial.stored)
+    if isinstance(trial.outcome, BaseException):
+        return f"{type(trial.outcome).__name__}: {trial.outcome} (stored: {stored})"
+    if trial.differs:
+        remark = f"a mismatch; stored: {stored}"
+    elif trial.outcome == trial.stored:
+        remark = "as stored"
+    else:
+        remark = f"stored: {stored}"
+    return f"{_list_metrics(trial.outcome)} ({remark})"
+
+
+def _list_metrics(values: dict[str, float]) -> str:
+    return ", ".join(f"{name}={value!r}" for name, value in values.items())

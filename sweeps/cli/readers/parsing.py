@@ -87,9 +87,6 @@ def parse(
     _check_widths(table, table.first_rows)
 
     body = preview.text_from(first_line)
-    as_text = set(verbatim)
-    if _has_tiny_number(body, decimal):
-        as_text.update(numeric)
     # A heading of our own fixes the width. Its spare column catches a row with one cell too many.
     columns = range(width + 1)
     heading = preview.separator.join(map(str, columns))
@@ -100,7 +97,7 @@ def parse(
             sep=r"\s+" if preview.separator == " " else preview.separator,
             # Between commas, a decimal comma stands in quotes, and is left to `_to_numbers`.
             decimal="." if decimal == preview.separator else decimal,
-            dtype={str(column): object for column in as_text},
+            dtype={str(column): object for column in verbatim},
             na_values={str(i): [""] if i in verbatim else list(MISSING) for i in columns},
             keep_default_na=False,
             skipinitialspace=True,
@@ -143,28 +140,13 @@ def _find_decimal_mark(table: TextTable, columns: Collection[int]) -> str:
     return decimal_mark(distinct_cells, preview.separator)
 
 
-def _has_tiny_number(text: str, decimal: str) -> bool:
-    """Return whether a number such as 0.00000001234 is written out, with 7 or more leading zeros.
-
-    Before version 3.1, pandas keeps 17 digits of a number, and counts such zeros among them.
-    """
-    zeros = re.escape(decimal) + "0000000"
-    # The whole part, 0 or nothing, is checked afterwards: a search for fixed text is much faster.
-    whole_part_is_zero = rf"(?<![1-9]{zeros})(?<!\d0{zeros})"
-    return re.search(rf"{zeros}{whole_part_is_zero}0*[1-9]", text) is not None
-
-
 def _to_numbers(cells: pd.Series[str], decimal: str) -> pd.Series[Any]:
     """Return the number in each cell of text, or NaN where there is none."""
     cells = cells.str.replace("−", "-")
     if decimal == ",":
         # A point then separates thousands, and must not pass for a decimal mark.
         cells = cells.mask(cells.str.contains(".", regex=False, na=False)).str.replace(",", ".")
-    numbers = pd.to_numeric(cells, errors="coerce")
-    if numbers.dtype.kind != "f":
-        return numbers
-    # `to_numeric` tells which cells are numbers, but Python's `float` keeps all their digits.
-    return cells.where(numbers.notna()).astype(object).astype(float)
+    return pd.to_numeric(cells, errors="coerce")
 
 
 def _line_offsets(body: str, separator: str, rows: int, notes: list[str]) -> pd.Index[int]:

@@ -44,7 +44,7 @@ def decode(content: bytes, encoding: str) -> str:
         text = io.TextIOWrapper(io.BytesIO(content), encoding).read().removeprefix("\ufeff")
     except (UnicodeError, LookupError) as error:
         raise InputError(f"It is not {encoding.removesuffix('-sig')} text. {advice}") from error
-    if "\0" in text:  # pandas would drop the rest of the cell in silence
+    if "\0" in text:  # valid UTF-8, but they would become part of a vertex's name
         raise InputError(f"It holds zero bytes, which text does not. {advice}")
     return text if text.endswith("\n") else text + "\n"
 
