@@ -47,7 +47,7 @@ def with_attribute(name):
 
 @pytest.fixture
 def read(tmp_path):
-    """The names as text, and the dense matrix."""
+    """A function that reads a file, and returns the names as text and the dense matrix."""
 
     def call(name, content, format=None, columns=None, header=None, **edge_options):
         path, call.notes = tmp_path / name, []
@@ -78,6 +78,7 @@ def short(value):
         ("g.txt", listed("{} {}", FROM_V1), FROM_V1),
         ("g.csv", "source,target\n" + listed("{},{}", FROM_V1), FROM_V1),
         ("g.csv", "from,to\n" + listed("{},{}", FROM_1) + "2,NA\nnan,3\n", FROM_1),
+        ("g.csv", "from,to\n" + listed("{},{}", [*"pqrs", "Total"]), [*"pqrs", "Total"]),
         ("g.txt.gz", gzip.compress(listed("{} {}").encode()), NAMES),
         ("g.csv", LABELLED.to_csv(), NAMES),
         ("g.csv", "Friends\n" + LABELLED.to_csv(index_label="name", sep=";"), NAMES),
@@ -94,6 +95,7 @@ def short(value):
         ("g.npz", saved(sparse.save_npz, sparse.csr_array(MATRIX)), FROM_0),
         ("g.mtx", saved(mmwrite, MATRIX), FROM_1),
         ("g.txt", saved(mmwrite, sparse.coo_array(MATRIX), field="pattern"), FROM_1),
+        ("g.mtx", saved(mmwrite, sparse.coo_array(MATRIX)).rstrip() + b" ", FROM_1),
         ("g.graphml", graphml(GRAPH), NAMES),
         ("g.graphml", graphml(GRAPH.to_directed()), NAMES),
     ],
@@ -169,6 +171,8 @@ HUGE = saved(
         ("g.csv", listed("{},{}.0", FROM_1), "'2.0' and '2'"),
         ("g.csv", "1,1e+05\n100000,2\n2,1\n", "one vertex or two"),
         ("g.csv", listed("{},{}") + "007 7\n", "Line 6"),
+        ("g.csv", "from,to,weight\n" + listed("{},{},1") + "Total,,5\n", "Line 7 .* totals"),
+        ("g.csv", listed("{},{}", FROM_1).encode("utf-16-be"), "zero bytes"),
         ("g.txt", listed("{} {}") + "Zoë Day 7\n", "Line 6 has 3 cells"),
     ],
     ids=short,
@@ -208,7 +212,9 @@ def test_a_large_sparse_graph_stays_sparse(tmp_path):
 def test_recover_says_that_a_graph_is_too_sparse(command, tmp_path):
     nx.write_edgelist(nx.cycle_graph(40), path := tmp_path / "ring.txt")
     code, out, err = command("recover", path, "--dim", 2, "--json")
-    assert (code, json.loads(out)["too_sparse"], json.loads(out)["edge_auc"]) == (0, True, 1)
+    assert code == 0
+    assert json.loads(out)["too_sparse"] is True
+    assert json.loads(out)["edge_auc"] == 1
     assert "far sparser" in err
 
 

@@ -59,11 +59,15 @@ def read(tmp_path):
         ("dose,gain,note\n" + rows().replace("7.0", '7.0,"late,\nand #2"'), NAMED),
         ('"dose, mg",day,gain\n' + rows("{x},2024-01-{odd},{y}"), ["dose, mg", "gain"]),
         (rows("{i},{x},{y}"), ["column 2", "column 3"]),
+        ("statistic,dose,gain\n" + rows("mean,{x},{y}"), NAMED),
     ],
 )
 def test_files_as_people_save_them(read, text, names):
     pair = read(text)
-    assert (pair.names, pair.x.tolist(), pair.y.tolist(), pair.dropped) == (names, X, Y, 0)
+    assert pair.names == names
+    assert pair.x.tolist() == X
+    assert pair.y.tolist() == Y
+    assert pair.dropped == 0
 
 
 @pytest.mark.parametrize("row", ["NA,1.5", "#N/A,1.5", ",1.5", "1.5,", "1.5,NA ", "NA,NA", ".,1.5"])
@@ -112,6 +116,8 @@ def test_an_ambiguity_is_refused_until_it_is_settled(read, text, message, remedy
         ("dose,gain\n1,5,3\n1,25,4\n2,5,9\n", "Line 1 has 2 cells"),
         (CLEAN + CLEAN, "Line 7, dose: 'dose'"),
         (CLEAN.replace("30.0", '"30.0'), "quote"),
+        ("site,dose,gain\n" + rows("s{i},{x},{y}") + "Total,33.875,15.85\n\n", "Line 7 .* totals"),
+        ("id,dose,gain\n" + rows("{i},{x},{y}") + "Mean:,6.775,3.17\n", "Line 7 .* totals"),
         ("", "empty"),
         ("dose\n1.5\n2.5\n", "fewer than two columns"),
     ],
@@ -129,6 +135,14 @@ def test_a_comment_can_be_the_header(read):
 def test_no_digits_are_lost(read):
     pair = read("a,b\n0.00000000000000001234,1700000000000000001\n0.5,1700000000000000002\n")
     assert (pair.x[0], pair.y[0]) == (1.234e-17, 1700000000000000001)
+
+
+@pytest.mark.parametrize("minus", ["-", "−"])  # the second makes pandas read the column as text
+def test_a_number_is_read_to_its_last_bit(read, minus):
+    rng = np.random.default_rng(0)
+    numbers = rng.normal(size=500) * 10.0 ** rng.integers(-20, 5, size=500)
+    text = "a,b\n" + "".join(f"{number:.50f},0.5\n" for number in numbers)
+    assert read(text.replace("-", minus)).x.tolist() == numbers.tolist()
 
 
 def test_size_limits(read, tmp_path):
@@ -155,32 +169,34 @@ def test_direction_gives_the_librarys_answer(command, sample):
     path.write_text(path.read_text() + "NA,1\n")
     for columns in ([], ["--columns", "DOSE", "gain"]):
         code, out, err = command("direction", path, "--json", *columns)
-        found = json.loads(out)
-        assert (code, found["cause"], found["effect"], found["rows"]) == (0, "dose", "gain", 2000)
-        assert found["confidence"] == pytest.approx(lingam.direction(cause, effect).confidence)
+        verdict = json.loads(out)
+        assert code == 0
+        assert (verdict["cause"], verdict["effect"], verdict["rows"]) == ("dose", "gain", 2000)
+        assert verdict["confidence"] == pytest.approx(lingam.direction(cause, effect).confidence)
         assert "Dropped 1 of 2,001 rows" in err
     assert command("direction", path)[1].startswith("dose -> gain\n")
 
 
 def test_direction_states_its_assumption(command, sample):
     assumption = json.loads(command("direction", sample[0], "--json")[1])["assumption"]
-    assert all(word in assumption for word in ("linear", "non-Gaussian", "no confounder"))
+    for word in ("linear", "non-Gaussian", "no confounder"):
+        assert word in assumption
     assert command("direction", sample[0])[1].startswith(f"dose -> gain\n{assumption}\n")
 
 
 def test_direction_names_a_curve(command, tmp_path):
     x, z = np.random.default_rng(5).normal(size=(2, 200))
     np.savetxt(path := tmp_path / "curve", np.c_[x, np.exp(0.4 * (x + 0.8 * z))])
-    found = json.loads(command("direction", path, "--json")[1])
-    assert (found["cause"], found["model_fits"], found["misfit"]) == (None, False, "curve")
+    verdict = json.loads(command("direction", path, "--json")[1])
+    assert (verdict["cause"], verdict["model_fits"], verdict["misfit"]) == (None, False, "curve")
     assert command("direction", path)[1].startswith("undecided\nThe relation is curved")
 
 
 def test_direction_is_undecided_on_gaussians(command, tmp_path):
     np.savetxt(path := tmp_path / "g", np.random.default_rng(1).normal(size=(500, 2)).cumsum(1))
-    found = json.loads(command("direction", path, "--json")[1])
-    assert (found["cause"], found["effect"]) == (None, None)
-    assert command("direction", path)[1].startswith(f"undecided\n{found['reason']}\n")
+    verdict = json.loads(command("direction", path, "--json")[1])
+    assert (verdict["cause"], verdict["effect"]) == (None, None)
+    assert command("direction", path)[1].startswith(f"undecided\n{verdict['reason']}\n")
 
 
 def test_an_error_is_one_line_in_the_files_words(command, tmp_path):

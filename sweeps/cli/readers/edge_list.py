@@ -54,6 +54,8 @@ def read_edge_list(preview: Preview, options: EdgeOptions, notes: list[str]) -> 
     _note_similar_names(names, notes)
 
     dropped = ends.min(axis=1) == _NO_VERTEX
+    if dropped[-1]:  # with both ends it is an edge, whatever their names
+        parsed.check_no_totals()
     weights = None
     if columns.weight is not None:
         weights = parsed.numbers(columns.weight)
@@ -70,10 +72,10 @@ def _number_vertices(cells: pd.DataFrame) -> tuple[list[str], NDArray[np.intp]]:
     spelling_of_cell, spellings = pd.factorize(cells.to_numpy(object).ravel())
     tidied = [unicodedata.normalize("NFC", spelling.strip()) for spelling in spellings]
     # NA is a missing value among numbers, but among words it may be a name, such as Namibia's.
-    na_is_missing = not MISSING.isdisjoint(filter(None, tidied)) and all(
-        name in MISSING or is_numeral(name) for name in tidied
-    )
-    missing = MISSING if na_is_missing else {""}
+    missing = {""}
+    has_na = not (MISSING - missing).isdisjoint(tidied)
+    if has_na and all(name in MISSING or is_numeral(name) for name in tidied):
+        missing |= MISSING
     vertices = np.array([None if name in missing else name for name in tidied], object)
     vertex_of_spelling, names = pd.factorize(vertices)
     # An empty cell has the spelling -1, and so takes the entry that is appended here.

@@ -41,6 +41,7 @@ def read_pair(path: Path, options: TableOptions, notes: list[str]) -> ColumnPair
     columns = table.find_columns(options.columns) if options.columns else _only_two(table, notes)
     parsed = parse(table, notes, numeric=columns)
     x, y = (parsed.numbers(column) for column in columns)
+    parsed.check_no_totals()
     dropped = np.isnan(x) | np.isnan(y)
     parsed.note_dropped(dropped, notes)
     names = [table.label(column) for column in columns]

@@ -24,6 +24,7 @@ from ratesweep.tasks.errors import InputError
 _TAIL_CHARACTERS = 2**14  # at the file's end, which are searched for a decimal mark; arbitrary
 _LINES_LISTED = 5  # in one note; arbitrary
 _OPEN_QUOTE = "a table; is a quote left open"
+_TOTALS_LABEL = re.compile(r"((grand )?totals?|sum|mean|average):?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,17 @@ class ParsedTable:
                 f"Dropped {dropped.sum():,} of {len(dropped):,} rows for a missing value: "
                 f"{_list_lines(self.frame.index[dropped].tolist())}."
             )
+
+    def check_no_totals(self) -> None:
+        """Refuse a last row that is labelled as a spreadsheet's totals, unlike the rows above."""
+        line = self.frame.index[-1]
+        for _, cells in self.frame.items():
+            label = str(cells[line]).strip()
+            if _TOTALS_LABEL.fullmatch(label) and (cells == cells[line]).sum() == 1:
+                raise InputError(
+                    f"Line {line} ({label!r}) looks like a row of totals. Delete it, or rename it "
+                    "if it is data."
+                )
 
     def _not_numbers(self, column: int, cells: pd.Series[Any]) -> InputError:
         """Return the error for cells that are no finite numbers. It shows the first."""

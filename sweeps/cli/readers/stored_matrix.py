@@ -50,6 +50,7 @@ def read_matrix_market(content: bytes) -> Any:
         if rows != columns or rows == 0:
             raise InputError(f"An adjacency matrix is square, and this is {rows} by {columns}.")
         _check_values(content, storage, field)
+        # SciPy crashes the process on a last line that ends in a space and has no newline.
         matrix: Any = scipy_io.mmread(io.BytesIO(content + b"\n"), spmatrix=False)
     except InputError:  # our own, which is a ValueError too
         raise
