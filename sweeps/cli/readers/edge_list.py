@@ -95,7 +95,7 @@ def _check_no_lone_cell(parsed: ParsedTable, ends: NDArray[np.intp]) -> None:
     incomplete = parsed.frame.index[(ends == _NO_VERTEX).any(axis=1)]
     if incomplete.empty:
         return
-    lines = preview.numbered_lines()
+    lines = preview.numbered_lines
     for line in incomplete:
         text = lines[line]
         if preview.separator not in text.strip(" "):

@@ -202,7 +202,7 @@ def _check_row_ends(table: TextTable, missing: pd.DataFrame) -> None:
         ending_in_missing = missing.index[missing[width - 1]].tolist()
     if not overflowing and not ending_in_missing:
         return
-    lines = table.preview.numbered_lines()
+    lines = table.preview.numbered_lines
     suspects = [
         line for line in ending_in_missing if not _is_plainly_full(lines[line], separator, width)
     ]
@@ -225,7 +225,7 @@ def _blank_lines(table: TextTable, missing: pd.DataFrame) -> list[int]:
     all_missing = missing.index[missing.all(axis="columns")]
     if all_missing.empty:
         return []
-    lines = table.preview.numbered_lines()
+    lines = table.preview.numbered_lines
     padding = ' \t"' + table.preview.separator
     return [line for line in all_missing if not lines[line].strip(padding)]
 

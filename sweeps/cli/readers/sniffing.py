@@ -68,8 +68,9 @@ class Preview:
         """Return the text from the start of this line to the end of the file."""
         return self.text.split("\n", line - 1)[-1]
 
+    @cached_property
     def numbered_lines(self) -> list[str]:
-        """Return every line of the text, each at the index that is its number. This is slow."""
+        """Every line of the text, at the index that is its number. The first use is slow."""
         return ["", *self.text.split("\n")]
 
 
