@@ -2,6 +2,12 @@
 
 Numbered statements are those of "Recovery of latent inner products from an anisotropic Gaussian
 random geometric graph".
+
+- What users call: `recovery` (with `inputs`, `dimension` and `edge_fit`), and the experiments
+  `experiment` and `quadratic` (with `points`, `threshold` and `theory`).
+- The estimators: `estimators`, and for `refined` also `refine`, `edge_loss`, `lbfgs`, `posterior`.
+- The eigensolvers: `spectrum` chooses among `chebyshev`, `lanczos`, `banded` and `eigen`.
+- The matrices: `centred`, `graph` and `sparse_graph`, over `bits`, `blocks` and `threads`.
 """
 
 from ratesweep.tasks.rgg import theory

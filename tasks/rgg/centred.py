@@ -2,31 +2,43 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 
 from ratesweep.tasks.compiled import add, jit, lanes, load, scale_add, store
 from ratesweep.tasks.protocol import Floats
-from ratesweep.tasks.rgg.graph import Adjacency, Columns, padded
+from ratesweep.tasks.rgg.blocks import Columns, padded
+from ratesweep.tasks.rgg.graph import Adjacency
 
-Centring: TypeAlias = Literal["double", "constant", "none"]
+type Centring = Literal["double", "constant", "none"]
+
+_RELATIVE_ROUNDING = 1e-6  # about 8 times float32's epsilon; the multiple is arbitrary
 
 
 @dataclass(frozen=True)
 class CentredMatrix:
-    """H(A + fill·I)H if `double`, A + fill·(I − 11ᵀ) if `constant`, and A if `none`."""
+    """The matrix M whose eigenpairs an estimator takes. Only `dense` ever forms it.
+
+    With H = I − 11ᵀ/n, it is H(A + fill·I)H if the centring is `double`, A + fill·(I − 11ᵀ) if it
+    is `constant`, and A if it is `none`, where `fill` must be 0.
+    """
 
     graph: Adjacency
     centring: Centring
-    fill: float
+    fill: float = 0.0
+
+    def __len__(self) -> int:
+        return len(self.graph)
 
     @property
     def rounding(self) -> float:
-        """What float32 leaves in the product with a unit vector."""
-        return 1e-6 * max(math.sqrt(2 * self.graph.edges / len(self.graph)), self.fill, 1e-12)
+        """The error that float32 leaves in the product with a unit vector. It is never 0."""
+        mean_degree = 2 * self.graph.edges / len(self.graph)
+        return _RELATIVE_ROUNDING * max(math.sqrt(mean_degree), self.fill, 1e-12)
 
     def dense(self) -> Floats:
+        """Return M as an n × n array."""
         matrix = np.asarray(self.graph)
         np.fill_diagonal(matrix, self.fill)
         if self.centring == "double":
@@ -37,47 +49,60 @@ class CentredMatrix:
         return matrix
 
     def restrict(self, block: Columns) -> Columns:
-        """Without the constant vector, if double centring takes that out of play."""
+        """Return H @ block under double centring, and otherwise the block itself."""
         if self.centring != "double":
             return block
-        return np.asarray(block - np.ones(len(block), block.dtype) @ block / len(block))
+        means = np.ones(len(block), block.dtype) @ block / len(block)
+        return np.asarray(block - means)
 
     def multiply(self, block: Columns) -> Columns:
+        """Return M @ block."""
         wide = padded(self.restrict(block))
-        return self.recur(wide, wide, 1.0, 0.0, 0.0)[:, : block.shape[1]]
+        return self.recur(wide, wide, scale=1.0, shift=0.0, weight=0.0)[:, : block.shape[1]]
 
     def recur(
-        self, current: Columns, previous: Columns, scale: float, shift: float, weight: float
+        self, current: Columns, previous: Columns, *, scale: float, shift: float, weight: float
     ) -> Columns:
-        """scale·(M − shift·I) current + weight·previous, for restricted and padded blocks."""
+        """Return scale·(M − shift·I) @ current + weight·previous: one step of a recurrence.
+
+        Both blocks must be restricted and padded.
+        """
         image = self.graph.multiply(current)
-        constant = -scale * self.fill if self.centring == "constant" else 0.0
-        weights = scale, scale * (self.fill - shift), weight, constant
-        _combine(image, current, previous, weights, self.centring == "double")
+        _combine(image, scale, current, scale * (self.fill - shift), previous, weight)
+        if self.centring == "double":
+            _add_column_sums(image, -1 / len(image), image)
+        elif self.centring == "constant":
+            _add_column_sums(image, -scale * self.fill, current)
         return image
 
 
 @jit
 def _combine(
-    image: Columns,
+    target: Columns,
+    target_weight: float,
     current: Columns,
+    current_weight: float,
     previous: Columns,
-    weights: tuple[float, float, float, float],
-    centre: bool,
+    previous_weight: float,
 ) -> None:
-    """Overwrite `image` with the weighted sum of the three blocks and of 11ᵀ `current`."""
-    (n, width), (own, first, second, constant) = image.shape, weights
-    sums = np.zeros(width, image.dtype)
-    zero, summed = load(sums, 0), image if centre else current
-    for row in range(0, n * width, width):
-        for column in range(0, width, lanes(image)):
+    """Overwrite `target` with the weighted sum of the three blocks, in one pass."""
+    zero = load(np.zeros(lanes(target), target.dtype), 0)
+    for at in range(0, target.size, lanes(target)):
+        total = scale_add(load(target, at), target_weight, zero)
+        total = scale_add(load(current, at), current_weight, total)
+        total = scale_add(load(previous, at), previous_weight, total)
+        store(target, at, total)
+
+
+@jit
+def _add_column_sums(target: Columns, weight: float, source: Columns) -> None:
+    """Add weight·11ᵀ @ source to `target`, which may be `source` itself."""
+    width = target.shape[1]
+    sums = np.zeros(width, target.dtype)
+    for row in range(0, target.size, width):
+        for column in range(0, width, lanes(target)):
+            store(sums, column, add(load(sums, column), load(source, row + column)))
+    for row in range(0, target.size, width):
+        for column in range(0, width, lanes(target)):
             at = row + column
-            total = scale_add(load(image, at), own, zero)
-            total = scale_add(load(current, at), first, total)
-            store(image, at, scale_add(load(previous, at), second, total))
-            store(sums, column, add(load(sums, column), load(summed, at)))
-    if share := -1 / n if centre else constant:
-        for row in range(0, n * width, width):
-            for column in range(0, width, lanes(image)):
-                at = row + column
-                store(image, at, scale_add(load(sums, column), share, load(image, at)))
+            store(target, at, scale_add(load(sums, column), weight, load(target, at)))

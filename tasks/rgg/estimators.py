@@ -1,4 +1,4 @@
-"""Estimators of the inner products. Each returns factors Y: the estimate is Y Yᵀ.
+"""The estimators of the inner products. Each returns factors Y: the estimate is Y Yᵀ.
 
 Y has `rank` columns, which is the true d unless an option says otherwise.
 """
@@ -10,6 +10,8 @@ import numpy as np
 from scipy.special import ndtr
 
 from ratesweep.tasks.protocol import Floats
+from ratesweep.tasks.rgg.centred import CentredMatrix
+from ratesweep.tasks.rgg.eigen import Eigenpairs
 from ratesweep.tasks.rgg.graph import Adjacency
 from ratesweep.tasks.rgg.refine import refine
 from ratesweep.tasks.rgg.spectrum import eigenpairs
@@ -17,54 +19,64 @@ from ratesweep.tasks.rgg.spectrum import eigenpairs
 _GAUSSIAN = NormalDist()
 
 
-class Model(Protocol):
-    """What an estimator may know. Only `known_threshold` looks at the threshold."""
+class KnownParameters(Protocol):
+    """What an estimator may know of the experiment."""
 
     @property
-    def d(self) -> int: ...
+    def d(self) -> int:
+        """The dimension of the points."""
 
     @property
-    def threshold(self) -> float: ...
+    def threshold(self) -> float:
+        """The normalised threshold t. Only `known_threshold` looks at it."""
 
 
 def spectral(
-    data: Adjacency, rng: np.random.Generator, experiment: Model, rank: int | None = None
+    data: Adjacency, rng: np.random.Generator, experiment: KnownParameters, rank: int | None = None
 ) -> Floats:
-    """Equation 3: the largest positive eigenvalues of H(A + p̂I)H / φ(t̂), with their vectors."""
-    rank, density = rank or experiment.d, clipped_density(data)
-    return _factors(*eigenpairs(data, rank, rng, "double", density), _slope(density), rank)
+    """Return the factors of equation 3: the top positive eigenpairs of H(A + p̂I)H / φ(t̂)."""
+    rank = rank or experiment.d
+    density = clipped_density(data)
+    pairs = eigenpairs(CentredMatrix(data, "double", fill=density), rank, rng)
+    return _factors(pairs, _slope(density), rank)
 
 
 def known_threshold(
-    data: Adjacency, rng: np.random.Generator, experiment: Model, rank: int | None = None
+    data: Adjacency, rng: np.random.Generator, experiment: KnownParameters, rank: int | None = None
 ) -> Floats:
-    """Equation 2: as `spectral`, with the true t, and Φ̄(t) for the density."""
-    rank, t = rank or experiment.d, experiment.threshold
-    return _factors(*eigenpairs(data, rank, rng, "double", float(ndtr(-t))), _GAUSSIAN.pdf(t), rank)
+    """Return the factors of equation 2: as `spectral`, with the true t, and Φ̄(t) for p̂."""
+    rank = rank or experiment.d
+    density = float(ndtr(-experiment.threshold))
+    pairs = eigenpairs(CentredMatrix(data, "double", fill=density), rank, rng)
+    return _factors(pairs, _GAUSSIAN.pdf(experiment.threshold), rank)
 
 
 def drop_leading(
-    data: Adjacency, rng: np.random.Generator, experiment: Model, rank: int | None = None
+    data: Adjacency, rng: np.random.Generator, experiment: KnownParameters, rank: int | None = None
 ) -> Floats:
-    """Li and Schramm, as the paper describes them: the eigenpairs of A after its leading one."""
+    """Return Li and Schramm's factors, as the paper describes them: A without its top eigenpair."""
     rank = rank or experiment.d
-    values, vectors = eigenpairs(data, rank + 1, rng, "none")
-    return _factors(values[1:], vectors[:, 1:], _slope(clipped_density(data)), rank)
+    values, vectors = eigenpairs(CentredMatrix(data, "none"), rank + 1, rng)
+    after_leading = Eigenpairs(values[1:], vectors[:, 1:])
+    return _factors(after_leading, _slope(clipped_density(data)), rank)
 
 
 def uncentered(
-    data: Adjacency, rng: np.random.Generator, experiment: Model, rank: int | None = None
+    data: Adjacency, rng: np.random.Generator, experiment: KnownParameters, rank: int | None = None
 ) -> Floats:
-    """Equation 1 taken at its word: A − p̂11ᵀ with its diagonal filled, and no degree correction."""
-    rank, density = rank or experiment.d, clipped_density(data)
-    return _factors(*eigenpairs(data, rank, rng, "constant", density), _slope(density), rank)
+    """Return the factors of A − p̂11ᵀ + p̂I: equation 1 as it stands, with no degree correction."""
+    rank = rank or experiment.d
+    density = clipped_density(data)
+    pairs = eigenpairs(CentredMatrix(data, "constant", fill=density), rank, rng)
+    return _factors(pairs, _slope(density), rank)
 
 
 def refined(
-    data: Adjacency, rng: np.random.Generator, experiment: Model, rank: int | None = None
+    data: Adjacency, rng: np.random.Generator, experiment: KnownParameters, rank: int | None = None
 ) -> Floats:
-    """This project's own: `spectral`, moved until its inner products reproduce the edges."""
-    return refine(data, spectral(data, rng, experiment, rank), clipped_density(data), rng)
+    """Return the factors of `spectral`, moved until they reproduce the edges. Not in the paper."""
+    start = spectral(data, rng, experiment, rank)
+    return refine(data, start, clipped_density(data), rng)
 
 
 ESTIMATORS = {
@@ -76,16 +88,18 @@ for _estimator in ESTIMATORS.values():  # they share the eigensolver, and so the
 
 
 def clipped_density(graph: Adjacency) -> float:
-    """p̂ of Section 3.1."""
-    n = len(graph)
-    return min(max(graph.density, 1 / n**2), 1 - 1 / n**2)
+    """Return p̂ of Section 3.1: the density, kept 1/n² away from 0 and 1."""
+    margin = 1 / len(graph) ** 2
+    return min(max(graph.density, margin), 1 - margin)
 
 
 def _slope(density: float) -> float:
+    """Return φ(t̂): how fast the chance of an edge rises with the inner product, in equation 1."""
     return _GAUSSIAN.pdf(_GAUSSIAN.inv_cdf(density))
 
 
-def _factors(values: Floats, vectors: Floats, slope: float, rank: int) -> Floats:
-    factors = np.zeros((len(vectors), rank))
-    factors[:, : len(values)] = vectors * np.sqrt(values / slope)
+def _factors(pairs: Eigenpairs, slope: float, rank: int) -> Floats:
+    """Return `rank` factors. Those for which the graph has too few eigenpairs are zero."""
+    factors = np.zeros((len(pairs.vectors), rank))
+    factors[:, : len(pairs.values)] = pairs.vectors * np.sqrt(pairs.values / slope)
     return factors

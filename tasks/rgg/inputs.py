@@ -1,19 +1,21 @@
 """People's own graphs, checked and put into a form that the estimators can multiply."""
 
 import sys
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 from ratesweep.tasks.errors import InputError
+from ratesweep.tasks.rgg.bits import strip_count
 from ratesweep.tasks.rgg.graph import Adjacency, Graph
 from ratesweep.tasks.rgg.sparse_graph import SparseGraph, smaller_form
 from ratesweep.tasks.rgg.threads import in_threads, thread_count
 
-_ROWS = 256
+_ROWS_AT_ONCE = 256  # bounds the temporary arrays while a dense matrix is packed; arbitrary
 
-_ASYMMETRIC = (
+_DIRECTED = (
     "The graph is directed: it has an edge from {} to {} but none back. To join a pair that has "
     "either edge, pass (A + A.T) != 0, or G.to_undirected() for networkx."
 )
@@ -23,15 +25,25 @@ _WEIGHTED = (
 )
 
 
-def adjacency_of(given: Any) -> tuple[Adjacency, list[Any] | None]:
-    """The graph without its loops, and the vertices' names if it has any."""
+class CheckedGraph(NamedTuple):
+    """A user's graph without its loops."""
+
+    graph: Adjacency
+    vertices: list[Any] | None = None
+    """For a networkx graph, the vertex in each row."""
+
+
+def check_graph(given: Any) -> CheckedGraph:
+    """Return the graph in an array, a sparse matrix or a networkx graph, or raise `InputError`."""
     if isinstance(given, Graph):
-        return given, None
-    networkx = sys.modules.get("networkx")
+        return CheckedGraph(given)
+    networkx = sys.modules.get("networkx")  # slow to import, and loaded if this is one of its own
     if networkx and isinstance(given, networkx.Graph):
         _check_shape((len(given), len(given)))
-        return _from_sparse(networkx.to_scipy_sparse_array(given)), list(given)
-    return (_from_sparse(given) if sparse.issparse(given) else _from_dense(given)), None
+        return CheckedGraph(_from_sparse(networkx.to_scipy_sparse_array(given)), list(given))
+    if sparse.issparse(given):
+        return CheckedGraph(_from_sparse(given))
+    return CheckedGraph(_from_dense(given))
 
 
 def _check_shape(shape: tuple[int, ...]) -> None:
@@ -45,15 +57,21 @@ def _from_sparse(given: Any) -> Adjacency:
     _check_shape(given.shape)
     matrix = sparse.csr_array(given, copy=True)
     matrix.sum_duplicates()
-    n = matrix.shape[0]
-    matrix.data[matrix.indices == np.repeat(np.arange(n), np.diff(matrix.indptr))] = 0
+    loops = matrix.indices == np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
+    matrix.data[loops] = 0
     matrix.eliminate_zeros()
-    if (odd := matrix.data != 1).any():
-        row, column = (index[odd.argmax()] for index in matrix.nonzero())
-        raise InputError(_WEIGHTED.format(row, column, matrix.data[odd.argmax()]))
+
+    weighted = matrix.data != 1
+    if weighted.any():
+        first = weighted.argmax()
+        rows, columns = matrix.nonzero()
+        raise InputError(_WEIGHTED.format(rows[first], columns[first], matrix.data[first]))
+
     matrix = matrix.astype(np.float32)
-    if (one_way := matrix > matrix.T).nnz:
-        raise InputError(_ASYMMETRIC.format(*(index[0] for index in one_way.nonzero())))
+    one_way = matrix > matrix.T
+    if one_way.nnz:
+        rows, columns = one_way.nonzero()
+        raise InputError(_DIRECTED.format(rows[0], columns[0]))
     return smaller_form(SparseGraph(matrix))
 
 
@@ -62,32 +80,49 @@ def _from_dense(given: Any) -> Graph:
     _check_shape(matrix.shape)
     if matrix.dtype.kind not in "biuf":
         raise InputError(f"An adjacency matrix holds booleans or numbers, not {matrix.dtype}.")
-    transposed = matrix.flags.f_contiguous  # then its rows are slow to read, and its columns serve
-    matrix, n = matrix.T if transposed else matrix, len(matrix)
-    bits = np.zeros((-(-n // 64), n, 8), np.uint8)
+    # In Fortran's order the rows are slow to read, and by symmetry the columns serve as well.
+    transposed = matrix.flags.f_contiguous
+    if transposed:
+        matrix = matrix.T
+    n = len(matrix)
+    words = np.zeros((strip_count(n), n), np.uint64)
     threads = thread_count(n)
 
-    def pack(thread: int) -> None:
-        for top in range(thread * _ROWS, n, threads * _ROWS):
-            rows = matrix[top : top + _ROWS]
-            present = rows if rows.dtype == bool else rows != 0
-            if rows.dtype != bool:
-                odd = present & (rows != 1)
-                np.fill_diagonal(odd[:, top:], False)
-                if odd.any():
-                    i, j = np.argwhere(odd)[0]
-                    raise InputError(
-                        _WEIGHTED.format(*(top + i, j)[:: 1 - 2 * transposed], rows[i, j])
-                    )
-            packed = np.zeros((len(rows), 8 * len(bits)), np.uint8)
-            packed[:, : -(-n // 8)] = np.packbits(present, axis=1, bitorder="little")
-            bits.view("<u8")[:, top : top + _ROWS, 0] = packed.view("<u8").T
+    def as_given(row: int, column: int) -> tuple[int, int]:
+        return (column, row) if transposed else (row, column)
 
-    in_threads(pack, threads)
-    own = np.arange(n)
-    bits[own // 64, own, own % 64 // 8] &= ~(1 << own % 8).astype(np.uint8)
-    bits.flags.writeable = False
-    graph = Graph(bits)
-    if one_way := graph.one_way_edge():
-        raise InputError(_ASYMMETRIC.format(*one_way[:: 1 - 2 * transposed]))
+    def pack_share(thread: int) -> None:
+        for top in range(thread * _ROWS_AT_ONCE, n, threads * _ROWS_AT_ONCE):
+            rows = matrix[top : top + _ROWS_AT_ONCE]
+            if rows.dtype == bool:
+                joined = rows
+            else:
+                joined = rows != 0
+                weighted = joined & (rows != 1)
+                np.fill_diagonal(weighted[:, top:], False)  # a loop is ignored, whatever its weight
+                if weighted.any():
+                    i, j = np.argwhere(weighted)[0]
+                    raise InputError(_WEIGHTED.format(*as_given(top + i, j), rows[i, j]))
+            words[:, top : top + _ROWS_AT_ONCE] = _packed_rows(joined).T
+
+    in_threads(pack_share, threads)
+    _clear_loops(words)
+    graph = Graph.from_strips(words)
+    one_way = graph.one_way_edge()
+    if one_way is not None:
+        raise InputError(_DIRECTED.format(*as_given(*one_way)))
     return graph
+
+
+def _packed_rows(joined: NDArray[np.bool_]) -> NDArray[np.uint64]:
+    """Return each row as words of 64 entries. The last word is filled up with zeros."""
+    packed = np.packbits(joined, axis=1, bitorder="little")
+    whole_words = np.zeros((len(joined), 8 * strip_count(joined.shape[1])), np.uint8)
+    whole_words[:, : packed.shape[1]] = packed
+    return whole_words.view("<u8")
+
+
+def _clear_loops(words: NDArray[np.uint64]) -> None:
+    vertices = np.arange(words.shape[1])
+    loop_bits = np.uint64(1) << (vertices % 64).astype(np.uint64)
+    words[vertices // 64, vertices] &= ~loop_bits

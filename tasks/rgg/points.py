@@ -14,8 +14,8 @@ from ratesweep.tasks.rgg import theory
 
 
 @dataclass(frozen=True)
-class Points:
-    """n points from N(0, Σ) in d dimensions, scaled so that τ₂ = 1."""
+class GaussianPoints:
+    """The parameters of n points from N(0, Σ) in d dimensions, scaled so that τ₂ = 1."""
 
     n: int
     d: int = 16
@@ -37,11 +37,13 @@ class Points:
 
     @cached_property
     def variances(self) -> Floats:
+        """The eigenvalues of Σ, largest first."""
         values = theory.variances(self.spectrum, self.d, decay=self.decay, spike=self.spike)
         values.flags.writeable = False
         return values
 
     def draw(self, rng: np.random.Generator) -> Floats:
+        """Return the points, one a row, read-only."""
         points = rng.standard_normal((self.n, self.d))
         points *= np.sqrt(self.variances)
         points.flags.writeable = False

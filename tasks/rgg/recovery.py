@@ -1,7 +1,6 @@
-"""The estimators on people's own graphs."""
+"""`recover`, which runs the estimators on people's own graphs, and its result."""
 
 import math
-import operator
 import warnings
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,23 +11,24 @@ from numpy.typing import ArrayLike
 
 from ratesweep.tasks.errors import InputError, require, unknown
 from ratesweep.tasks.protocol import Floats
+from ratesweep.tasks.rgg.dimension import largest_gap
 from ratesweep.tasks.rgg.edge_fit import EdgeFit, edge_fit
-from ratesweep.tasks.rgg.estimators import ESTIMATORS, clipped_density
+from ratesweep.tasks.rgg.estimators import ESTIMATORS
 from ratesweep.tasks.rgg.graph import Adjacency
-from ratesweep.tasks.rgg.inputs import adjacency_of
-from ratesweep.tasks.rgg.spectrum import affordable_count, eigenpairs
+from ratesweep.tasks.rgg.inputs import check_graph
 from ratesweep.tasks.rgg.theory import LARGEST_D
 
-# Arbitrary: a clear gap is this share of its upper edge, and this multiple of any other gap.
-_CLEAR_SHARE, _CLEAR_MULTIPLE = 0.2, 1.3
-_SEARCHED = (12, 44, 140, 300)  # eigenvalues, in turn; each fills its block
-_SPARSE_BELOW = 0.01  # arbitrary: the theorem asks only that the density not vanish
+# Both are arbitrary.
+_SPARSE_BELOW = 0.01  # the density of `too_sparse`; the theorem asks only that it not vanish
+_TIED_WITHIN = 1e-4  # entries this close in relative size are tied, so rounding flips no sign
 
 
 @dataclass(frozen=True)
 class Recovery:
+    """The inner products that `recover` has estimated, and what it learned of the graph."""
+
     factors: Floats
-    """n × d. The estimate of the normalised inner products is `factors @ factors.T`."""
+    """An n × d array. The estimate of the normalised inner products is `factors @ factors.T`."""
     density: float
     clear_gap: bool | None
     """Whether the spectrum settles d. None if d was given."""
@@ -38,6 +38,7 @@ class Recovery:
 
     @property
     def edges(self) -> int:
+        """The number of undirected edges, without loops."""
         return self._graph.edges
 
     @cached_property
@@ -47,26 +48,31 @@ class Recovery:
 
     @property
     def too_sparse(self) -> bool:
-        """Far from Theorem 1's constant density: under 1%, or with a mean degree under log n."""
+        """Whether the density is under 1%, or the mean degree under log n: far from Theorem 1."""
         n = len(self.factors)
-        return self.density < _SPARSE_BELOW or 2 * self.edges / n < math.log(n)
+        mean_degree = 2 * self.edges / n
+        return self.density < _SPARSE_BELOW or mean_degree < math.log(n)
 
     @property
     def d(self) -> int:
+        """The number of factors."""
         return int(self.factors.shape[1])
 
     @property
     def eigenvalues(self) -> Floats:
-        """The estimate's, largest first."""
+        """The eigenvalues of the estimate, largest first."""
         return np.asarray(np.square(self.factors).sum(axis=0))
 
     def inner_products(self, first: ArrayLike, second: ArrayLike) -> Floats:
-        """For pairs of row numbers, which broadcast. No n × n matrix is formed."""
-        rows = self.factors[np.asarray(first)], self.factors[np.asarray(second)]
-        return np.asarray(np.einsum("...k,...k->...", *rows))
+        """Return the estimate at pairs of rows, which broadcast. No n × n matrix is formed."""
+        left = self.factors[np.asarray(first)]
+        right = self.factors[np.asarray(second)]
+        return np.asarray(np.einsum("...k,...k->...", left, right))
 
 
-class _Known(NamedTuple):
+class _GivenParameters(NamedTuple):
+    """What stands in for the experiment when an estimator runs on a user's graph."""
+
     d: int
     threshold: float
 
@@ -78,7 +84,7 @@ def recover(
     *,
     threshold: float | None = None,
 ) -> Recovery:
-    """Latent inner products from a dense array, a SciPy sparse matrix or a networkx graph.
+    """Return the latent inner products of an array, a SciPy sparse matrix or a networkx graph.
 
     With `d=None` the dimension is taken at the largest gap in the spectrum. `threshold`, the
     normalised t, is for `known_threshold`. The largest entry of each factor is positive.
@@ -87,36 +93,37 @@ def recover(
     >>> recover(ring + ring.T, 2).inner_products(0, [1, 3]).round(2).tolist()
     [0.6, -1.21]
     """
+    _check_arguments(d, method, threshold)
+    graph, vertices = check_graph(adjacency)
+    clear_gap = None
+    if d is None:
+        d, clear_gap = largest_gap(graph)
+        if not clear_gap:
+            warnings.warn(f"The spectrum has no clear gap, so d={d} is a guess.", stacklevel=2)
+    known = _GivenParameters(int(d), math.nan if threshold is None else threshold)
+    factors = ESTIMATORS[method](graph, np.random.default_rng(0), known)
+    _fix_signs(factors)
+    return Recovery(factors, graph.density, clear_gap, vertices, graph)
+
+
+def _check_arguments(d: int | None, method: str, threshold: float | None) -> None:
     if method not in ESTIMATORS:
         raise unknown("method", method, ESTIMATORS)
-    if (method == "known_threshold") != (threshold is not None):
+    needs_threshold = method == "known_threshold"
+    has_threshold = threshold is not None
+    if needs_threshold != has_threshold:
         raise InputError("Pass threshold= with method='known_threshold', and only with it.")
-    require(abs(threshold or 0) < 30, "threshold", threshold, "between -30 and 30")
-    whole = isinstance(d, int | np.integer) and 1 <= d <= LARGEST_D
-    require(d is None or whole, "d", d, f"a whole number from 1 to {LARGEST_D}, or None")
-    graph, vertices = adjacency_of(adjacency)
-    d, clear = _dimension(graph) if d is None else (operator.index(d), None)
-    if clear is False:
-        warnings.warn(f"The spectrum has no clear gap, so d={d} is a guess.", stacklevel=2)
-    known = _Known(d, math.nan if threshold is None else threshold)
-    factors = ESTIMATORS[method](graph, np.random.default_rng(0), known)
+    if threshold is not None:  # not far beyond 30, the φ(t) that it is divided by underflows
+        require(abs(threshold) < 30, "threshold", threshold, "between -30 and 30")
+    if d is not None:
+        whole = isinstance(d, int | np.integer) and 1 <= d <= LARGEST_D
+        require(whole, "d", d, f"a whole number from 1 to {LARGEST_D}, or None")
+
+
+def _fix_signs(factors: Floats) -> None:
+    """Negate, in place, each column whose largest entry is negative. The first of a tie counts."""
     sizes = np.abs(factors)
-    largest = (sizes >= (1 - 1e-4) * sizes.max(axis=0)).argmax(axis=0)  # the first, among near ties
-    factors *= np.where(factors[largest, np.arange(d)] < 0, -1, 1)
-    return Recovery(factors, graph.density, clear, vertices, graph)
-
-
-def _dimension(graph: Adjacency) -> tuple[int, bool]:
-    """Counting what clears the noise fails: at small d the quadratic harmonics clear it too."""
-    most = affordable_count(graph)
-    for count in (min(count, most) for count in _SEARCHED):
-        rng, density = np.random.default_rng(0), clipped_density(graph)
-        values = eigenpairs(graph, count, rng, "double", density, tolerance=0.03)[0]
-        gaps = -np.diff(values)
-        best = int(gaps.argmax())
-        rival = np.delete(gaps, best).max(initial=0)
-        clear = gaps[best] > max(_CLEAR_SHARE * values[best], _CLEAR_MULTIPLE * rival)
-        # No later gap can exceed the last value, and most of that value is the noise's edge.
-        if count == most or (clear and gaps[best] > values[-1] / 2):
-            break
-    return best + 1, bool(clear)
+    tied_for_largest = sizes >= (1 - _TIED_WITHIN) * sizes.max(axis=0)
+    rows = tied_for_largest.argmax(axis=0)
+    largest = factors[rows, np.arange(factors.shape[1])]
+    factors *= np.where(largest < 0, -1, 1)

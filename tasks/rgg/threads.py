@@ -1,28 +1,33 @@
-"""Share a loop among the cores. In a sweep each trial has one, and these run inline."""
+"""A loop shared among the cores. In a sweep each trial has one core, and the loop runs inline."""
 
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 from threadpoolctl import ThreadpoolController
 
-_Result = TypeVar("_Result")
-_SHARED_FROM = 3000  # vertices; under this, handing work over costs more than it saves
+# The fewest vertices for which threads are started: on a small graph, handing work over costs more
+# than it saves. No benchmark fixes the exact value.
+_SHARED_FROM = 3000
 
 
 def thread_count(n: int) -> int:
-    """The cores that this process may use, within OMP_NUM_THREADS and NUMBA_NUM_THREADS."""
+    """Return the threads to use on n vertices, within OMP_NUM_THREADS and NUMBA_NUM_THREADS."""
     if n < _SHARED_FROM:
         return 1
-    cores, limit = int(numba.config.NUMBA_NUM_THREADS), os.environ.get("OMP_NUM_THREADS", "")
-    return min(cores, int(limit)) if limit.isdigit() and int(limit) else cores
+    cores = int(numba.config.NUMBA_NUM_THREADS)
+    limit = os.environ.get("OMP_NUM_THREADS", "")
+    if limit.isdigit() and int(limit) > 0:
+        return min(cores, int(limit))
+    return cores
 
 
-def in_threads(function: Callable[[int], _Result], count: int) -> list[_Result]:
+def in_threads[Result](function: Callable[[int], Result], count: int) -> list[Result]:
+    """Return `function(0)` to `function(count - 1)`, each computed in a thread of its own."""
     if count == 1:
         return [function(0)]
     with ThreadPoolExecutor(count) as pool:
@@ -30,8 +35,14 @@ def in_threads(function: Callable[[int], _Result], count: int) -> list[_Result]:
 
 
 def serial_blas(n: int) -> AbstractContextManager[Any]:
-    """BLAS's idle threads spin, and would take the cores from ours."""
-    return _libraries().limit(limits=1, user_api="blas") if thread_count(n) > 1 else nullcontext()
+    """Return a context that holds BLAS to one thread, if work on n vertices uses threads of ours.
+
+    BLAS's idle threads spin, and would take the cores from them.
+    """
+    if thread_count(n) == 1:
+        return nullcontext()
+    limited: AbstractContextManager[Any] = _libraries().limit(limits=1, user_api="blas")
+    return limited
 
 
 @cache

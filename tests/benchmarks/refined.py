@@ -9,7 +9,7 @@ from itertools import product
 import numpy as np
 
 from ratesweep.tasks import rgg
-from ratesweep.tasks.rgg.posterior import _walk
+from ratesweep.tasks.rgg.posterior import pair_signs, walk
 
 from timing import header, row
 
@@ -40,11 +40,10 @@ def oracle(experiment, graph, points, rng, knows_threshold):
     Without the threshold, whose logarithm then has a flat prior, the points' scale is drawn anew.
     """
     (n, d), precision, threshold = points.shape, 1 / experiment.variances, experiment.threshold
-    signs = 2 * np.asarray(graph, np.float32) - 1 + np.eye(n, dtype=np.float32)
+    signs = pair_signs(graph)
     coordinates, total, rounds = np.array(points.T, np.float32, order="C"), 0.0, 150
     for _ in range(rounds):
-        draws = rng.standard_exponential((4, n, d)), rng.random((4, n, d))
-        _walk(coordinates, signs, np.float32(threshold), np.diag(precision), *draws)
+        walk(coordinates, signs, threshold, np.diag(precision), sweeps=4, rng=rng)
         if not knows_threshold:
             square = rng.chisquare(n * d) / (precision @ np.square(coordinates)).sum()
             coordinates *= np.float32(np.sqrt(square))

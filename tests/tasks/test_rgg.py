@@ -181,8 +181,7 @@ def test_the_walk_samples_the_prior_given_the_graph():
     coordinates, walked = np.array(points[fits][0].T, np.float32, order="C"), []
     precision = np.linalg.inv(covariance)
     for _ in range(8000):
-        draws = rng.standard_exponential((5, 3, 2)), rng.random((5, 3, 2))
-        posterior._walk(coordinates, signs, np.float32(0.5), precision, *draws)
+        posterior.walk(coordinates, signs, 0.5, precision, sweeps=5, rng=rng)
         walked.append(coordinates.T @ coordinates)
     np.testing.assert_allclose(np.mean(walked, axis=0), grams[fits].mean(axis=0), atol=0.08)
 
