@@ -25,8 +25,10 @@ def discrepancy(ratio, d, density, spectrum):
     if values[1] - values[0] < 1e-9:  # equation 3 has no single answer
         return 0.0
     exact = vectors[:, 1:] * np.sqrt(values[1:].clip(0) / NormalDist().pdf(NormalDist().inv_cdf(p)))
-    found = rgg.spectral(graph, rng, experiment)
-    return abs(experiment.score(found, points)["mse"] / experiment.score(exact, points)["mse"] - 1)
+    factors = rgg.spectral(graph, rng, experiment)
+    return abs(
+        experiment.score(factors, points)["mse"] / experiment.score(exact, points)["mse"] - 1
+    )
 
 
 def finds(ratio, d, density):
@@ -45,10 +47,7 @@ for d in (4, 16, 64, 128):
     cells = []
     for ratio in (30, 120, 500):
         repeats = int(np.clip(8000 / (ratio * d), 1, 50))
-        found = [
-            finds(ratio, d, p)
-            for p in (0.3, 0.5)[: 2 - (ratio * d > 40_000)]
-            for _ in range(repeats)
-        ]
-        cells.append(f"{sum(found)} of {len(found)}")
+        densities = [0.3] if ratio * d > 40_000 else [0.3, 0.5]
+        successes = [finds(ratio, d, p) for p in densities for _ in range(repeats)]
+        cells.append(f"{sum(successes)} of {len(successes)}")
     row(d, *cells)

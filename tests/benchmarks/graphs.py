@@ -76,25 +76,25 @@ def compare(n, d, spectrum):
 
     large = n * d > 1e6  # where ARPACK in float64 takes minutes
     exact = error(*(lapack() if n <= 3000 else randomized(8) if large else arpack()))
-    own = best(lambda: rgg.recover(adjacency, d), 0.5)
+    seconds = best(lambda: rgg.recover(adjacency, d), 0.5)
     off = abs(experiment.score(rgg.recover(adjacency, d).factors, points)["mse"] / exact - 1)
     enough = next((k for k in range(12) if abs(error(*randomized(k)) / exact - 1) < ACCURACY), None)
     peers = [
-        n <= 3000 and lapack,
-        not large and arpack,
-        enough is not None and (lambda: randomized(enough)),
+        lapack if n <= 3000 else None,
+        None if large else arpack,
+        None if enough is None else lambda: randomized(enough),
     ]
     row(
         f"{n:,}, {d}, `{spectrum}`",
-        f"{own * 1e3:,.1f} ms",
+        f"{seconds * 1e3:,.1f} ms",
         f"{off:.0e}",
-        *(f"{best(peer, 0.3) / own:.1f}×" if peer else "" for peer in peers),
-        f"{best(lambda: experiment.sample(rng), 0.3) / own:.2f}",
+        *(f"{best(peer, 0.3) / seconds:.1f}×" if peer else "" for peer in peers),
+        f"{best(lambda: experiment.sample(rng), 0.3) / seconds:.2f}",
     )
     if n == 8192:
         return (
-            f"{best(lambda: randomized(5)) / own:.1f}×",
-            f"{graspologic(adjacency, d) / own:.0f}×",
+            f"{best(lambda: randomized(5)) / seconds:.1f}×",
+            f"{graspologic(adjacency, d) / seconds:.0f}×",
         )
     return None
 
@@ -119,11 +119,9 @@ for name, sides in (("cycle", [20_000]), ("cycle", [100_000]), ("torus", [316, 3
     ]
     graph = sparse.kronsum(*rings) if name == "torus" else rings[0]
     began = time.perf_counter()
-    found = rgg.recover(graph, 2)
-    seconds, slope = (
-        time.perf_counter() - began,
-        NormalDist().pdf(NormalDist().inv_cdf(found.density)),
-    )
-    exact = 2 * np.cos(2 * np.pi / sides[0]) + 2 * (len(sides) - 1) + found.density
-    off = abs(found.eigenvalues * slope / exact - 1).max()
+    recovery = rgg.recover(graph, 2)
+    seconds = time.perf_counter() - began
+    slope = NormalDist().pdf(NormalDist().inv_cdf(recovery.density))
+    exact = 2 * np.cos(2 * np.pi / sides[0]) + 2 * (len(sides) - 1) + recovery.density
+    off = abs(recovery.eigenvalues * slope / exact - 1).max()
     row(f"{name} of {graph.shape[0]:,}", f"{seconds:.1f} s", f"{off:.0e}")

@@ -18,7 +18,7 @@ OTHERS = [{"spectrum": "power_law", "decay": 0.9}, {"spectrum": "spiked", "spike
 
 
 def ratios(ratio, d, density, shape, vertices=3000):
-    """Of the mean errors, and of the times, on graphs with about `vertices` in all."""
+    """Return `refined`'s error and time over `spectral`'s, on about `vertices` in all."""
     experiment, rng = (
         rgg.GeometricGraph(ratio * d, d, density=density, **shape),
         np.random.default_rng(7),
@@ -35,7 +35,7 @@ def ratios(ratio, d, density, shape, vertices=3000):
 
 
 def oracle(experiment, graph, points, rng, knows_threshold):
-    """The error of the posterior mean given Σ. The walk starts at the truth, which can only help.
+    """Return the error of the posterior mean given Σ, by a walk that starts at the truth.
 
     Without the threshold, whose logarithm then has a flat prior, the points' scale is drawn anew.
     """
@@ -57,8 +57,8 @@ def limits(d, density):
     totals = np.zeros(4)
     for _ in range(600 // d):
         graph, points = experiment.sample(rng)
-        found = (method(graph, rng, experiment) for method in (rgg.spectral, rgg.refined))
-        totals[:2] += [experiment.score(factors, points)["mse"] for factors in found]
+        estimates = (method(graph, rng, experiment) for method in (rgg.spectral, rgg.refined))
+        totals[:2] += [experiment.score(factors, points)["mse"] for factors in estimates]
         totals[2:] += [oracle(experiment, graph, points, rng, knows) for knows in (False, True)]
     return totals[1:] / totals[0]
 

@@ -18,6 +18,10 @@ def adjacency(n, d, density=0.3, spectrum="isotropic", seed=0):
     return np.asarray(experiment.sample(np.random.default_rng(seed))[0], bool)
 
 
+def assert_finite(factors):
+    assert factors[~np.isfinite(factors)].tolist() == []
+
+
 @pytest.mark.parametrize("method", ["spectral", "refined"])
 @pytest.mark.parametrize(("n", "density"), [(70, 0.3), (601, 0.3), (601, 0.02)])
 def test_every_form_gives_the_same_factors_and_loops_are_ignored(n, density, method):
@@ -33,12 +37,12 @@ def test_every_form_gives_the_same_factors_and_loops_are_ignored(n, density, met
         named,
     ]
     for form in forms:
-        found = rgg.recover(form, 3, method)
-        np.testing.assert_allclose(found.factors, expected.factors, atol=0.02)
-        assert found.density == plain.sum() / (n * (n - 1))
-    assert found.vertices[:2] == ["v0", "v1"]
+        recovery = rgg.recover(form, 3, method)
+        np.testing.assert_allclose(recovery.factors, expected.factors, atol=0.02)
+        assert recovery.density == plain.sum() / (n * (n - 1))
+    assert recovery.vertices[:2] == ["v0", "v1"]
     assert looped[0, 0] == 7
-    assert (expected.factors.max(axis=0) > -expected.factors.min(axis=0)).all()
+    np.testing.assert_array_less(-expected.factors.min(axis=0), expected.factors.max(axis=0))
     estimate = expected.factors @ expected.factors.T
     np.testing.assert_allclose(expected.inner_products([0, 5], [9, 5]), estimate[[0, 5], [9, 5]])
     np.testing.assert_allclose(expected.eigenvalues, np.linalg.eigvalsh(estimate)[:-4:-1])
@@ -59,11 +63,11 @@ GRAPHS = {
 @pytest.mark.parametrize("kind", GRAPHS)
 def test_degenerate_graphs_get_the_papers_answer(kind, n, d):
     graph = GRAPHS[kind](n)
-    found = rgg.recover(graph, d)
+    recovery = rgg.recover(graph, d)
     expected = np.linalg.eigvalsh(oracles.dense_spectral(nx.to_numpy_array(graph), d))[::-1]
-    assert found.factors.shape == (n, d)
-    np.testing.assert_allclose(found.eigenvalues[:n], expected[:d], rtol=1e-4, atol=1e-6)
-    assert np.isfinite(rgg.recover(graph, d, "refined").factors).all()
+    assert recovery.factors.shape == (n, d)
+    np.testing.assert_allclose(recovery.eigenvalues[:n], expected[:d], rtol=1e-4, atol=1e-6)
+    assert_finite(rgg.recover(graph, d, "refined").factors)
 
 
 def test_a_sparse_graph_is_not_made_dense():
@@ -71,17 +75,19 @@ def test_a_sparse_graph_is_not_made_dense():
     ends = rng.integers(n // 3, size=(2, 600_000)) + rng.integers(3, size=600_000) * (n // 3)
     matrix = sparse.coo_array((np.ones(600_000), tuple(ends)), (n, n))
     matrix = (matrix + matrix.T) > 0
-    found, peak = traced(rgg.recover, matrix, 2)
+    recovery, peak = traced(rgg.recover, matrix, 2)
     assert peak < n * n / 8 / 2
-    same, other = found.inner_products(np.arange(100), [[500], [-1]])
-    assert same.min() > 0 > other.max()
+    same, other = recovery.inner_products(np.arange(100), [[500], [-1]])
+    assert same.min() > 0
+    assert other.max() < 0
 
 
 @pytest.mark.parametrize("density", [0.3, 0.5])
 @pytest.mark.parametrize(("n", "d"), [(120, 4), (2000, 4), (360, 12), (1500, 50)])
 def test_the_dimension_is_found(n, d, density):
-    found = rgg.recover(adjacency(n, d, density))
-    assert (found.d, found.clear_gap) == (d, True)
+    recovery = rgg.recover(adjacency(n, d, density))
+    assert recovery.d == d
+    assert recovery.clear_gap is True
 
 
 def test_no_clear_gap_is_said():
@@ -141,13 +147,13 @@ def test_bad_arguments(arguments, message):
         rgg.recover(*arguments)
 
 
-def unscaled(found):
-    """The eigenvalues before their division by φ(t̂)."""
-    return found.eigenvalues * stats.norm.pdf(stats.norm.isf(found.density))
+def unscaled(recovery):
+    """Return the eigenvalues before their division by φ(t̂)."""
+    return recovery.eigenvalues * stats.norm.pdf(stats.norm.isf(recovery.density))
 
 
 def traced(function, *arguments):
-    """The result, and the peak of memory on the way to it."""
+    """Return the result, and the peak of memory on the way to it."""
     tracemalloc.start()
     try:
         return function(*arguments), tracemalloc.get_traced_memory()[1]
@@ -165,20 +171,20 @@ def test_a_long_cycle_is_a_circle_in_little_memory(n, dense):
     order = np.random.default_rng(0).permutation(n)
     graph = path(n, closed=True)[order][:, order].astype(bool)
     rgg.recover(path(300), 2)  # compiling takes memory too
-    found, peak = traced(rgg.recover, graph.toarray() if dense else graph, 2)
+    recovery, peak = traced(rgg.recover, graph.toarray() if dense else graph, 2)
     assert peak < 4000 * n
-    expected = 2 * np.cos(2 * np.pi / n) + found.density
-    np.testing.assert_allclose(unscaled(found), expected, rtol=1e-10)
-    cosines = found.inner_products(0, np.arange(n)) / found.inner_products(0, 0)
+    expected = 2 * np.cos(2 * np.pi / n) + recovery.density
+    np.testing.assert_allclose(unscaled(recovery), expected, rtol=1e-10)
+    cosines = recovery.inner_products(0, np.arange(n)) / recovery.inner_products(0, 0)
     np.testing.assert_allclose(cosines, np.cos(2 * np.pi * (order - order[0]) / n), atol=1e-3)
 
 
 @pytest.mark.parametrize("sides", [(6000, 1), (400, 5), (90, 70)])
 def test_paths_and_grids_have_their_closed_form(sides):
-    found = rgg.recover(sparse.kronsum(*map(path, sides)), 3, "drop_leading")
+    recovery = rgg.recover(sparse.kronsum(*map(path, sides)), 3, "drop_leading")
     waves = (2 * np.cos(np.pi * np.arange(1, side + 1) / (side + 1)) for side in sides)
     expected = np.sort(np.add.outer(*waves), axis=None)[::-1]
-    np.testing.assert_allclose(unscaled(found), expected[1:4], rtol=1e-8)
+    np.testing.assert_allclose(unscaled(recovery), expected[1:4], rtol=1e-8)
 
 
 AWKWARD = {
@@ -196,9 +202,9 @@ def test_awkward_spectra(kind):
     matrix = nx.to_numpy_array(graph)
     expected = np.linalg.eigvalsh(oracles.dense_spectral(matrix, d))[::-1]
     np.testing.assert_allclose(rgg.recover(matrix, d).eigenvalues, expected[:d], rtol=1e-4)
-    found = rgg.recover(sparse.csr_array(matrix), d, "uncentered")
-    expected = np.linalg.eigvalsh(matrix + found.density * (np.eye(len(matrix)) - 1))[::-1]
-    np.testing.assert_allclose(unscaled(found), expected[:d], rtol=1e-4)
+    recovery = rgg.recover(sparse.csr_array(matrix), d, "uncentered")
+    expected = np.linalg.eigvalsh(matrix + recovery.density * (np.eye(len(matrix)) - 1))[::-1]
+    np.testing.assert_allclose(unscaled(recovery), expected[:d], rtol=1e-4)
 
 
 def test_the_search_for_d_keeps_a_sparse_graph_sparse(monkeypatch):
@@ -209,5 +215,8 @@ def test_the_search_for_d_keeps_a_sparse_graph_sparse(monkeypatch):
 
 
 def test_drop_leading_on_the_empty_graph():
-    assert not rgg.recover(np.zeros((200, 200)), 1, "drop_leading").factors.any()
-    assert np.isfinite(rgg.recover(np.eye(500), 2, "known_threshold", threshold=15).factors).all()
+    np.testing.assert_array_equal(rgg.recover(np.zeros((200, 200)), 1, "drop_leading").factors, 0)
+
+
+def test_a_far_threshold_on_the_empty_graph():
+    assert_finite(rgg.recover(np.eye(500), 2, "known_threshold", threshold=15).factors)

@@ -18,6 +18,17 @@ def model(n, d, density=0.3, spectrum="isotropic"):
     return GeometricGraph(n, d, spectrum, density=density)
 
 
+def total_errors(experiment, estimators, graphs):
+    """Return each estimator's error, summed over the same graphs."""
+    rng = np.random.default_rng(0)
+    errors = dict.fromkeys(estimators, 0.0)
+    for _ in range(graphs):
+        graph, points = experiment.sample(rng)
+        for estimator in estimators:
+            errors[estimator] += experiment.score(estimator(graph, rng, experiment), points)["mse"]
+    return errors
+
+
 def test_threshold_known_answers():
     assert model(9, 16, 0.3).threshold == pytest.approx(0.501982, abs=1e-6)
     assert model(9, 32, 0.1, "linear").threshold == pytest.approx(1.259166, abs=1e-6)
@@ -41,14 +52,16 @@ def test_isotropic_threshold_against_a_mixture_of_gaussians(d):
 def test_the_density_is_the_one_asked_for(spectrum, d):
     experiment, rng = model(100, d, 0.2, spectrum), np.random.default_rng(0)
     densities = [experiment.sample(rng)[0].edges / 4950 for _ in range(2000)]
-    assert abs(np.mean(densities) - 0.2) < 3.5 * stats.sem(densities) < 0.002
+    allowed = 3.5 * stats.sem(densities)
+    assert allowed < 0.002
+    assert abs(np.mean(densities) - 0.2) < allowed
 
 
 def test_spectra_and_the_bound():
     shapes = {"linear": [4, 3, 2, 1], "power_law": [12, 6, 4, 3], "spiked": [5, 1, 1, 1]}
     for spectrum, values in shapes.items():
-        found = GeometricGraph(9, 4, spectrum=spectrum, decay=1, spike=5).variances
-        np.testing.assert_allclose(found, values / np.linalg.norm(values))
+        variances = GeometricGraph(9, 4, spectrum=spectrum, decay=1, spike=5).variances
+        np.testing.assert_allclose(variances, values / np.linalg.norm(values))
     rate = GeometricGraph(100, 4, spectrum="linear").theory(spectral)  # τ₁ = 10, τ₂ = 30, r = 30/16
     assert rate["decay"] == pytest.approx(4 * 100 * math.log(100) / (100 * 30 * 30 / 16))
     assert rate["floor"] == pytest.approx(4 / (30 / 16) ** 2)
@@ -87,10 +100,10 @@ def test_spectral_has_the_dense_formulas_error(spectrum, n, d, density):
     graph, points = experiment.sample(rng)
     factors = spectral(graph, rng, experiment)
     expected = oracles.dense_mse(oracles.dense_spectral(np.asarray(graph), d), points)
-    found = experiment.score(factors, points)["mse"]
+    error = experiment.score(factors, points)["mse"]
     assert factors.shape == (n, d)
-    assert found == pytest.approx(oracles.dense_mse(factors @ factors.T, points), rel=1e-10)
-    assert found == pytest.approx(expected, rel=1e-3)
+    assert error == pytest.approx(oracles.dense_mse(factors @ factors.T, points), rel=1e-10)
+    assert error == pytest.approx(expected, rel=1e-3)
 
 
 def test_a_solver_that_has_not_converged_says_so(monkeypatch):
@@ -111,7 +124,8 @@ def test_reference_error_and_no_dense_matrix():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert error == pytest.approx(0.042, rel=0.05)
-    assert peak < 1.3 * experiment.memory_bytes() < experiment.n**2
+    assert peak < 1.3 * experiment.memory_bytes()
+    assert 1.3 * experiment.memory_bytes() < experiment.n**2
 
 
 def test_ranks_of_a_spectrum():
@@ -151,28 +165,19 @@ def test_the_baselines_are_their_dense_formulas(name, n, rank):
     ],
 )
 def test_refined_beats_spectral(experiment, most):
-    rng, errors = np.random.default_rng(0), np.zeros(2)
-    for graph, points in (experiment.sample(rng) for _ in range(3)):
-        estimates = (method(graph, rng, experiment) for method in (spectral, rgg.refined))
-        errors += [experiment.score(factors, points)["mse"] for factors in estimates]
-    assert errors[1] <= most * errors[0]
+    errors = total_errors(experiment, [spectral, rgg.refined], graphs=3)
+    assert errors[rgg.refined] <= most * errors[spectral]
 
 
 @pytest.mark.parametrize(("d", "density"), [(2, 0.3), (3, 0.1), (4, 0.1)])
 def test_refined_has_a_third_of_the_error_in_few_dimensions(d, density):
-    experiment, rng = model(40 * d, d, density, "linear"), np.random.default_rng(0)
-    errors = [
-        [
-            experiment.score(f(graph, rng, experiment), points)["mse"]
-            for f in (rgg.refined, spectral)
-        ]
-        for graph, points in (experiment.sample(rng) for _ in range(20))
-    ]
-    assert np.divide(*np.sum(errors, axis=0)) < 1 / 3
+    experiment = model(40 * d, d, density, "linear")
+    errors = total_errors(experiment, [rgg.refined, spectral], graphs=20)
+    assert errors[rgg.refined] < errors[spectral] / 3
 
 
 def test_the_walk_samples_the_prior_given_the_graph():
-    """Against rejection, on three vertices with one edge."""
+    """The walk is held against rejection sampling, on three vertices with one edge."""
     rng, covariance = np.random.default_rng(0), np.array([[1.0, 0.4], [0.4, 0.5]])
     signs = np.array([[0, 1, -1], [1, 0, -1], [-1, -1, 0]], np.float32)
     points = rng.multivariate_normal([0, 0], covariance, (200_000, 3))
@@ -209,4 +214,4 @@ def test_double_centring_gains_more_as_d_grows():
         assert plain >= experiment.theory(quadratic.uncentered)["floor"]  # equation 47, with c = 1
         assert centred <= 3 * sum(bound)  # Proposition 11, with C = 3
         ratios.append(plain / centred)
-    assert (np.diff(ratios) > 0.1).all()
+    assert np.diff(ratios).min() > 0.1, ratios
