@@ -1,6 +1,7 @@
 """What the eigensolvers share: their result, their test of convergence, and LAPACK.
 
 The top eigenvalues are the largest by sign, not by size. They always come in falling order.
+LAPACK's routines are SciPy's, and about as fast as through `eigh`: see the benchmark `solvers`.
 """
 
 from typing import NamedTuple
@@ -16,7 +17,9 @@ from ratesweep.tasks.rgg.blocks import Columns, column_dots, normalised
 # `graph_accuracy` checks the accuracy that results.
 _MOST_CLOSENESS = 40
 _STEP_FROM = 10  # the least ratio of an eigenvalue to its residual for a free step; arbitrary
-_SUBSET_BELOW = 6  # LAPACK is asked for a subset if under one pair in this many is wanted; tuned
+# LAPACK is asked for a subset if under one pair in this many is wanted. That is for speed, which
+# the benchmark `graphs` measures.
+_SUBSET_BELOW = 6
 
 
 class NotConvergedError(ArithmeticError):

@@ -1,4 +1,8 @@
-"""Block Lanczos in float32, which needs the fewest products but keeps a block for each."""
+"""Block Lanczos in float32, which needs the fewest products but keeps a block for each.
+
+With SciPy's `eigsh` in its place `spectral` takes 2.3 to 4.0 times as long, and with `lobpcg` 1.2
+to over 5 times. The benchmark `solvers` measures that.
+"""
 
 import math
 from typing import NamedTuple

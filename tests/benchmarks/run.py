@@ -8,6 +8,7 @@ from pathlib import Path
 ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL", "NUMBA")}
 ALL = ["direction", "rules", "graphs", "large_graph", "graph_accuracy", "refined"]
 ALL += [
+    "solvers",
     "confidence",
     "real_estimators",
     "coverage_of_intervals",
