@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -31,7 +32,7 @@ class CentredMatrix:
     def __len__(self) -> int:
         return len(self.graph)
 
-    @property
+    @cached_property
     def rounding(self) -> float:
         """The error that float32 leaves in the product with a unit vector. It is never 0."""
         mean_degree = 2 * self.graph.edges / len(self.graph)
@@ -68,11 +69,15 @@ class CentredMatrix:
         Both blocks must be restricted and padded.
         """
         image = self.graph.multiply(current)
-        _combine(image, scale, current, scale * (self.fill - shift), previous, weight)
+        # Either centring adds a multiple of some block's column sums to every row.
         if self.centring == "double":
-            _add_column_sums(image, -1 / len(image), image)
+            summed, sums_weight = image, -1 / len(image)
         elif self.centring == "constant":
-            _add_column_sums(image, -scale * self.fill, current)
+            summed, sums_weight = current, -scale * self.fill
+        else:
+            summed, sums_weight = current, 0.0
+        current_weight = scale * (self.fill - shift)
+        _combine(image, scale, current, current_weight, previous, weight, summed, sums_weight)
         return image
 
 
@@ -84,25 +89,28 @@ def _combine(
     current_weight: float,
     previous: Columns,
     previous_weight: float,
+    summed: Columns,
+    sums_weight: float,
 ) -> None:
-    """Overwrite `target` with the weighted sum of the three blocks, in one pass."""
-    zero = load(np.zeros(lanes(target), target.dtype), 0)
-    for at in range(0, target.size, lanes(target)):
-        total = scale_add(load(target, at), target_weight, zero)
-        total = scale_add(load(current, at), current_weight, total)
-        total = scale_add(load(previous, at), previous_weight, total)
-        store(target, at, total)
+    """Overwrite `target` with the weighted sum of the three blocks and of 11ᵀ @ `summed`.
 
-
-@jit
-def _add_column_sums(target: Columns, weight: float, source: Columns) -> None:
-    """Add weight·11ᵀ @ source to `target`, which may be `source` itself."""
+    If `summed` is `target`, it stands for the sum of the three. Its columns are summed in the same
+    pass, to save one.
+    """
     width = target.shape[1]
     sums = np.zeros(width, target.dtype)
-    for row in range(0, target.size, width):
-        for column in range(0, width, lanes(target)):
-            store(sums, column, add(load(sums, column), load(source, row + column)))
+    zero = load(sums, 0)
     for row in range(0, target.size, width):
         for column in range(0, width, lanes(target)):
             at = row + column
-            store(target, at, scale_add(load(sums, column), weight, load(target, at)))
+            total = scale_add(load(target, at), target_weight, zero)
+            total = scale_add(load(current, at), current_weight, total)
+            total = scale_add(load(previous, at), previous_weight, total)
+            store(target, at, total)
+            store(sums, column, add(load(sums, column), load(summed, at)))
+    if sums_weight == 0:
+        return
+    for row in range(0, target.size, width):
+        for column in range(0, width, lanes(target)):
+            at = row + column
+            store(target, at, scale_add(load(sums, column), sums_weight, load(target, at)))

@@ -79,9 +79,11 @@ def filtered_eigenpairs(
     products = 0
     while products + degree <= most_products:
         products += degree
-        ritz = _ritz_pairs(matrix, _filtered(matrix, block, image, _Filter(degree, bounds)))
+        block = _filtered(matrix, block, image, _Filter(degree, bounds))
+        ritz = _ritz_pairs(matrix, block)
         values, block, image = ritz.values, ritz.vectors, ritz.images
-        bounds = bounds._replace(highest=float(values[0]) + math.sqrt(ritz.squared_residuals[0]))
+        highest = float(values[0]) + math.sqrt(ritz.squared_residuals[0])
+        bounds = SpectrumBounds(bounds.lowest, bounds.cut, highest)
 
         if values[-1] < bounds.lowest:  # the bound was wrong, and the filter favoured that end too
             if values[len(values) // 2] < bounds.lowest:
@@ -180,7 +182,8 @@ def _next_filter(
     # If one eigenvalue fills the block, a cut at the block's last value would favour nothing.
     gain = max(min(math.log(excess) / 2, degree / _DEGREES_PER_GAIN), _LEAST_GAIN)
     cut_for_gain = last_kept - reach * math.tanh(gain / degree / 2) ** 2
-    return _Filter(degree, bounds._replace(cut=min(last_in_block, cut_for_gain)))
+    cut = min(last_in_block, cut_for_gain)
+    return _Filter(degree, SpectrumBounds(bounds.lowest, cut, bounds.highest))
 
 
 def _whitener(block: Columns) -> Columns:

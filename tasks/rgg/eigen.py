@@ -62,6 +62,8 @@ def lapack_eigenpairs(matrix: Columns, count: int) -> Eigenpairs:
     """Return at most `count` top eigenpairs, in the matrix's precision, from its lower half."""
     size = len(matrix)
     first = max(size - count, 0)
+    values: Columns
+    vectors: Columns
     single = matrix.dtype == np.float32
     if single and _SUBSET_BELOW * count < size:
         values, vectors, computed, _, failed = lapack.ssyevr(

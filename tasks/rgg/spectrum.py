@@ -144,8 +144,8 @@ def _finish_in_float64(
     """Return the eigenpairs on which Lanczos stalled. They can be closer than float32 resolves."""
     matrix = replace(matrix, graph=smaller_form(matrix.graph))
     n, width = start.block.shape
-    padding = _random_block(rng, n, padded_width(count + _SPARE_COLUMNS) - width)
-    block = np.hstack([start.block, padding], dtype=float)
+    missing = padded_width(count + _SPARE_COLUMNS) - width
+    block = np.hstack([start.block, _random_block(rng, n, missing)], dtype=float)
     if isinstance(matrix.graph, SparseGraph):
         block = sharpened(matrix, matrix.graph.matrix, block)
     start = Approximation(block, start.bounds)
