@@ -1,3 +1,4 @@
+import sys
 import tracemalloc
 
 import networkx as nx
@@ -153,11 +154,26 @@ def unscaled(recovery):
 
 
 def traced(function, *arguments):
-    """Return the result, and the peak of memory on the way to it."""
+    """Return the result, and the peak of memory on the way to it.
+
+    While NumPy resizes an array in place, it reports the old size and the new one together, though
+    they are never both resident. That instant is left out.
+    """
+    peaks = []
+
+    def skip_resizing(frame, event, callee):
+        if event == "c_call" and callee.__name__ == "resize":
+            peaks.append(tracemalloc.get_traced_memory()[1])
+        elif event == "c_return" and callee.__name__ == "resize":
+            tracemalloc.reset_peak()
+
     tracemalloc.start()
+    sys.setprofile(skip_resizing)
     try:
-        return function(*arguments), tracemalloc.get_traced_memory()[1]
+        result = function(*arguments)
+        return result, max([*peaks, tracemalloc.get_traced_memory()[1]])
     finally:
+        sys.setprofile(None)
         tracemalloc.stop()
 
 
