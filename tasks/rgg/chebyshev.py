@@ -79,6 +79,7 @@ def filtered_eigenpairs(
     products = 0
     while products + degree <= most_products:
         products += degree
+        ritz = None  # frees the last round's residuals before the next are made
         block = _filtered(matrix, block, image, _Filter(degree, bounds))
         ritz = _ritz_pairs(matrix, block)
         values, block, image = ritz.values, ritz.vectors, ritz.images

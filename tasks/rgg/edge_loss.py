@@ -62,7 +62,7 @@ def _to_slopes(
     The tile and the threshold are in units of `SOFTNESS`. `words` are the strips of the tile's
     rows, and `left` is its first column. On the diagonal, only the pairs with i < j count.
     """
-    zero, half, one, two = np.float32(0), np.float32(0.5), np.float32(1), np.float32(2)
+    zero, half, unit, two = np.float32(0), np.float32(0.5), np.float32(1), np.float32(2)
     loss = 0.0
     slope_sum = 0.0
     half_words = np.empty(tile.shape[1], np.uint32)  # as wide as the floats, to vectorise alike
@@ -78,11 +78,11 @@ def _to_slopes(
         row_loss = zero
         row_sum = zero
         for j in range(len(row)):
-            sign = -one if np.uint32(edges[j] & bit) else one
+            sign = -unit if np.uint32(edges[j] & bit) else unit
             # This runs from 0 to 1 through the corner, towards the wrong side of the threshold.
-            shortfall = half * (one + sign * (row[j] - threshold))
+            shortfall = half * (unit + sign * (row[j] - threshold))
             slope = shortfall if shortfall > zero else zero
-            slope = slope if slope < one else one
+            slope = slope if slope < unit else unit
             row_loss += slope * (two * shortfall - slope)
             row_sum += sign * slope
             row[j] = sign * slope
