@@ -9,7 +9,7 @@ from itertools import product
 import numpy as np
 
 from ratesweep.tasks import rgg
-from ratesweep.tasks.rgg.posterior import _walk
+from ratesweep.tasks.rgg.posterior import pair_signs, walk
 
 from timing import header, row
 
@@ -18,7 +18,7 @@ OTHERS = [{"spectrum": "power_law", "decay": 0.9}, {"spectrum": "spiked", "spike
 
 
 def ratios(ratio, d, density, shape, vertices=3000):
-    """Of the mean errors, and of the times, on graphs with about `vertices` in all."""
+    """Return `refined`'s error and time over `spectral`'s, on about `vertices` in all."""
     experiment, rng = (
         rgg.GeometricGraph(ratio * d, d, density=density, **shape),
         np.random.default_rng(7),
@@ -35,16 +35,15 @@ def ratios(ratio, d, density, shape, vertices=3000):
 
 
 def oracle(experiment, graph, points, rng, knows_threshold):
-    """The error of the posterior mean given Σ. The walk starts at the truth, which can only help.
+    """Return the error of the posterior mean given Σ, by a walk that starts at the truth.
 
     Without the threshold, whose logarithm then has a flat prior, the points' scale is drawn anew.
     """
     (n, d), precision, threshold = points.shape, 1 / experiment.variances, experiment.threshold
-    signs = 2 * np.asarray(graph, np.float32) - 1 + np.eye(n, dtype=np.float32)
+    signs = pair_signs(graph)
     coordinates, total, rounds = np.array(points.T, np.float32, order="C"), 0.0, 150
     for _ in range(rounds):
-        draws = rng.standard_exponential((4, n, d)), rng.random((4, n, d))
-        _walk(coordinates, signs, np.float32(threshold), np.diag(precision), *draws)
+        walk(coordinates, signs, threshold, np.diag(precision), sweeps=4, rng=rng)
         if not knows_threshold:
             square = rng.chisquare(n * d) / (precision @ np.square(coordinates)).sum()
             coordinates *= np.float32(np.sqrt(square))
@@ -58,8 +57,8 @@ def limits(d, density):
     totals = np.zeros(4)
     for _ in range(600 // d):
         graph, points = experiment.sample(rng)
-        found = (method(graph, rng, experiment) for method in (rgg.spectral, rgg.refined))
-        totals[:2] += [experiment.score(factors, points)["mse"] for factors in found]
+        estimates = (method(graph, rng, experiment) for method in (rgg.spectral, rgg.refined))
+        totals[:2] += [experiment.score(factors, points)["mse"] for factors in estimates]
         totals[2:] += [oracle(experiment, graph, points, rng, knows) for knows in (False, True)]
     return totals[1:] / totals[0]
 
