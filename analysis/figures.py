@@ -28,7 +28,7 @@ def error_curves(
     n_scale: Literal["log", "linear"] = "log",
     drop_failures: bool = False,
 ) -> Axes:
-    """The mean against n with 95% bands: a curve for each estimator and setting.
+    """Draw the mean against n with 95% bands: a curve for each estimator and setting.
 
     With `n_scale="linear"`, an error that falls exponentially in n is a straight line.
     """
@@ -47,13 +47,14 @@ def sample_complexity(
     parameter: str | None = None,
     drop_failures: bool = False,
 ) -> Axes:
-    """N* against `parameter`, with 95% intervals, the scaled theory and the lower bound.
+    """Draw N* against `parameter`, with 95% intervals, the scaled theory and the lower bound.
 
     The default is the numeric parameter with the most values, or else `estimator`.
     """
     cells = statistics(results, metric, drop_failures, level)
     view = View(cells, level_or_default(cells, level))
-    scaling.against(ax, view, view.column(parameter) if parameter else scaling.axes_of(view)[0])
+    column = view.column(parameter) if parameter else scaling.axes_of(view)[0]
+    scaling.against(ax, view, column)
     return ax
 
 
@@ -65,7 +66,7 @@ def collapse(
     *,
     drop_failures: bool = False,
 ) -> Axes:
-    """The mean against n × the theory's rate. Where the rate is right, the curves coincide."""
+    """Draw the mean against n × the theory's rate. Where the rate is right, curves coincide."""
     curves.against_rate(ax, _view(results, level, metric, drop_failures))
     return ax
 
@@ -80,13 +81,14 @@ def phase_diagram(
     y: str | None = None,
     drop_failures: bool = False,
 ) -> Axes:
-    """One estimator's N* and the theory's regimes, over two parameters or along one.
+    """Draw one estimator's N* and the theory's regimes, over two parameters or along one.
 
     Where there is neither, or with `x="n"`, it is a map of the mean over n and one parameter.
     Everything that is not on an axis must have one value.
     """
     view = _view(results, level, metric, drop_failures)
-    x, y = (view.column(name) if name else None for name in (x, y))
+    x = view.column(x) if x else None
+    y = view.column(y) if y else None
     phases.diagram(ax, view, phases.axes_of(view, x, y))
     return ax
 

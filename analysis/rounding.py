@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+# These bound what passes for rounding. Each is an order of magnitude, and otherwise arbitrary.
 _SHARE_OF_SPREAD = 1e-3  # a shift of this size in every trial is the error of a million trials
 _SHARE_OF_SIZE = 1e-12  # rounding in double precision, after a long computation
 

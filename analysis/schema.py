@@ -4,7 +4,7 @@ import json
 import math
 import re
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from ratesweep.tasks.errors import InputError, unknown
 from ratesweep.tasks.outcomes import Failure, Warned
@@ -13,11 +13,10 @@ from ratesweep.tasks.protocol import Rate, Value
 if TYPE_CHECKING:
     import xarray as xr
 
-_Example = TypeVar("_Example", Failure, Warned)
-
 FORMAT_VERSION = 1
 
 NOT_RUN, DONE, FAILED = 0, 1, 2
+"""The codes in the variable `status`, which has one for each trial."""
 
 THEORY = {term: f"theory_{term}" for term in Rate.__annotations__}
 """The variable that holds each term of a `Rate`, by estimator and cell."""
@@ -28,7 +27,8 @@ WARNED = "trial_warned"
 _RESERVED = {"estimator", "trial", "seconds", "status", "requested", "completed", WARNED}
 _RESERVED |= set(THEORY.values())
 
-_OWN_COLUMNS = frozenset(
+# The columns that the analysis puts beside the parameters'.
+_STATISTIC_COLUMNS = frozenset(
     {"metric", "mean", "se", "low", "high", "done", "failed", "pending", "binary", "usable"}
     | {"level", "sample_complexity", "log_se", "bound", "stopped", "fewest_samples"}
     | {"warned", "paired", "paired_ratio", "paired_low", "paired_high"}
@@ -42,20 +42,32 @@ _ATTRIBUTES = ("parameters", "metrics")
 _VARIABLES = ("estimator", "trial", "status", "requested")
 
 REMEDY = "Run the sweep again: that recomputes what was lost."
+"""The advice that ends a message about a damaged store."""
+
+_MOST_QUOTED = 3  # examples in one note; arbitrary
 
 
 def column(parameter: str) -> str:
-    """A parameter's column in a table. One named like a statistic, say `mean`, is `grid.mean`."""
-    return f"grid.{parameter}" if parameter in _OWN_COLUMNS else parameter
+    """Return a parameter's column in a table. One named like a statistic is `grid.NAME`."""
+    return f"grid.{parameter}" if parameter in _STATISTIC_COLUMNS else parameter
+
+
+def parameter_name(column: str) -> str:
+    """Return the parameter that a table's column holds, as the user names it."""
+    return column.removeprefix("grid.")
 
 
 def check_counts(requested: Any, completed: Any) -> None:
-    """Read `completed` first: a live writer raises `requested` before it."""
+    """Refuse a store that has completed trials in a cell where none were requested.
+
+    The caller must read `completed` first, as a live writer raises `requested` before it.
+    """
     if ((completed > 0) & (requested == 0)).any():
         raise InputError(f"The store is damaged: it has lost a chunk of 'requested'. {REMEDY}")
 
 
 def is_reserved(name: str) -> bool:
+    """Return whether a store needs this name, so that no parameter or metric may have it."""
     return name in _RESERVED or bool(re.fullmatch(r"target_\d+", name))
 
 
@@ -64,7 +76,7 @@ def as_list(attribute: str | Sequence[str]) -> list[str]:
     return [attribute] if isinstance(attribute, str) else list(attribute)
 
 
-def declared(results: "xr.Dataset", attribute: str) -> list[str]:
+def declared(results: xr.Dataset, attribute: str) -> list[str]:
     """Return the store's `parameters` or `metrics`, once the Dataset is seen to be a store's."""
     missing = [f"attribute {name!r}" for name in _ATTRIBUTES if name not in results.attrs]
     missing += [f"variable {name!r}" for name in _VARIABLES if name not in results.variables]
@@ -76,25 +88,40 @@ def declared(results: "xr.Dataset", attribute: str) -> list[str]:
     return as_list(results.attrs[attribute])
 
 
-def listed(results: "xr.Dataset", attribute: str) -> list[str]:
+def _present(results: xr.Dataset, attribute: str) -> list[str]:
+    """Return those of the store's `parameters` or `metrics` that a selection has kept."""
     return [name for name in declared(results, attribute) if name in results.variables]
 
 
-def parameters(results: "xr.Dataset") -> list[str]:
-    return listed(results, "parameters")
+def parameters(results: xr.Dataset) -> list[str]:
+    """Return the parameters that a Dataset holds, in the store's order."""
+    return _present(results, "parameters")
 
 
-def key_columns(results: "xr.Dataset") -> list[str]:
+def metrics(results: xr.Dataset, only: str | Sequence[str] | None = None) -> list[str]:
+    """Return the metrics that a Dataset holds, or those of them that `only` names."""
+    names = _present(results, "metrics")
+    if only is None:
+        return names
+    chosen = list(dict.fromkeys(as_list(only)))
+    for name in chosen:
+        if name not in names:
+            raise unknown("metric", name, names)
+    return chosen or names
+
+
+def key_columns(results: xr.Dataset) -> list[str]:
+    """Return the columns that name a row of a table: the estimator, then the parameters."""
     return ["estimator", *map(column, parameters(results))]
 
 
 def limits(attributes: Mapping[Any, Any]) -> dict[str, float]:
-    """The limits that the experiment declares: 0 or infinity, by parameter."""
+    """Return the limits that the experiment declares: 0 or infinity, by parameter."""
     return {name: float(text) for name, text in json.loads(attributes.get("limits", "{}")).items()}
 
 
 def checked_limits(given: Any, names: Sequence[str]) -> dict[str, float]:
-    """Limits as a user gives them, for some of `names`.
+    """Return as numbers the limits that a user gives for some of `names`, or refuse them.
 
     >>> checked_limits({"d": "inf", "beta": 0}, ["n", "d", "beta"])
     {'d': inf, 'beta': 0.0}
@@ -106,17 +133,19 @@ def checked_limits(given: Any, names: Sequence[str]) -> dict[str, float]:
         if name not in names:
             raise unknown("numeric parameter", name, names)
         try:
-            checked[name] = float(math.inf if limit == "∞" else limit)
-        except (TypeError, ValueError):
-            checked[name] = math.nan
-        if checked[name] not in ([math.inf] if name == "n" else [0, math.inf]):
-            allowed = "inf" if name == "n" else "0 or inf"
-            raise InputError(f"The limit of {name} must be {allowed}, not {limit!r}.")
+            value = math.inf if limit == "∞" else float(limit)
+        except TypeError, ValueError:
+            value = math.nan
+        if name == "n" and value != math.inf:
+            raise InputError(f"The limit of n must be inf, not {limit!r}.")
+        if value not in (0, math.inf):
+            raise InputError(f"The limit of {name} must be 0 or inf, not {limit!r}.")
+        checked[name] = value
     return checked
 
 
 def runs(attributes: Mapping[Any, Any]) -> list[dict[str, Any]]:
-    """The provenance of each run, oldest first."""
+    """Return the provenance of each run, oldest first."""
     return list(json.loads(attributes.get("runs", "[]")))
 
 
@@ -137,67 +166,62 @@ def deterministic(attributes: Mapping[Any, Any]) -> list[str]:
 
 
 def warning_examples(attributes: Mapping[Any, Any]) -> list[Warned]:
+    """Return every example of a warning that the store keeps."""
     return list(json.loads(attributes.get("warnings", "[]")))
 
 
-def metrics(results: "xr.Dataset", only: str | Sequence[str] | None = None) -> list[str]:
-    names = listed(results, "metrics")
-    if only is None:
-        return names
-    chosen = list(dict.fromkeys([only] if isinstance(only, str) else only))
-    for name in chosen:
-        if name not in names:
-            raise unknown("metric", name, names)
-    return chosen or names
-
-
-def failures(results: "xr.Dataset") -> list[Failure]:
+def failures(results: xr.Dataset) -> list[Failure]:
     """Return examples of the failures of the estimators in `results`, its own cells' first."""
     return _nearest_first(json.loads(results.attrs.get("failures", "[]")), results)
 
 
-def warnings(results: "xr.Dataset") -> list[Warned]:
+def warnings(results: xr.Dataset) -> list[Warned]:
     """Return examples of the warnings of the estimators in `results`, its own cells' first."""
     return _nearest_first(warning_examples(results.attrs), results)
 
 
-def _nearest_first(stored: list[_Example], results: "xr.Dataset") -> list[_Example]:
+def _nearest_first[E: (Failure, Warned)](stored: list[E], results: xr.Dataset) -> list[E]:
+    """Return the examples of the estimators in `results`, with those of other cells last."""
     axes = {name: results[name].values.ravel().tolist() for name in parameters(results)}
     labels = results["estimator"].values.ravel().tolist()
-    own = [example for example in stored if example["estimator"] in labels]
-    return sorted(
-        own,
-        key=lambda f: any(
-            f["cell"][name] not in axes[name] for name in axes.keys() & f["cell"].keys()
-        ),
-    )
+
+    def lies_outside(example: E) -> bool:
+        cell = example["cell"]
+        return any(name in cell and cell[name] not in values for name, values in axes.items())
+
+    examples = [example for example in stored if example["estimator"] in labels]
+    return sorted(examples, key=lies_outside)
 
 
 def failure_notes(examples: list[Failure], counts: Mapping[Any, float]) -> list[str]:
+    """Return a note for each estimator with a count of failed trials, which quotes examples."""
     return _notes("failed trial(s)", "error", examples, counts)
 
 
 def warning_notes(examples: list[Warned], counts: Mapping[Any, float]) -> list[str]:
+    """Return a note for each estimator with a count of trials that warned, with examples."""
     return _notes("trial(s) raised a warning", "warning", examples, counts)
 
 
 def _notes(
-    what: str, text: str, examples: Sequence[Mapping[str, Any]], counts: Mapping[Any, float]
+    what: str, field: str, examples: Sequence[Mapping[str, Any]], counts: Mapping[Any, float]
 ) -> list[str]:
-    """Return a note for each estimator that has a count, which quotes its examples' `text`."""
+    """Return a note for each estimator that has a count, which quotes its examples' `field`."""
     notes = []
     for label, count in counts.items():
-        if count:
-            own = [
-                f"\n  {example[text]} (trial {example['trial']} of {spell(example['cell'])})"
-                for example in examples
-                if example["estimator"] == label
-            ]
-            notes.append(f"{label}: {count:,} {what}. Examples from the store:" + "".join(own[:3]))
+        if not count:
+            continue
+        lines = [f"{label}: {count:,} {what}. Examples from the store:"]
+        quoted = [example for example in examples if example["estimator"] == label]
+        for example in quoted[:_MOST_QUOTED]:
+            place = f"trial {example['trial']} of {spell(example['cell'])}"
+            lines.append(f"  {example[field]} ({place})")
+        notes.append("\n".join(lines))
     return notes
 
 
 def unrepeatable_notes(labels: Sequence[str]) -> list[str]:
+    """Return a note that names these estimators as unrepeatable, if there are any."""
     if not labels:
         return []
     return [
@@ -207,7 +231,14 @@ def unrepeatable_notes(labels: Sequence[str]) -> list[str]:
 
 
 def spell(values: Mapping[Any, Value]) -> str:
-    return ", ".join(
-        f"{name}={value:.12g}" if isinstance(value, float) else f"{name}={value}"
-        for name, value in values.items()
-    )
+    """Return a cell's coordinates as a user would type them.
+
+    >>> spell({"n": 100, "beta": 0.1 + 0.2})
+    'n=100, beta=0.3'
+    """
+    return ", ".join(f"{name}={spell_value(value)}" for name, value in values.items())
+
+
+def spell_value(value: Value) -> str:
+    """Return a parameter's value as text. A float keeps 12 digits, which hides its rounding."""
+    return f"{value:.12g}" if isinstance(value, float) else str(value)

@@ -13,16 +13,23 @@ from ratesweep.tasks.errors import InputError, unknown
 from ratesweep.tasks.protocol import Value
 from ratesweep.tasks.streams import rounded
 
+_MOST_LISTED = 30  # values in the message for one that matches nothing; arbitrary
+_STEP_TOLERANCE = 1e-9  # how far rounding may put a value off a range, in steps; arbitrary
+
+_BETWEEN = re.compile(r"([^:]*?)(?:\.\.|:)([^:]*)")  # low..high or low:high, with optional ends
+_RANGE = re.compile(r"range\(([^,]+),([^,]+)(?:,([^,]+))?\)")  # range(start,stop[,step])
+
 
 def select(results: xr.Dataset, where: Mapping[str, Any]) -> xr.Dataset:
-    """Keep the given values of the given axes.
+    """Return the results at the given values of the given axes.
 
     A value may be a list, a slice with both ends included, or text such as "1e3,1e4", "100..1e4",
     "..0.1" or "range(8,33,8)".
     """
     axes = ["estimator", *schema.parameters(results), "trial"]
     if schema.WHOLE_STORE not in results.encoding:
-        whole, results = results, results.copy()
+        whole = results
+        results = whole.copy()
         results.encoding[schema.WHOLE_STORE] = whole
     for name, wanted in where.items():
         if name not in axes:
@@ -34,23 +41,26 @@ def select(results: xr.Dataset, where: Mapping[str, Any]) -> xr.Dataset:
 
 
 def matching(name: str, present: Sequence[Value], wanted: Any) -> list[Value]:
+    """Return those of an axis's values that `wanted` names, in any of the ways of `select`."""
     keep = _kept(name, np.array(present), wanted)
     return [value for value, kept in zip(present, keep, strict=True) if kept]
 
 
 def _kept(name: str, present: np.ndarray, wanted: Any) -> np.ndarray:
+    """Return which of an axis's values are wanted. Each item wanted must match some value."""
     keep = np.zeros(len(present), bool)
     for value in _values(wanted, present):
         matches = _matches(present, value)
         if not matches.any():
-            shown = ", ".join(map(str, present[:30].tolist()))
-            more = f", … ({len(present):,} in all)" if len(present) > 30 else ""
+            shown = ", ".join(map(str, present[:_MOST_LISTED].tolist()))
+            more = f", … ({len(present):,} in all)" if len(present) > _MOST_LISTED else ""
             raise InputError(f"No results at {name}={value}. The store has: {shown}{more}.")
         keep |= matches
     return keep
 
 
 def _values(wanted: Any, present: np.ndarray) -> list[Any]:
+    """Return the items in `wanted`. Text is split at its commas, unless it matches as it is."""
     if not isinstance(wanted, str):
         return list(wanted) if isinstance(wanted, Iterable) else [wanted]
     if _matches(present, wanted).any():
@@ -61,34 +71,47 @@ def _values(wanted: Any, present: np.ndarray) -> list[Any]:
 
 
 def _matches(present: np.ndarray, value: Any) -> np.ndarray:
+    """Return which of an axis's values one item names."""
     if present.dtype.kind == "b":
         return np.array([str(item).lower() == str(value).lower() for item in present.tolist()])
     if present.dtype.kind not in "if":
         return np.array([item == value for item in present.tolist()], bool)
     if isinstance(value, slice):
         return _between(present, value.start, value.stop)
-    if ends := re.fullmatch(r"([^:]*?)(?:\.\.|:)([^:]*)", str(value)):
-        return _between(present, *(end.strip() or None for end in ends.groups()))
-    if counted := re.fullmatch(r"range\(([^,]+),([^,]+)(?:,([^,]+))?\)", str(value)):
-        start, stop, step = (_number(part or 1) for part in counted.groups())
-        steps = (present - start) / (step or math.nan)
-        inside = (steps > -1e-9) & (steps < (stop - start) / (step or math.nan) - 1e-9)
-        return np.asarray(inside & (abs(steps - steps.round()) < 1e-9))
+    if match := _BETWEEN.fullmatch(str(value)):
+        low, high = match.groups()
+        return _between(present, low.strip() or None, high.strip() or None)
+    if match := _RANGE.fullmatch(str(value)):
+        start, stop, step = match.groups(default="1")
+        return _in_range(present, _number(start), _number(stop), _number(step))
     return _between(present, value, value)
 
 
+def _in_range(present: np.ndarray, start: float, stop: float, step: float) -> np.ndarray:
+    """Return which values lie a whole number of steps from `start`, and before `stop`."""
+    if step == 0:
+        return np.zeros(len(present), bool)
+    steps = (present - start) / step
+    inside = (steps > -_STEP_TOLERANCE) & (steps < (stop - start) / step - _STEP_TOLERANCE)
+    on_a_step = abs(steps - steps.round()) < _STEP_TOLERANCE
+    return np.asarray(inside & on_a_step)
+
+
 def _between(present: np.ndarray, low: Any, high: Any) -> np.ndarray:
+    """Return which values lie from `low` to `high`, both included. An end of None is open."""
     if present.dtype.kind == "f":
-        present = np.array(list(map(rounded, present.tolist())))
-    above = True if low is None else present >= _number(low)
-    return (
-        np.ones(len(present), bool) & above & (True if high is None else present <= _number(high))
-    )
+        present = np.array([rounded(value) for value in present.tolist()])
+    inside = np.ones(len(present), bool)
+    if low is not None:
+        inside &= present >= _number(low)
+    if high is not None:
+        inside &= present <= _number(high)
+    return inside
 
 
 def _number(value: Any) -> float:
-    """Whole numbers stay exact."""
+    """Return the number that a value spells, or NaN. A whole number stays exact."""
     try:
         return int(value) if re.fullmatch(r"[-+]?\d{1,18}", str(value)) else rounded(float(value))
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         return math.nan

@@ -7,72 +7,88 @@ from scipy.special import ndtri, stdtrit
 from ratesweep.tasks.protocol import Floats
 
 Z95 = float(ndtri(0.975))
+"""The half-width of a normal 95% interval, in standard errors."""
 
 
 class Moments:
-    """Counts, means and squared deviations, merged slab by slab without cancellation."""
+    """Moments are each row's count, mean and variance. Slabs are merged without cancellation."""
 
     def __init__(self, rows: int) -> None:
         self.count = np.zeros(rows, int)
         self.binary = np.ones(rows, bool)
-        self._mean, self._squares = np.zeros(rows), np.zeros(rows)
+        """Whether every value so far is 0 or 1."""
+        self._mean = np.zeros(rows)
+        self._squares = np.zeros(rows)
+        """The sum of the squared deviations from the mean."""
 
     def add(self, rows: NDArray[np.intp], values: Floats) -> None:
-        """`values` is (row, trial), and NaN where there is none."""
+        """Take in more values of these rows, as (row, trial). A NaN is no value."""
         present = ~np.isnan(values)
         values = np.where(present, values, 0.0)
         count = np.count_nonzero(present, axis=1)
         mean = values.sum(axis=1) / count.clip(1)
         if self.binary[rows].any():
             self.binary[rows] &= ((values == 0) | (values == 1)).all(axis=1)
+
+        # The values become their deviations in place, since a slab is large.
         values -= mean[:, None]
         values *= present
-        share, shift = count / (self.count[rows] + count).clip(1), mean - self._mean[rows]
         self._squares[rows] += np.einsum("ij,ij->i", values, values)
-        self._squares[rows] += self.count[rows] * share * shift * shift
-        self._mean[rows] += share * shift
+
+        # The gap between the old mean and that of the new values adds to the squares.
+        new_share = count / (self.count[rows] + count).clip(1)
+        gap = mean - self._mean[rows]
+        self._squares[rows] += self.count[rows] * new_share * gap * gap
+        self._mean[rows] += new_share * gap
         self.count[rows] += count
 
     @property
     def mean(self) -> Floats:
+        """Return each row's mean, which is NaN if it has no value."""
         return np.where(self.count > 0, self._mean, np.nan)
 
     @property
     def variance(self) -> Floats:
+        """Return each row's sample variance, which is NaN if it has fewer than two values."""
         return self._squares / np.where(self.count > 1, self.count - 1, np.nan)
 
     def columns(self) -> dict[str, Floats]:
-        """The interval is Wilson's if every value in every row is 0 or 1, and otherwise Student's.
+        """Return a summary's columns `mean`, `se`, `low` and `high`.
 
-        Student's says nothing of a row of zeros, as the other values may be rare and large.
+        The interval is Wilson's if every value in every row is 0 or 1, and otherwise Student's.
         """
-        mean, count = self.mean, np.where(self.count > 0, self.count, np.nan)
+        mean = self.mean
+        count = np.where(self.count > 0, self.count, np.nan)
         se = np.sqrt(self.variance / count)
-        distinct, which = np.unique(self.count, return_inverse=True)
-        half = stdtrit(distinct - 1, 0.975)[which] * se
-        half[(mean == 0) & (se == 0)] = np.nan
-        binary = self.binary.all()
-        return {
-            "mean": mean,
-            "se": se,
-            "low": _wilson_low(mean.clip(0, 1), count) if binary else mean - half,
-            "high": 1 - _wilson_low(1 - mean.clip(0, 1), count) if binary else mean + half,
-        }
+        if self.binary.all():
+            share = mean.clip(0, 1)
+            low, high = _wilson_low(share, count), 1 - _wilson_low(1 - share, count)
+        else:
+            # Student's quantile is slow, and most rows have the same count.
+            distinct, which = np.unique(self.count, return_inverse=True)
+            half = stdtrit(distinct - 1, 0.975)[which] * se
+            # A row of zeros gets no interval, as the other values may be rare and large.
+            half[(mean == 0) & (se == 0)] = np.nan
+            low, high = mean - half, mean + half
+        return {"mean": mean, "se": se, "low": low, "high": high}
 
 
 def _wilson_low(share: Floats, count: Floats) -> Floats:
-    """The lower root of (share − p)² = z² p(1 − p)/count, in the form that is exactly 0 at 0."""
+    """Return the lower root of (share − p)² = z² p(1 − p)/count, in a form that is 0 at 0."""
     c = Z95**2 / count
     low: Floats = share**2 / (share + c / 2 + np.sqrt(c * share * (1 - share) + c * c / 4))
     return low
 
 
 def steadied(relative: Floats, freedom: Floats, typical: Floats) -> tuple[Floats, Floats]:
-    """Squared coefficients of variation, drawn towards a typical one, and their real freedom.
+    """Return squared coefficients of variation drawn towards a typical one, and their freedom.
 
-    A positive metric with a large one is skewed: then its variance is known only roughly, and errs
-    together with its mean. The constants are arbitrary, and checked by the coverage tests.
+    `relative` holds each cell's own, with `freedom` degrees of freedom. A positive metric with a
+    large one is skewed: then its variance is known only roughly, and errs together with its mean.
+    The constants are arbitrary, and the benchmark `coverage_of_intervals` checks the result.
     """
-    borrowed = 20 + 500 * typical.clip(max=4)
-    smooth = (freedom * relative + borrowed * typical) / (freedom + borrowed)
-    return smooth, np.maximum(freedom / (1 + 8 * typical.clip(max=4)), np.minimum(freedom, 2))
+    skew = typical.clip(max=4)
+    borrowed = 20 + 500 * skew  # the degrees of freedom that the typical one counts for
+    steady = (freedom * relative + borrowed * typical) / (freedom + borrowed)
+    real_freedom = np.maximum(freedom / (1 + 8 * skew), np.minimum(freedom, 2))
+    return steady, real_freedom

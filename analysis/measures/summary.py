@@ -12,14 +12,15 @@ import xarray as xr
 from ratesweep.analysis import schema, targets
 from ratesweep.analysis.measures.moments import Moments
 from ratesweep.analysis.measures.paired import paired_ratios
-from ratesweep.analysis.measures.slabs import Cells
-from ratesweep.analysis.schema import column, spell
+from ratesweep.analysis.measures.slabs import RequestedCells
+
+_MOST_EXAMPLES = 3  # cells that a note names; arbitrary
 
 
 def summarize(
     results: xr.Dataset, metric: str | Sequence[str] | None = None, *, baseline: str | None = None
 ) -> pd.DataFrame:
-    """A row for each estimator, cell and metric.
+    """Return a row for each estimator, cell and metric.
 
     `mean` is over the trials that are done, and `se` is its Monte Carlo standard error. `low` and
     `high` bound a 95% interval: Wilson's for a metric that is 0 or 1, and otherwise Student's.
@@ -31,79 +32,88 @@ def summarize(
     """
     metrics = schema.metrics(results, metric)
     table = cell_table(results, metrics).drop(columns="binary")
-    return table if baseline is None else table.assign(**paired_ratios(results, metrics, baseline))
+    if baseline is None:
+        return table
+    return table.assign(**paired_ratios(results, metrics, baseline))
 
 
 def cell_table(
     results: xr.Dataset, metrics: Sequence[str], also: Sequence[str] = ()
 ) -> pd.DataFrame:
-    """`summarize`, with the column `binary` and the per-cell variables in `also`."""
-    cells = Cells(results)
+    """Return the table of `summarize`, with `binary` and the per-cell variables in `also`."""
+    cells = RequestedCells(results)
     table = cells.table(also)
-    failed, warned = np.zeros((2, len(table)), int)
-    optional = [schema.WARNED] if schema.WARNED in results else []
+    has_warnings = schema.WARNED in results
+    failed = np.zeros(len(table), int)
+    warned = np.zeros(len(table), int)
     moments = {metric: Moments(len(table)) for metric in metrics}
-    for slab in cells.slabs([*metrics, *optional]):
+    for slab in cells.slabs([*metrics, schema.WARNED] if has_warnings else metrics):
         failed[slab.rows] += np.count_nonzero(slab.status == schema.FAILED, axis=1)
         for metric in metrics:
             moments[metric].add(slab.rows, slab.values[metric])
-        if optional:
+        if has_warnings:
             warned[slab.rows] += np.count_nonzero(slab.values[schema.WARNED] == 1, axis=1)
-    summary = pd.concat(
-        table.assign(
-            metric=metric,
-            **own.columns(),
-            done=own.count,
-            failed=failed,
-            pending=(cells.requested - own.count - failed).clip(0),
-            **({"warned": warned} if optional else {}),
-            binary=own.binary,
-        )
-        for metric, own in moments.items()
-    )
-    summary = summary.sort_index(kind="stable").reset_index(drop=True)
-    counts = pd.DataFrame({"failed": failed, "warned": warned}).groupby(table["estimator"]).sum()
-    unrepeatable = [label for label in schema.unrepeatable(results.attrs) if label in counts.index]
-    summary.attrs["notes"] = [
-        *schema.failure_notes(schema.failures(results), counts["failed"].to_dict()),
-        *schema.warning_notes(schema.warnings(results), counts["warned"].to_dict()),
+
+    def rows_of(metric: str) -> pd.DataFrame:
+        done = moments[metric].count
+        pending = (cells.requested - done - failed).clip(0)
+        counts = {"done": done, "failed": failed, "pending": pending}
+        if has_warnings:
+            counts["warned"] = warned
+        estimates = moments[metric].columns()
+        return table.assign(metric=metric, **estimates, **counts, binary=moments[metric].binary)
+
+    # Sorting by the index brings each cell's metrics together.
+    summary = pd.concat(map(rows_of, metrics)).sort_index(kind="stable").reset_index(drop=True)
+    totals = pd.DataFrame({"failed": failed, "warned": warned}).groupby(table["estimator"]).sum()
+    summary.attrs["notes"] = _notes_on_trials(results, totals)
+    return summary
+
+
+def _notes_on_trials(results: xr.Dataset, totals: pd.DataFrame) -> list[str]:
+    """Return a summary's notes. `totals` counts each estimator's trials that failed and warned."""
+    unrepeatable = [label for label in schema.unrepeatable(results.attrs) if label in totals.index]
+    return [
+        *schema.failure_notes(schema.failures(results), totals["failed"].to_dict()),
+        *schema.warning_notes(schema.warnings(results), totals["warned"].to_dict()),
         *schema.unrepeatable_notes(unrepeatable),
     ]
-    return summary
 
 
 @dataclass(frozen=True)
 class Statistics:
-    """One reading of one metric, from which N*, the exponents and the figures all come."""
+    """Statistics are one metric's summary in every cell. N*, exponents and figures use them."""
 
     table: pd.DataFrame
-    """`cell_table`, with the theory's terms, the targets' codes and `usable`."""
+    """The `cell_table`, with the theory's terms, the targets' codes and `usable`."""
     metric: str
     parameters: list[str]
-    """Their columns."""
+    """The parameters' columns."""
     targets: dict[str, targets.Target]
-    """Those on this metric that searched any of these settings, by column."""
+    """The targets on this metric that searched any of these settings, by column."""
     notes: list[str]
     limits: dict[str, float]
-    """Those that the experiment declares."""
+    """The limits that the experiment declares."""
 
     @property
     def usable(self) -> pd.DataFrame:
-        """The cells that enter a fit. A deterministic trial counts as two that agree."""
+        """Return the cells that enter a fit. A deterministic trial counts as two that agree."""
         usable = self.table[self.table["usable"]]
         return usable.assign(done=usable["done"].clip(lower=2))
 
     @cached_property
     def binary(self) -> bool:
+        """Return whether some cell is usable, and the metric is 0 or 1 in all that are."""
         return bool(self.table["usable"].any() and self.usable["binary"].all())
 
     @property
     def level(self) -> float | None:
-        """The latest target's."""
-        return [*self.targets.values()][-1].level if self.targets else None
+        """Return the level of the latest target, if there is one."""
+        return list(self.targets.values())[-1].level if self.targets else None
 
     @cached_property
     def varying(self) -> list[str]:
+        """Return the columns of the parameters that have more than one value."""
         return [name for name in self.parameters if self.table[name].nunique() > 1]
 
 
@@ -113,57 +123,96 @@ def statistics(
     drop_failures: bool = False,
     level: float | None = None,
 ) -> Statistics:
-    """Failures select on the outcome, so a cell that has any is not usable unless asked."""
+    """Read one metric, and decide which of its cells are usable.
+
+    The metric defaults to that of the latest target, preferring one at `level`, or else to the
+    first. Failures select on the outcome, so a cell that has any is usable only if the caller or
+    that target drops them.
+    """
     metrics = schema.metrics(results, metric)
-    searched = {
-        name: target
-        for name, target in targets.stored(results.attrs).items()
-        if target.metric in metrics and name in results and results[name].to_numpy().any()
-    }
-    at_level = [target for target in searched.values() if level in (None, target.level)]
-    latest = (at_level or [*searched.values()])[-1] if searched else None
-    metric = latest.metric if latest else metrics[0]
-    searched = {name: target for name, target in searched.items() if target.metric == metric}
-    theory = list(schema.THEORY.values())
-    stored = [
-        name
-        for name in theory
-        if name in results and metric == schema.declared(results, "metrics")[0]
-    ]
-    table = cell_table(results, [metric], [*stored, *searched])
+    searched = _searched_targets(results, metrics)
+    metric = metrics[0]
+    if searched:
+        latest = _latest_target(list(searched.values()), level)
+        metric = latest.metric
+        drop_failures = drop_failures or latest.drop_failures
+        searched = {name: target for name, target in searched.items() if target.metric == metric}
+
+    theory = _stored_theory(results, metric)
+    table = cell_table(results, [metric], [*theory, *searched])
     notes = table.attrs.pop("notes")
-    failing, kept = table["failed"] > 0, drop_failures or bool(latest and latest.drop_failures)
+    no_theory = {name: math.nan for name in schema.THEORY.values() if name not in theory}
+
+    # A single trial gives the exact mean if the estimator draws nothing.
     exact = table["estimator"].isin(schema.deterministic(results.attrs))
     exact &= (table["done"] == 1) & (table["pending"] == 0) & ~table["binary"]
-    table = table.assign(
-        se=table["se"].mask(exact, 0.0),
-        **dict.fromkeys(set(theory) - set(stored), math.nan),
-        usable=((table["done"] > 1) | exact) & (kept | ~failing),
-    )
-    parameters = list(map(column, schema.parameters(results)))
-    found = Statistics(table, metric, parameters, searched, notes, schema.limits(results.attrs))
-    for cells, wording in (
-        (failing & ~table["usable"], "Left out {:,} cell(s) with failed trials"),
-        (failing & table["usable"], "Dropped the failed trials of {:,} cell(s)"),
-        (~failing & ~exact & (table["done"] == 1), "Left out {:,} cell(s) with a single trial"),
-    ):
-        if cells.any():
-            examples = table.loc[cells, ["estimator", *found.varying]][:3].to_dict("records")
-            more = "; …" if cells.sum() > 3 else "."
-            notes.append(f"{wording.format(cells.sum())}: {'; '.join(map(spell, examples))}{more}")
-    return found
+    usable = (table["done"] > 1) | exact
+    if not drop_failures:
+        usable &= table["failed"] == 0
+    table = table.assign(se=table["se"].mask(exact, 0.0), **no_theory, usable=usable)
+
+    parameters = [schema.column(name) for name in schema.parameters(results)]
+    cells = Statistics(table, metric, parameters, searched, notes, schema.limits(results.attrs))
+    cells.notes.extend(_notes_on_cells(cells))
+    return cells
+
+
+def _searched_targets(results: xr.Dataset, metrics: list[str]) -> dict[str, targets.Target]:
+    """Return the targets on these metrics that searched any setting in `results`, by variable."""
+    searched = {}
+    for name, target in targets.stored(results.attrs).items():
+        if target.metric not in metrics or name not in results:
+            continue
+        if (results[name].to_numpy() != targets.Stop.NOT_SEARCHED).any():
+            searched[name] = target
+    return searched
+
+
+def _latest_target(oldest_first: list[targets.Target], level: float | None) -> targets.Target:
+    """Return the latest target at this level, or else the latest of all."""
+    at_level = [target for target in oldest_first if target.level == level]
+    return at_level[-1] if at_level else oldest_first[-1]
+
+
+def _stored_theory(results: xr.Dataset, metric: str) -> list[str]:
+    """Return the variables that hold a metric's theory. Only the first metric has one."""
+    if metric != schema.declared(results, "metrics")[0]:
+        return []
+    return [name for name in schema.THEORY.values() if name in results]
+
+
+def _notes_on_cells(cells: Statistics) -> list[str]:
+    """Return notes that name the cells which are left out, or whose failed trials are dropped."""
+    table = cells.table
+    failing, usable = table["failed"] > 0, table["usable"]
+    cases = {
+        "Left out {:,} cell(s) with failed trials": failing & ~usable,
+        "Dropped the failed trials of {:,} cell(s)": failing & usable,
+        "Left out {:,} cell(s) with a single trial": ~failing & ~usable & (table["done"] == 1),
+    }
+    notes = []
+    for wording, affected in cases.items():
+        count = affected.sum()
+        if count:
+            rows = table.loc[affected, ["estimator", *cells.varying]][:_MOST_EXAMPLES]
+            examples = "; ".join(map(schema.spell, rows.to_dict("records")))
+            ending = "; …" if count > _MOST_EXAMPLES else "."
+            notes.append(f"{wording.format(count)}: {examples}{ending}")
+    return notes
 
 
 def trial_tables(
     results: xr.Dataset, metric: Sequence[str] | None = None
 ) -> Iterator[pd.DataFrame]:
-    """A row for each trial that has run, in pieces of bounded size. There is at least one piece."""
-    cells = Cells(results)
-    table = cells.table()
+    """Yield a row for each trial that has run, in pieces of bounded size.
+
+    The first piece has the columns and no row, so there is always at least one.
+    """
+    cells = RequestedCells(results)
+    table = cells.table().rename(columns=schema.parameter_name)
     names = [*schema.metrics(results, metric), "seconds"]
     if schema.WARNED in results:
         names.append(schema.WARNED)
-    table = table.rename(columns=lambda name: name.removeprefix("grid."))
     yield table[:0].reindex(columns=[*table.columns, "trial", "status", *names])
     for slab in cells.slabs(names):
         cell, trial = np.nonzero(np.isin(slab.status, (schema.DONE, schema.FAILED)))

@@ -7,15 +7,16 @@ import numpy as np
 import xarray as xr
 
 from ratesweep.analysis import schema
-from ratesweep.analysis.measures.slabs import Cells
+from ratesweep.analysis.measures.slabs import RequestedCells
 
 
 class Omissions(NamedTuple):
+    """Omissions are the values and the trials of a store that a selection leaves out."""
+
     values: dict[str, list[Any]]
     """The values that are left out, by axis."""
     done: int
     failed: int
-    """Both count the trials that are left out."""
 
 
 def omissions(results: xr.Dataset) -> Omissions | None:
@@ -25,12 +26,14 @@ def omissions(results: xr.Dataset) -> Omissions | None:
         return None
     left_out, kept = {}, {}
     for name in whole["status"].dims:
-        if name in results.variables:
-            values, present = whole[name].values, np.atleast_1d(results[name].values)
-            inside = np.isin(values, present)
-            # Values that the store lacks mean that the axis has been relabelled.
-            if not inside.all() and np.isin(present, values).all():
-                left_out[name], kept[name] = values[~inside].tolist(), np.flatnonzero(inside)
+        if name not in results.variables:
+            continue
+        stored, selected = whole[name].values, np.atleast_1d(results[name].values)
+        is_selected = np.isin(stored, selected)
+        is_relabelled = not np.isin(selected, stored).all()
+        if not is_selected.all() and not is_relabelled:
+            left_out[name] = stored[~is_selected].tolist()
+            kept[name] = np.flatnonzero(is_selected)
     if not left_out:
         return None
     counts = _status_counts(whole) - _status_counts(whole.isel(kept))
@@ -38,8 +41,9 @@ def omissions(results: xr.Dataset) -> Omissions | None:
 
 
 def _status_counts(results: xr.Dataset) -> Counter[int]:
+    """Return how many trials are done and how many failed, by their code."""
     counts: Counter[int] = Counter()
-    for slab in Cells(results).slabs([]):
+    for slab in RequestedCells(results).slabs([]):
         for status in (schema.DONE, schema.FAILED):
             counts[status] += int(np.count_nonzero(slab.status == status))
     return counts

@@ -21,7 +21,7 @@ def results():
 
 @pytest.mark.parametrize("slab", [7, 2**21])
 def test_summary_against_scipy_with_holes_and_failures(results, slab, monkeypatch):
-    monkeypatch.setattr(slabs, "_SLAB", slab)
+    monkeypatch.setattr(slabs, "_MOST_SLOTS", slab)
     results["status"][0, 0, 0, 0, 0, :10] = [2] * 4 + [0] * 6
     results["requested"][0, 1, 2] = 0
     table = analysis.summarize(results)
