@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 
 def report(
-    results: "xr.Dataset",
+    results: "xr.Dataset",  # noqa: UP037 (unquoted, it would break inspect.signature)
     path: str | os.PathLike[str],
     level: float | None = None,
     metric: str | None = None,
@@ -26,8 +26,13 @@ def report(
     `level`, `metric`, `mean`, `drop_failures` and `limits` are as in `fit`. Returns the files
     written, the page first.
     """
-    from ratesweep.analysis.report import page  # matplotlib takes a second to import
+    # `ratesweep status` imports this module, and these take longer than it has.
+    from ratesweep.analysis.complexity.table import chosen_level
+    from ratesweep.analysis.measures.summary import statistics
+    from ratesweep.analysis.report import contents, page
+    from ratesweep.analysis.report.figures.view import View
 
-    return page.write(
-        results, path, level, metric, mean, drop_failures, limits, figures, figure_format
-    )
+    destination = page.Destination.checked(path, figures, figure_format)
+    cells = statistics(results, metric, drop_failures, level)
+    view = View(cells, chosen_level(cells, level, mean))
+    return page.write(contents.of(results, view, limits), view, destination)

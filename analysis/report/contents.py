@@ -1,6 +1,7 @@
 """The report's words and tables. All of it is plain text, which the template escapes."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -16,128 +17,228 @@ from ratesweep.analysis.report import overview
 from ratesweep.analysis.report.figures.view import View
 from ratesweep.analysis.report.omissions import omissions
 from ratesweep.analysis.targets import Stop
+from ratesweep.tasks.outcomes import Failure, Warned
+from ratesweep.tasks.protocol import Value
 
-# Arbitrary, and docs/report.md states them.
+# These bound the size of the page. They are arbitrary, and docs/report.md states the first four.
 _MOST_ROWS = 200
 _MOST_NOTES = 50
-_MOST_FAILURES = 30
+_MOST_EXAMPLES = 30  # of failures, and of warnings
 _MOST_RUNS = 20
-_MOST_VALUES = 12
-_LONGEST_TEXT = 10_000
+_MOST_VALUES = 12  # of an axis, beyond which only its range is given
+_LONGEST_TEXT = 10_000  # characters
 
 
-class Table(NamedTuple):
-    header: list[str]
-    rows: list[list[str]]
+class Excerpt[T](NamedTuple):
+    """An excerpt is the part of a list that the page shows, and the length of the whole list."""
+
+    shown: list[T]
     total: int
 
 
-def of(results: xr.Dataset, view: View, limits: Mapping[str, float] | None) -> dict[str, Any]:
-    cells, found = view.cells, view.complexities
-    fitted = exponents(cells, found, limits=limits)
+class TextTable(NamedTuple):
+    """A text table is a header and an excerpt of rows."""
+
+    header: list[str]
+    rows: Excerpt[list[str]]
+
+
+class LeftOut(NamedTuple):
+    """These are the values that a selection leaves out, and the counts of their trials."""
+
+    axes: str
+    done: int
+    failed: int
+
+
+class WarnedTrials(NamedTuple):
+    """These are the trials that raised a warning: their count, their cells, and examples."""
+
+    trials: int
+    cells: TextTable
+    examples: Excerpt[Warned]
+
+
+class Provenance(NamedTuple):
+    """A provenance is what the page says of one run."""
+
+    command: str
+    facts: dict[str, str]
+    config: str
+
+
+@dataclass(frozen=True)
+class Contents:
+    """The contents are the variables of `page.html`, but for its figures."""
+
+    experiment: str
+    seed: int | None
+    metric: str
+    level: str | None
+    trials: Mapping[Any, int]
+    """How many are done, failed and pending."""
+    unfinished: bool
+    left_out: LeftOut | None
+    unrepeatable: list[str]
+    axes: dict[str, str]
+    """The values of the estimator and of each parameter."""
+    tally: Mapping[Any, int]
+    """How many exponents have each verdict."""
+    verdicts: TextTable | None
+    notes: Excerpt[str]
+    complexities: TextTable | None
+    counts: TextTable
+    """Each estimator's trials that are done, failed and pending."""
+    failures: Excerpt[Failure]
+    warnings: WarnedTrials | None
+    runs: Excerpt[Provenance]
+    """The latest comes first."""
+
+
+def of(results: xr.Dataset, view: View, limits: Mapping[str, float] | None) -> Contents:
+    """Fit the exponents, and return all that the page says of these results."""
+    cells = view.cells
+    complexities = None if view.level is None else view.complexities
+    fitted = exponents(cells, complexities, limits=limits)
     notes = fitted.attrs.pop("notes")
     counts = cells.table.groupby("estimator")[["done", "failed", "pending"]].sum()
-    failing = counts.index[counts["failed"] > 0]
-    failures = [one for one in schema.failures(results) if one["estimator"] in failing]
     searching = (cells.table[list(cells.targets)] == Stop.UNFINISHED).any(axis=None)
-    runs = schema.runs(results.attrs)
     unrepeatable = [label for label in schema.unrepeatable(results.attrs) if label in counts.index]
-    return {
-        "experiment": results.attrs.get("experiment", "Results"),
-        "seed": results.attrs.get("seed"),
-        "metric": cells.metric,
-        "level": None if view.level is None else f"{view.level:g}",
-        "trials": counts.sum().to_dict(),
-        "unfinished": counts["pending"].any() or searching,
-        "axes": {
-            name: _values(cells.table[schema.column(name)])
-            for name in ("estimator", *schema.parameters(results))
-        },
-        "tally": fitted["verdict"].value_counts().to_dict(),
-        "verdicts": _verdicts(fitted) if len(fitted) else None,
-        "notes": list(map(_shortened, notes[:_MOST_NOTES])),
-        "note_count": len(notes),
-        "complexities": None if found is None or found.empty else _complexities(cells, found),
-        "counts": _table(counts.map("{:,}".format).reset_index(), len(counts)),
-        "failures": [
-            {
-                **one,
-                "error": _shortened(one["error"]),
-                "traceback": _shortened(one["traceback"]),
-                "cell": schema.spell(one["cell"]),
-            }
-            for one in failures[:_MOST_FAILURES]
-        ],
-        "failure_count": len(failures),
-        "warnings": _warnings(results, cells),
-        "left_out": _left_out(results),
-        "unrepeatable": schema.unrepeatable_notes(unrepeatable),
-        "runs": list(map(_run, reversed(runs[-_MOST_RUNS:]))),
-        "run_count": len(runs),
-    }
+    axes = ["estimator", *schema.parameters(results)]
+    runs = schema.runs(results.attrs)
+    return Contents(
+        experiment=results.attrs.get("experiment", "Results"),
+        seed=results.attrs.get("seed"),
+        metric=cells.metric,
+        level=None if view.level is None else f"{view.level:g}",
+        trials=counts.sum().to_dict(),
+        unfinished=bool(counts["pending"].any() or searching),
+        left_out=_left_out(results),
+        unrepeatable=schema.unrepeatable_notes(unrepeatable),
+        axes={name: _values(cells.table[schema.column(name)]) for name in axes},
+        tally=fitted["verdict"].value_counts().to_dict(),
+        verdicts=_verdicts(fitted),
+        notes=Excerpt([_shortened(note) for note in notes[:_MOST_NOTES]], len(notes)),
+        complexities=_complexities(cells, complexities),
+        counts=_text_table(counts.map("{:,}".format).reset_index(), len(counts)),
+        failures=_failures(results, set(counts.index[counts["failed"] > 0])),
+        warnings=_warnings(results, cells),
+        runs=Excerpt([_provenance(run) for run in reversed(runs[-_MOST_RUNS:])], len(runs)),
+    )
 
 
-def _table(table: pd.DataFrame, total: int) -> Table:
-    return Table(list(table.columns), table[:_MOST_ROWS].astype(str).to_numpy().tolist(), total)
-
-
-def _left_out(results: xr.Dataset) -> dict[str, Any] | None:
+def _left_out(results: xr.Dataset) -> LeftOut | None:
     omitted = omissions(results)
     if omitted is None:
         return None
     axes = [f"{name} = {_values(pd.Series(values))}" for name, values in omitted.values.items()]
-    return {"axes": "; ".join(axes), "done": omitted.done, "failed": omitted.failed}
+    return LeftOut("; ".join(axes), omitted.done, omitted.failed)
 
 
-def _warnings(results: xr.Dataset, cells: Statistics) -> dict[str, Any] | None:
+def _verdicts(fitted: pd.DataFrame) -> TextTable | None:
+    if fitted.empty:
+        return None
+    head = fitted[:_MOST_ROWS]
+    remarks = [" ".join(wording.remarks(row)) for row in head.to_dict("records")]
+    return _text_table(wording.readable(head).assign(remarks=remarks), len(fitted))
+
+
+def _complexities(cells: Statistics, complexities: pd.DataFrame | None) -> TextTable | None:
+    if complexities is None or complexities.empty:
+        return None
+    head = complexities[:_MOST_ROWS]
+    keys = ["estimator", *(name for name in cells.varying if name != "n")]
+    columns = {name: _spelled(head[name]) for name in keys}
+    # Why a search stopped has a column of its own here.
+    rows = head.assign(stopped="").to_dict("records")
+    columns["N* [95% interval]"] = [overview.complexity(row) for row in rows]
+    if head["fewest_samples"].notna().any():
+        columns["lower bound"] = [tables.number(fewest) for fewest in head["fewest_samples"]]
+    columns["trials done"] = _with_commas(head["done"])
+    if (head["stopped"] != "").any():
+        columns["why the search stopped"] = head["stopped"].tolist()
+    return _text_table(pd.DataFrame(columns), len(complexities))
+
+
+def _failures(results: xr.Dataset, estimators: set[str]) -> Excerpt[Failure]:
+    """Return examples of the failures of these estimators."""
+    stored = [failure for failure in schema.failures(results) if failure["estimator"] in estimators]
+    shown = stored[:_MOST_EXAMPLES]
+    for failure in shown:
+        failure["error"] = _shortened(failure["error"])
+        failure["traceback"] = _shortened(failure["traceback"])
+    return Excerpt(shown, len(stored))
+
+
+def _warnings(results: xr.Dataset, cells: Statistics) -> WarnedTrials | None:
     """Return the cells whose trials raised warnings, the worst first, and some examples."""
     if "warned" not in cells.table or not cells.table["warned"].any():
         return None
-    rows = cells.table[cells.table["warned"] > 0].sort_values(
-        "warned", ascending=False, kind="stable"
-    )
+    rows = cells.table[cells.table["warned"] > 0]
+    rows = rows.sort_values("warned", ascending=False, kind="stable")
     head = rows[:_MOST_ROWS]
     columns = {name: _spelled(head[name]) for name in ("estimator", *cells.varying)}
-    columns["trials that warned"] = list(map("{:,}".format, head["warned"]))
-    columns["trials run"] = list(map("{:,}".format, head["done"] + head["failed"]))
-    labels = set(rows["estimator"])
-    examples = [one for one in schema.warnings(results) if one["estimator"] in labels]
-    return {
-        "trials": int(rows["warned"].sum()),
-        "cells": _table(pd.DataFrame(columns), len(rows)),
-        "examples": [
-            {**one, "cell": schema.spell(one["cell"])} for one in examples[:_MOST_FAILURES]
-        ],
-        "example_count": len(examples),
+    columns["trials that warned"] = _with_commas(head["warned"])
+    columns["trials run"] = _with_commas(head["done"] + head["failed"])
+    estimators = set(rows["estimator"])
+    stored = [example for example in schema.warnings(results) if example["estimator"] in estimators]
+    return WarnedTrials(
+        trials=int(rows["warned"].sum()),
+        cells=_text_table(pd.DataFrame(columns), len(rows)),
+        examples=Excerpt(stored[:_MOST_EXAMPLES], len(stored)),
+    )
+
+
+def _provenance(run: Mapping[str, Any]) -> Provenance:
+    """Return what the page says of a run's record, which may lack any field but two."""
+    flags = [f"{name}={run[name]}" for name in ("redo", "keep", "retry_failed") if run.get(name)]
+    versions = [f"{package} {version}" for package, version in run.get("versions", {}).items()]
+    facts = {
+        "started": run["started"],
+        "ended": run.get("ended") or "not recorded: it is still running, or was killed",
+        "results": f"{run['results']:,}" if "results" in run else "",
+        "merged": ", ".join(run.get("merged", ())),
+        "flags": ", ".join(flags),
+        "commit": _commit(run),
+        "versions": ", ".join(versions),
+        "platform": run.get("platform"),
     }
+    config = ""
+    if run.get("config"):
+        config = yaml.safe_dump(
+            run["config"], sort_keys=False, allow_unicode=True, default_flow_style=None
+        )
+    return Provenance(
+        command=_shortened(run["command"]),
+        facts={name: text for name, text in facts.items() if text},
+        config=_shortened(config),
+    )
 
 
-def _verdicts(fitted: pd.DataFrame) -> Table:
-    head = fitted[:_MOST_ROWS]
-    remarks = [" ".join(wording.remarks(row)) for row in head.to_dict("records")]
-    return _table(wording.readable(head).assign(remarks=remarks), len(fitted))
+def _commit(run: Mapping[str, Any]) -> str:
+    commit = ""
+    if "git_commit" in run:
+        commit = run["git_commit"] or "not in a git repository"
+    if run.get("git_dirty"):
+        commit += ", with uncommitted changes"
+    return commit
 
 
-def _complexities(cells: Statistics, found: pd.DataFrame) -> Table:
-    head = found[:_MOST_ROWS]
-    keys = ["estimator", *(name for name in cells.varying if name != "n")]
-    columns = {name: _spelled(head[name]) for name in keys}
-    columns["N* [95% interval]"] = [
-        overview.complexity(row | {"stopped": ""}) for row in head.to_dict("records")
-    ]
-    if head["fewest_samples"].notna().any():
-        columns["lower bound"] = list(map(tables.number, head["fewest_samples"]))
-    columns["trials done"] = list(map("{:,}".format, head["done"]))
-    if (head["stopped"] != "").any():
-        columns["why the search stopped"] = head["stopped"].tolist()
-    return _table(pd.DataFrame(columns), len(found))
+def _text_table(table: pd.DataFrame, total: int) -> TextTable:
+    rows = table[:_MOST_ROWS].astype(str).to_numpy().tolist()
+    return TextTable(list(table.columns), Excerpt(rows, total))
 
 
-def _spelled(values: Iterable[Any]) -> list[str]:
-    return [f"{value:.12g}" if isinstance(value, float) else str(value) for value in values]
+def _spelled(values: Iterable[Value]) -> list[str]:
+    return [schema.spell_value(value) for value in values]
 
 
-def _values(column: "pd.Series[Any]") -> str:
+def _with_commas(counts: Iterable[int]) -> list[str]:
+    return [f"{count:,}" for count in counts]
+
+
+def _values(column: pd.Series) -> str:
+    """Return a column's distinct values, or their range if there are many."""
     values = _spelled(column.drop_duplicates().sort_values())
     if len(values) <= _MOST_VALUES:
         return ", ".join(values)
@@ -145,29 +246,9 @@ def _values(column: "pd.Series[Any]") -> str:
 
 
 def _shortened(text: str) -> str:
-    """A traceback says the most at its two ends."""
-    half, lost = _LONGEST_TEXT // 2, len(text) - _LONGEST_TEXT
-    return text if lost <= 0 else f"{text[:half]}\n… {lost:,} characters …\n{text[-half:]}"
-
-
-def _run(run: dict[str, Any]) -> dict[str, Any]:
-    commit = run.get("git_commit") or ("not in a git repository" if "git_commit" in run else "")
-    facts = {
-        "started": run["started"],
-        "ended": run.get("ended") or "not recorded: it is still running, or was killed",
-        "results": f"{run['results']:,}" if "results" in run else "",
-        "merged": ", ".join(run.get("merged", ())),
-        "flags": ", ".join(
-            f"{name}={run[name]}" for name in ("redo", "keep", "retry_failed") if run.get(name)
-        ),
-        "commit": commit + ", with uncommitted changes" * bool(run.get("git_dirty")),
-        "versions": ", ".join(f"{name} {own}" for name, own in run.get("versions", {}).items()),
-        "platform": run.get("platform"),
-    }
-    config = run.get("config")
-    text = yaml.safe_dump(config, sort_keys=False, allow_unicode=True, default_flow_style=None)
-    return {
-        "command": _shortened(run["command"]),
-        "facts": {name: value for name, value in facts.items() if value},
-        "config": _shortened(text) if config else "",
-    }
+    """Return a long text without its middle, since a traceback says the most at its two ends."""
+    excess = len(text) - _LONGEST_TEXT
+    if excess <= 0:
+        return text
+    half = _LONGEST_TEXT // 2
+    return f"{text[:half]}\n… {excess:,} characters …\n{text[-half:]}"

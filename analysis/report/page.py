@@ -5,27 +5,25 @@ import io
 import os
 import re
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import resources
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import jinja2
 import matplotlib
-import xarray as xr
 from matplotlib.figure import Figure
 from matplotlib.transforms import Bbox
 
-from ratesweep.analysis.complexity.table import chosen_level
-from ratesweep.analysis.measures.summary import statistics
-from ratesweep.analysis.report import contents
+from ratesweep.analysis.report.contents import Contents
 from ratesweep.analysis.report.figures import gallery
 from ratesweep.analysis.report.figures.view import View
+from ratesweep.analysis.schema import spell
 from ratesweep.tasks.errors import InputError, unknown
 
 # Without dates, the same results give the same bytes.
-_METADATA: dict[str, dict[str, Any]] = {
+_METADATA: dict[str, dict[str, None]] = {
     "pdf": {"CreationDate": None},
     "png": {},
     "svg": {"Date": None, "Creator": None, "Format": None, "Type": None},
@@ -40,62 +38,74 @@ _SETTINGS: dict[Any, Any] = {
 }
 
 
-def write(
-    results: xr.Dataset,
-    path: str | os.PathLike[str],
-    level: float | None,
-    metric: str | None,
-    mean: bool,
-    drop_failures: bool,
-    limits: Mapping[str, float] | None,
-    figures: str | os.PathLike[str] | None,
-    figure_format: str,
-) -> list[Path]:
-    """Write the page and its figures, as `analysis.report` describes."""
-    if figure_format not in ("pdf", "png"):
-        raise unknown("figure format", figure_format, ["pdf", "png"])
-    page, folder = _destinations(path, figures)
-    cells = statistics(results, metric, drop_failures, level)
-    view = View(cells, chosen_level(cells, level, mean))
-    facts = contents.of(results, view, limits)
-    files: dict[Path, bytes] = {}
+class Destination(NamedTuple):
+    """A destination is where the page goes, and where and how its figures go, if anywhere."""
+
+    page: Path
+    folder: Path | None
+    figure_format: str
+
+    @classmethod
+    def checked(
+        cls,
+        path: str | os.PathLike[str],
+        figures: str | os.PathLike[str] | None,
+        figure_format: str,
+    ) -> Self:
+        """Return the destination, or refuse it before the time is spent to read a store."""
+        if figure_format not in ("pdf", "png"):
+            raise unknown("figure format", figure_format, ["pdf", "png"])
+        page = _outside_stores(path)
+        folder = None if figures is None else _outside_stores(figures)
+        if folder and folder.exists() and not folder.is_dir():
+            raise InputError(f"Cannot write the figures to {folder}: it is not a directory.")
+        if page.is_dir() or os.fspath(path).endswith(os.sep) or page == folder:
+            raise InputError(f"{path} is a directory. Name a file, such as {page / 'report.html'}.")
+        if not page.parent.is_dir() and page.parent != folder:
+            raise InputError(f"Cannot write {page}: there is no directory {page.parent}.")
+        return cls(page, folder, figure_format)
+
+
+class _Image(NamedTuple):
+    """An image is a panel as the page shows it."""
+
+    title: str
+    file: str
+    """The name of the figure's file, or nothing if it has none."""
+    data: str
+    """The figure as SVG, in base 64."""
+
+
+def write(contents: Contents, view: View, destination: Destination) -> list[Path]:
+    """Draw the figures, write the page and any files of theirs, and return the paths written."""
+    folder, figure_format = destination.folder, destination.figure_format
+    figure_files: dict[Path, bytes] = {}
     sections = []
     with matplotlib.rc_context(_SETTINGS):
         for section in gallery.sections(view):
             images = []
             for number, (title, figure) in enumerate(section.panels, 1):
                 box = _extent(figure)
-                name = _file_name(section.name, number, title, figure_format) if folder else ""
+                name = ""
                 if folder:
-                    files[folder / name] = _encoded(figure, box, figure_format)
-                images.append({"title": title, "file": name, "data": _embedded(figure, box)})
+                    name = _file_name(section.name, number, title, figure_format)
+                    figure_files[folder / name] = _encoded(figure, box, figure_format)
+                images.append(_Image(title, name, _embedded(figure, box)))
             sections.append({**vars(section), "panels": images})
-    text = _template().render(**facts, sections=sections)
-    files = {page: text.encode(errors="backslashreplace"), **files}
+    text = _template().render(**vars(contents), sections=sections, spell=spell)
+
     if folder:
         with _writing(folder):
             folder.mkdir(parents=True, exist_ok=True)
+    files = {destination.page: text.encode(errors="backslashreplace"), **figure_files}
     for file, data in files.items():
         with _writing(file):
             file.write_bytes(data)
     return list(files)
 
 
-def _destinations(
-    path: str | os.PathLike[str], figures: str | os.PathLike[str] | None
-) -> tuple[Path, Path | None]:
-    """Checked before the store is read, which may take a while."""
-    page, folder = _outside_stores(path), None if figures is None else _outside_stores(figures)
-    if folder and folder.exists() and not folder.is_dir():
-        raise InputError(f"Cannot write the figures to {folder}: it is not a directory.")
-    if page.is_dir() or os.fspath(path).endswith(os.sep) or page == folder:
-        raise InputError(f"{path} is a directory. Name a file, such as {page / 'report.html'}.")
-    if not page.parent.is_dir() and page.parent != folder:
-        raise InputError(f"Cannot write {page}: there is no directory {page.parent}.")
-    return page, folder
-
-
 def _outside_stores(name: str | os.PathLike[str]) -> Path:
+    """Return the path of a local file, or refuse it if it lies in a store."""
     if "://" in os.fspath(name):
         raise InputError(f"Cannot write {name}: a report goes to a local file.")
     path = Path(name).expanduser()
@@ -109,6 +119,7 @@ def _outside_stores(name: str | os.PathLike[str]) -> Path:
 
 @contextmanager
 def _writing(path: Path) -> Iterator[None]:
+    """Turn an error of the file system into a message that names the path."""
     try:
         yield
     except OSError as error:
@@ -116,23 +127,25 @@ def _writing(path: Path) -> Iterator[None]:
 
 
 def _file_name(kind: str, number: int, title: str, extension: str) -> str:
-    """With one dot only, which is all that LaTeX is sure to take.
+    """Return a figure's file name. It has one dot only, which is all that LaTeX is sure to take.
 
     >>> _file_name("collapse", 2, "../a b, nu=0.5", "pdf")
     'collapse-2-a_b_nu_0_5.pdf'
     """
     words = "_".join(re.findall(r"[A-Za-z0-9]+", title))[:60]
-    return f"{kind}-{number}{f'-{words}' * bool(words)}.{extension}"
+    stem = f"{kind}-{number}-{words}" if words else f"{kind}-{number}"
+    return f"{stem}.{extension}"
 
 
 def _extent(figure: Figure) -> Bbox:
-    """As `bbox_inches="tight"`, which would draw the figure once more for each format."""
+    """Return the box of `bbox_inches="tight"`, which would draw once more for each format."""
     with _any_glyph():
         return figure.get_tightbbox().padded(0.1)
 
 
 def _encoded(figure: Figure, box: Bbox, kind: str) -> bytes:
-    buffer, dpi = io.BytesIO(), 150 if kind == "svg" else 300
+    buffer = io.BytesIO()
+    dpi = 150 if kind == "svg" else 300
     figure.savefig(buffer, format=kind, dpi=dpi, bbox_inches=box, metadata=_METADATA[kind])
     return buffer.getvalue()
 
@@ -144,7 +157,7 @@ def _embedded(figure: Figure, box: Bbox) -> str:
 
 @contextmanager
 def _any_glyph() -> Iterator[None]:
-    """The browser draws an SVG's text, and has fonts that matplotlib lacks."""
+    """Ignore missing glyphs: the browser draws an SVG's text, with fonts that matplotlib lacks."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         yield

@@ -1,4 +1,5 @@
 import base64
+import inspect
 import json
 import subprocess
 import sys
@@ -24,12 +25,12 @@ SIGNALS = np.array([0.1, 0.2, 0.4, 0.8])
 
 
 def needed(signal, scale=1.0):
-    """The planted N*, whose constant is 9 times as large in the second regime."""
+    """Return the planted N*, whose constant is 9 times as large in the second regime."""
     return scale * np.where(signal > 0.3, 900, 100) / signal**2
 
 
 def exact(law, axes, theory=None):
-    """Two trials a cell, at 1 ± 0.001 times the law."""
+    """Return results with two trials a cell, at 1 ± 0.001 times the law."""
     return planted.dataset(lambda shape, **at: law(**at) * [0.999, 1.001], axes, 2, theory)
 
 
@@ -206,8 +207,8 @@ def test_a_figure_owns_up_to_what_it_leaves_out():
 
 def test_the_page_stands_alone_reads_once_and_keeps_labels_as_text(tmp_path, monkeypatch):
     labels, metric = ["$x^$", "<script>/../</script>", "_hidden"], "<b>$^$"
-    one = exact(lambda n: 1 / n, {"n": [10, 100, 1000]}).rename(loss=metric)
-    results = xr.concat([one] * 3, "estimator").assign_coords(estimator=labels)
+    single = exact(lambda n: 1 / n, {"n": [10, 100, 1000]}).rename(loss=metric)
+    results = xr.concat([single] * 3, "estimator").assign_coords(estimator=labels)
     results["status"][0, 2, 0] = 2
     failure = {"estimator": "$x^$", "error": "<i>", "traceback": "<u>", "cell": {}, "trial": 0}
     run = {"started": "noon", "command": "<s>", "git_commit": "abc123", "config": {"a": "<q>"}}
@@ -219,10 +220,11 @@ def test_the_page_stands_alone_reads_once_and_keeps_labels_as_text(tmp_path, mon
 
     path, *files = analysis.report(results, tmp_path / "a.html", 0.05, figures=tmp_path / "f")
 
-    assert (len(readings), dict.copy(matplotlib.rcParams)) == (1, settings)
+    assert len(readings) == 1
+    assert dict.copy(matplotlib.rcParams) == settings
     page = Page(path)
     assert not page.tags & {"script", "i", "u", "s", "q"}
-    assert all(link.startswith(("#", "data:")) for link in page.links)
+    assert [link for link in page.links if not link.startswith(("#", "data:"))] == []
     for text in (*labels, metric, "<i>", "<u>", "<s>", "<q>", "abc123", "1 failed", "no rate"):
         assert text in page.text
     assert {*labels, f"mean {metric}"} <= page.words_in_figures()
@@ -264,7 +266,12 @@ def test_the_command(tmp_path, monkeypatch, command):
         ("--figure-format", "png", "--figures DIR"),
     ]:
         code, _, error = command("report", "a.zarr", *arguments)
-        assert (code, message in error) == (2, True), error
+        assert message in error
+        assert code == 2
+
+
+def test_the_signature_of_report_can_be_read():
+    assert "figure_format" in inspect.signature(analysis.report).parameters
 
 
 def test_other_commands_do_not_load_matplotlib():

@@ -1,6 +1,6 @@
 """A metric's mean against n, or against n × the theory's rate."""
 
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -8,7 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from ratesweep.analysis import schema
-from ratesweep.analysis.report.figures import style
+from ratesweep.analysis.report.figures import frame, style
+from ratesweep.analysis.report.figures.frame import Horizontal
+from ratesweep.analysis.report.figures.style import Look
 from ratesweep.analysis.report.figures.view import (
     PREDICTED,
     REGIME,
@@ -20,19 +22,22 @@ from ratesweep.analysis.report.figures.view import (
 )
 from ratesweep.tasks.errors import InputError
 
-_X = " x"
-_DASHES = ("-", "--", ":", "-.")
+# Curves that differ in marker differ in dashes too.
+_DASHES = dict(zip(style.MARKERS, ("-", "--", ":", "-.") * 2, strict=True))
 
 # Arbitrary, and docs/report.md states them.
-_THIN = 0.1  # of the trials at a curve's fullest rung
-_WIDE = 2.0  # an interval's upper end over its lower
-_MOST_COLLAPSED = 40
+_THIN = 0.1  # a thin rung has under this share of the trials at its curve's fullest
+_WIDE = 2.0  # a wide interval's upper end is over this many times its lower
+_MOST_COLLAPSED = 40  # curves in one panel against n × rate
 _MOST_POINTS = 200  # on one curve
+
+_MOST_MARKED = 40  # points on a curve whose markers have their full size; arbitrary
 
 
 def against_n(ax: Axes, view: View, scale: str = "log") -> None:
-    table = view.means.assign(**{_X: view.means["n"]})
-    if scale == "log" and (table["n"] <= 0).any():
+    """Draw the mean against n, with a curve for each estimator and setting."""
+    table = view.means
+    if (table["n"] <= 0).any():
         scale = "linear"
     keys, moving = view.curve_keys(table, "n")
     curves, total = groups(table, keys, style.MOST_CURVES)
@@ -41,17 +46,19 @@ def against_n(ax: Axes, view: View, scale: str = "log") -> None:
     ax.set_xscale(scale)
     if scale == "linear":
         ax.locator_params(axis="x", nbins=5)
-    _draw(ax, view, curves, legend, "n")
+    _draw(ax, view, curves, legend, Horizontal("n", table["n"]))
 
 
 def against_rate(ax: Axes, view: View) -> None:
-    table, label = with_rate(view)
+    """Draw the mean against n × rate, where the curves of one regime should coincide."""
+    horizontal = n_times_rate(view)
+    table = view.means[horizontal.places > 0]
     keys, moving = view.curve_keys(table, "n")
     if table[REGIME].nunique(dropna=False) > 1:
-        keys.insert(int("estimator" in keys), REGIME)
+        keys.insert(1 if "estimator" in keys else 0, REGIME)
     curves, total = groups(table, keys, _MOST_COLLAPSED)
     if total > style.MOST_CURVES or REGIME in keys:
-        # Settings that should coincide look alike.
+        # Settings that should coincide look alike, so numeric parameters go unnamed.
         named = [key for key in keys if key == REGIME or not is_numeric(table[key])]
         if named and table.groupby(named, dropna=False).ngroups > style.MOST_CURVES:
             curves, total = groups(table, keys, style.MOST_CURVES)
@@ -61,98 +68,129 @@ def against_rate(ax: Axes, view: View) -> None:
     if missing := len(view.means) - len(table):
         legend.remarks.append(f"{missing:,} cell(s) with no rate left out")
     ax.set_xscale("log")
-    _draw(ax, view, curves, legend, label)
+    _draw(ax, view, curves, legend, horizontal)
 
 
-def with_rate(view: View) -> tuple[pd.DataFrame, str]:
-    """The cells that the theory places on the axis of n × rate, and that axis's label."""
+def n_times_rate(view: View) -> Horizontal:
+    """Return the axis of n × rate. A cell for which the theory has no rate has no place above 0."""
     table = view.means
-    for x, label in (
-        (table["n"] / positive(table[PREDICTED]), "n × rate = n / (theory's N*)"),
-        (1 / positive(table[schema.THEORY["decay"]]), "n × rate = 1 / (theory's decay)"),
+    for horizontal in (
+        Horizontal("n × rate = n / (theory's N*)", table["n"] / positive(table[PREDICTED])),
+        Horizontal("n × rate = 1 / (theory's decay)", 1 / positive(table[schema.THEORY["decay"]])),
     ):
-        if (x > 0).any():
-            return table.assign(**{_X: x})[x > 0], label
+        if (horizontal.places > 0).any():
+            return horizontal
     raise InputError(f"The theory gives no rate for {view.metric} in these cells.")
 
 
-def _draw(ax: Axes, view: View, curves: list[Group], legend: style.Legend, label: str) -> None:
-    means = np.concatenate([rows["mean"] for _, rows in curves])
-    log = view.binary or bool(means.min() >= 0 and means.max() > 0)
-    ax.set_yscale("log" if log else "linear")
-    crowded = len(curves) > style.MOST_CURVES
-    looks = style.looks([values for values, _ in curves], view.estimators)
-    for (values, _), look in zip(curves, looks, strict=True):
-        if crowded or len(values) > 1:
-            dashes = _DASHES[style.MARKERS.index(look["marker"]) % len(_DASHES)]
-            look["ls"] = "" if crowded else dashes
-        if values or len(curves) > 1:
-            legend.line(style.describe(values) or f"{len(curves)} settings", **look)
-    with style.framed(ax, len(means)):
-        for (values, rows), look in zip(curves, looks, strict=True):
-            if len(rows) > _MOST_POINTS:
-                legend.remarks.append(f"at most {_MOST_POINTS} points a curve shown")
-                rows = rows.iloc[np.linspace(0, len(rows) - 1, _MOST_POINTS).round().astype(int)]
-            rows = rows.sort_values("n")
-            thin = _is_thin(rows) & bool(view.cells.targets)
-            _curve(ax, rows[~thin], look, style.describe(values), log, crowded)
-            if log:
-                _zeros(ax, rows[~thin & (rows["mean"] == 0)], look, view.binary, legend)
-            if thin.any():
-                _faint(ax, rows[thin], look, legend)
-        if (level := view.level) is not None and (level > 0 or not log):
-            look = {"color": style.GREY, "lw": 0.9, "ls": "--"}
-            ax.axhline(level, gid="level", zorder=1, **look)
-            legend.line(f"level {level:g}", **look)
-    style.label_axes(ax, label, f"mean {view.metric}")
+def _draw(
+    ax: Axes, view: View, curves: list[Group], legend: style.Legend, horizontal: Horizontal
+) -> None:
+    means = np.concatenate([curve.rows["mean"] for curve in curves])
+    is_log = view.binary or bool(means.min() >= 0 and means.max() > 0)
+    is_crowded = len(curves) > style.MOST_CURVES
+    ax.set_yscale("log" if is_log else "linear")
+
+    looks = style.looks(curves, view.estimators)
+    for curve, look in zip(curves, looks, strict=True):
+        if is_crowded:
+            look["ls"] = ""
+        elif len(curve.values) > 1:
+            look["ls"] = _DASHES[str(look["marker"])]
+        if curve.values or len(curves) > 1:
+            legend.line(style.describe(curve.values) or f"{len(curves)} settings", **look)
+
+    plot = _MeanPlot(ax, view, legend, horizontal, is_log, is_crowded)
+    with frame.scaled_afterwards(ax, len(means)):
+        for curve, look in zip(curves, looks, strict=True):
+            plot.curve(curve, look)
+        plot.level()
+    frame.label_axes(ax, horizontal.label, f"mean {view.metric}")
     legend.draw(ax)
 
 
-def _is_thin(rows: pd.DataFrame) -> "pd.Series[bool]":
-    """A search passes many rungs with a few trials each, on its way to the crossing."""
-    few = rows["done"] < _THIN * rows["done"].max()
-    # A share's interval depends on the share, and choosing by it would bias the curve.
-    thin: pd.Series[bool] = few & (rows["binary"] | (rows["high"] > _WIDE * rows["low"]))
-    return thin
+@dataclass(frozen=True)
+class _MeanPlot:
+    """A plot of means draws each kind of mark, and enters it in the legend."""
 
+    ax: Axes
+    view: View
+    legend: style.Legend
+    horizontal: Horizontal
+    is_log: bool
+    """Whether the mean's axis is logarithmic."""
+    is_crowded: bool
+    """Whether there are so many curves that their bands would merge into one blot."""
 
-def _curve(
-    ax: Axes, rows: pd.DataFrame, look: dict[str, Any], label: str, log: bool, crowded: bool
-) -> None:
-    x, mean, low, high = rows[[_X, "mean", "low", "high"]].to_numpy(float).T
-    shown = (mean > 0) | (not log)
-    mean, low, high = (np.where(shown, values, np.nan) for values in (mean, low, high))
-    if crowded:  # so many bands would merge into one blot
-        ax.vlines(x, low, high, color=look["color"], lw=0.6, alpha=0.3, gid="interval")
-        ax.plot(x, mean, ms=3, mew=0, alpha=0.8, gid="mean", label=label, **look)
-        return
-    size = 3.5 if len(x) <= 40 else 1
-    ax.plot(x, mean, lw=1.2, ms=size, gid="mean", label=label, **look)
-    ax.fill_between(x, low, high, color=look["color"], alpha=0.2, lw=0, gid="band")
-    padded = np.pad(shown, 1)
-    if (alone := shown & ~padded[:-2] & ~padded[2:]).any():  # a band needs two points
-        ax.vlines(x[alone], low[alone], high[alone], color=look["color"], lw=1.2, gid="interval")
+    def curve(self, curve: Group, look: Look) -> None:
+        """Draw one curve: its means, its cells of zeros, and a search's thin rungs."""
+        rows = curve.rows
+        if len(rows) > _MOST_POINTS:
+            self.legend.remarks.append(f"at most {_MOST_POINTS} points a curve shown")
+            rows = rows.iloc[np.linspace(0, len(rows) - 1, _MOST_POINTS).round().astype(int)]
+        rows = rows.sort_values("n")
+        thin = self._is_thin(rows)
+        self._means(rows[~thin], look, style.describe(curve.values))
+        zeros = ~thin & (rows["mean"] == 0)
+        if self.is_log and zeros.any():
+            self._zeros(rows[zeros], look)
+        if thin.any():
+            self._thin_rungs(rows[thin], look)
 
+    def level(self) -> None:
+        """Draw the level, if there is one and the axis has a place for it."""
+        level = self.view.level
+        if level is None or (self.is_log and level <= 0):
+            return
+        look = Look(color=style.GREY, lw=0.9, ls="--")
+        self.ax.axhline(level, gid="level", zorder=1, **look)
+        self.legend.line(f"level {level:g}", **look)
 
-def _zeros(
-    ax: Axes, rows: pd.DataFrame, look: dict[str, Any], binary: bool, legend: style.Legend
-) -> None:
-    if rows.empty:
-        return
-    mark: dict[str, Any] = {"marker": "v", "ls": "", "mfc": "none", "ms": 5}
-    if binary:
-        ax.plot(rows[_X], rows["high"], color=look["color"], gid="zero", **mark)
-        legend.line("all 0: the 95% upper limit", **mark)
-    else:
-        edge = ax.get_xaxis_transform()
-        foot = np.full(len(rows), 0.02)
-        ax.plot(rows[_X], foot, color=look["color"], gid="zero", transform=edge, **mark)
-        legend.line("all 0: below the axis", **mark)
+    def _is_thin(self, rows: pd.DataFrame) -> pd.Series[bool]:
+        """Return which rungs a search passed with few trials, on its way to the crossing."""
+        if not self.view.cells.targets:
+            return pd.Series(False, rows.index)
+        few = rows["done"] < _THIN * rows["done"].max()
+        # A share's interval depends on the share, and choosing by it would bias the curve.
+        thin: pd.Series[bool] = few & (rows["binary"] | (rows["high"] > _WIDE * rows["low"]))
+        return thin
 
+    def _means(self, rows: pd.DataFrame, look: Look, label: str) -> None:
+        ax, colour = self.ax, look["color"]
+        x = self.horizontal.of(rows).to_numpy(float)
+        estimates = rows[["mean", "low", "high"]].to_numpy(float).T
+        shown = (rows["mean"] > 0).to_numpy() if self.is_log else np.ones(len(rows), bool)
+        mean, low, high = np.where(shown, estimates, np.nan)
+        if self.is_crowded:
+            ax.vlines(x, low, high, color=colour, lw=0.6, alpha=0.3, gid="interval")
+            ax.plot(x, mean, ms=3, mew=0, alpha=0.8, gid="mean", label=label, **look)
+            return
+        size = 3.5 if len(x) <= _MOST_MARKED else 1
+        ax.plot(x, mean, lw=1.2, ms=size, gid="mean", label=label, **look)
+        ax.fill_between(x, low, high, color=colour, alpha=0.2, lw=0, gid="band")
+        # A band needs two points, so a point with no neighbour gets a bar.
+        padded = np.pad(shown, 1)
+        alone = shown & ~padded[:-2] & ~padded[2:]
+        if alone.any():
+            ax.vlines(x[alone], low[alone], high[alone], color=colour, lw=1.2, gid="interval")
 
-def _faint(ax: Axes, rows: pd.DataFrame, look: dict[str, Any], legend: style.Legend) -> None:
-    """Added as bare artists, which do not widen the axes."""
-    mark: dict[str, Any] = {"marker": ".", "ls": "", "ms": 4, "mew": 0, "alpha": 0.45}
-    x, y = rows[_X].to_numpy(), positive(rows["mean"]).to_numpy()
-    ax.add_artist(Line2D(x, y, color=look["color"], gid="thin", in_layout=False, **mark))
-    legend.line("rung with few trials", **mark)
+    def _zeros(self, rows: pd.DataFrame, look: Look) -> None:
+        """Mark the cells whose mean is 0, which has no place on a log axis."""
+        x, colour = self.horizontal.of(rows), look["color"]
+        mark = Look(marker="v", ls="", mfc="none", ms=5)
+        if self.view.binary:
+            self.ax.plot(x, rows["high"], color=colour, gid="zero", **mark)
+            self.legend.line("all 0: the 95% upper limit", **mark)
+        else:
+            foot = np.full(len(rows), 0.02)  # as a share of the height of the Axes
+            transform = self.ax.get_xaxis_transform()
+            self.ax.plot(x, foot, color=colour, gid="zero", transform=transform, **mark)
+            self.legend.line("all 0: below the axis", **mark)
+
+    def _thin_rungs(self, rows: pd.DataFrame, look: Look) -> None:
+        """Add faint dots as a bare artist, which does not widen the axes."""
+        mark = Look(marker=".", ls="", ms=4, mew=0, alpha=0.45)
+        x, y = self.horizontal.of(rows).to_numpy(), positive(rows["mean"]).to_numpy()
+        coloured = mark | Look(color=look["color"])
+        self.ax.add_artist(Line2D(x, y, gid="thin", in_layout=False, **coloured))
+        self.legend.line("rung with few trials", **mark)

@@ -10,7 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ratesweep.analysis.report.figures import curves, phases, scaling, style
-from ratesweep.analysis.report.figures.view import View, groups
+from ratesweep.analysis.report.figures.view import Group, View, groups
+from ratesweep.analysis.schema import parameter_name
 from ratesweep.tasks.errors import InputError
 
 # Arbitrary, and docs/report.md states them.
@@ -19,12 +20,16 @@ _MOST_MIXED = 4  # curves that differ in more than one thing, in one panel
 
 
 class Panel(NamedTuple):
+    """A panel is one figure on the page, with a single Axes."""
+
     title: str
     figure: Figure
 
 
 @dataclass
 class Section:
+    """A section holds the panels of one kind of figure."""
+
     name: str
     heading: str
     caption: str
@@ -40,19 +45,18 @@ class Section:
         draw: Callable[[Axes, View], None],
         most: int = _MOST_PANELS,
     ) -> None:
-        """A panel for each combination of `keys` in `table`."""
+        """Draw a panel for each combination of `keys` in `table`."""
         parts, total = groups(table, keys, most)
         if len(parts) < total:
             self.remarks.append(f"{len(parts)} of {total:,} panels shown: select, to see others.")
-        for values, rows in parts:
-            alone = {"estimator": rows["estimator"].iloc[0]}
-            title = style.describe((alone if rows["estimator"].nunique() == 1 else {}) | values)
+        for part in parts:
+            title = _title(part)
             figure = Figure(figsize=(3.7, 2.8))
             ax = figure.add_axes((0, 0, 1, 1))
             try:
-                draw(ax, view.at(values))
+                draw(ax, view.at(part.values))
             except InputError as error:
-                self.remarks.append(f"Not drawn for {title}. " * bool(values) + str(error))
+                self.remarks.append(f"Not drawn for {title}. {error}" if keys else str(error))
                 continue
             # Finding the height is slow, and only a linear axis has an offset there to avoid.
             y = 1 if ax.get_yscale() == "log" else None
@@ -61,53 +65,41 @@ class Section:
 
 
 def sections(view: View) -> Iterator[Section]:
+    """Yield a section for each kind of figure. One that cannot be drawn has only a remark."""
+    bands = "The mean against n, with pointwise 95% bands."
+    if view.cells.targets:
+        bands += " A search's rungs with few trials are faint dots, or else off the axes."
+    error_curves = Section("error_curves", "Error curves", bands)
+    error_decay = Section(
+        "error_decay",
+        "Error against linear n",
+        "An error that falls exponentially in n, as when N* goes as log(1/δ), is a line.",
+    )
+    sample_complexity = Section(
+        "sample_complexity",
+        "N* against the parameters",
+        "Bars are 95% intervals, and arrows are bounds. A theory holds up to a constant, "
+        "so one is fitted for each estimator, category and regime: compare the slopes.",
+    )
+    collapse = Section(
+        "collapse",
+        "Error against n × rate",
+        "Where the theory's rate is attained, the curves of one regime coincide, down to "
+        "any floor. Under a mere upper bound they need not.",
+    )
+    phase_diagram = Section(
+        "phase_diagram",
+        "Phase diagram",
+        "N* with the theory's regimes, or else the mean over n and one parameter. A switch "
+        "of regime is drawn half-way between the values swept on its two sides. Each "
+        "panel has its own scale.",
+    )
     for section, fill in (
-        (
-            Section(
-                "error_curves",
-                "Error curves",
-                "The mean against n, with pointwise 95% bands."
-                + " A search's rungs with few trials are faint dots, or else off the axes."
-                * bool(view.cells.targets),
-            ),
-            _error_curves,
-        ),
-        (
-            Section(
-                "error_decay",
-                "Error against linear n",
-                "An error that falls exponentially in n, as when N* goes as log(1/δ), is a line.",
-            ),
-            _error_decay,
-        ),
-        (
-            Section(
-                "sample_complexity",
-                "N* against the parameters",
-                "Bars are 95% intervals, and arrows are bounds. A theory holds up to a constant, "
-                "so one is fitted for each estimator, category and regime: compare the slopes.",
-            ),
-            _sample_complexity,
-        ),
-        (
-            Section(
-                "collapse",
-                "Error against n × rate",
-                "Where the theory's rate is attained, the curves of one regime coincide, down to "
-                "any floor. Under a mere upper bound they need not.",
-            ),
-            _collapse,
-        ),
-        (
-            Section(
-                "phase_diagram",
-                "Phase diagram",
-                "N* with the theory's regimes, or else the mean over n and one parameter. A switch "
-                "of regime is drawn half-way between the values swept on its two sides. Each "
-                "panel has its own scale.",
-            ),
-            _phase_diagram,
-        ),
+        (error_curves, _error_curves),
+        (error_decay, _error_decay),
+        (sample_complexity, _sample_complexity),
+        (collapse, _collapse),
+        (phase_diagram, _phase_diagram),
     ):
         try:
             fill(section, view)
@@ -116,13 +108,21 @@ def sections(view: View) -> Iterator[Section]:
         yield section
 
 
+def _title(panel: Group) -> str:
+    """Return a panel's values as text, led by its estimator if it has only one."""
+    estimators = panel.rows["estimator"].unique()
+    if len(estimators) == 1:
+        return style.describe({"estimator": estimators[0], **panel.values})
+    return style.describe(panel.values)
+
+
 def _panel_keys(view: View, table: pd.DataFrame, x: str) -> list[str]:
-    """The fewest of the curves' keys to give to panels, so that each panel is clear."""
+    """Return the fewest of the curves' keys to give to panels, so that each panel is clear."""
     keys, _ = view.curve_keys(table, x)
     for count in range(len(keys) - 1):
         distinct = table[keys].drop_duplicates()
-        crowd = distinct.groupby(keys[:count]).size().max() if count else len(distinct)
-        if crowd <= _MOST_MIXED:
+        most_in_a_panel = distinct.groupby(keys[:count]).size().max() if count else len(distinct)
+        if most_in_a_panel <= _MOST_MIXED:
             return keys[:count]
     return keys[:-1]
 
@@ -145,19 +145,20 @@ def _error_decay(section: Section, view: View) -> None:
 def _sample_complexity(section: Section, view: View) -> None:
     names = scaling.axes_of(view)
     if rest := names[_MOST_PANELS:]:
-        section.remarks.append(f"Not drawn against {', '.join(map(style.name_of, rest))}.")
+        section.remarks.append(f"Not drawn against {', '.join(map(parameter_name, rest))}.")
+    table, panels_each = view.complexities, max(_MOST_PANELS // len(names), 1)
     for name in names[:_MOST_PANELS]:
-        keys, draw = _panel_keys(view, view.found, name), partial(scaling.against, parameter=name)
-        section.add(view, view.found, keys, draw, max(_MOST_PANELS // len(names), 1))
+        keys = _panel_keys(view, table, name)
+        section.add(view, table, keys, partial(scaling.against, parameter=name), panels_each)
 
 
 def _collapse(section: Section, view: View) -> None:
-    curves.with_rate(view)  # one reason for all estimators, if none has a rate
+    curves.n_times_rate(view)  # raises one reason for all estimators, if none has a rate
     keys = [key for key in view.keys(view.means) if key == "estimator"]
     section.add(view, view.means, keys, curves.against_rate)
 
 
 def _phase_diagram(section: Section, view: View) -> None:
     axes = phases.axes_of(view)
-    table = view.means if axes[0] == "n" else view.found
+    table = view.means if axes[0] == "n" else view.complexities
     section.add(view, table, view.keys(table, *axes), partial(phases.diagram, axes=axes))

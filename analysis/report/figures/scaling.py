@@ -1,28 +1,33 @@
 """N* against a parameter, beside the theory and the lower bound."""
 
+import itertools
 import math
 import re
-from typing import Any
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.path import Path
+from matplotlib.typing import ColorType
 
-from ratesweep.analysis.report.figures import style
+from ratesweep.analysis.report.figures import frame, style
+from ratesweep.analysis.report.figures.frame import Horizontal
+from ratesweep.analysis.report.figures.style import Look
 from ratesweep.analysis.report.figures.view import (
     REGIME,
-    SCALED,
     Group,
     View,
     groups,
     is_numeric,
     positive,
 )
+from ratesweep.analysis.schema import parameter_name
 from ratesweep.tasks.errors import InputError
+from ratesweep.tasks.protocol import Floats
 
-_X = " x"
-_MOST_CATEGORIES = 24
+_MOST_CATEGORIES = 24  # whose labels fit along the axis; arbitrary
 
 # A bar at the bound, and an arrow from it to the side on which N* lies.
 _UP = Path(
@@ -33,115 +38,180 @@ _DOWN = Path(-np.asarray(_UP.vertices), _UP.codes)
 
 
 def axes_of(view: View) -> list[str]:
-    """What N* can be drawn against, best first."""
-    table = known(view)
+    """Return the columns that N* can be drawn against, best first."""
+    table = known_complexities(view)
     return view.numeric(table) or view.keys(table)[:1] or ["estimator"]
 
 
-def known(view: View) -> pd.DataFrame:
-    """The settings, provided that N* or a bound on it is known in one of them."""
-    if len(view.means) and (view.found["bound"] == "unknown").all():
+def known_complexities(view: View) -> pd.DataFrame:
+    """Return the view's `complexities`, provided that N* or a bound on it is known somewhere."""
+    if len(view.means) and (view.complexities["bound"] == "unknown").all():
         raise InputError(f"The trials neither locate nor bound N* at the level {view.level:g}.")
-    return view.found
+    return view.complexities
+
+
+def label_of_complexity(view: View) -> str:
+    """Return the label of an axis or a colour bar of N*."""
+    return f"N* ({view.metric} = {view.level:g})"
 
 
 def against(ax: Axes, view: View, parameter: str) -> None:
-    draw(ax, view, parameter).draw(ax)
+    """Draw N* against a parameter, with its legend."""
+    without_legend(ax, view, parameter).draw(ax)
 
 
-def draw(ax: Axes, view: View, parameter: str) -> style.Legend:
+def without_legend(ax: Axes, view: View, parameter: str) -> style.Legend:
+    """Draw N* against a parameter, and return the legend for the caller to add to and draw."""
     if parameter == "n":
         raise InputError("N* is a value of n, so it cannot be drawn against n.")
-    legend, table = style.Legend(view), known(view)
-    numeric = is_numeric(table[parameter])
-    table = (_on_numbers if numeric else _on_categories)(ax, table, parameter, legend)
+    legend = style.Legend(view)
+    table = known_complexities(view)
+    on_numbers = is_numeric(table[parameter])
+    if on_numbers:
+        places = _places_of_numbers(ax, table, parameter, legend)
+    else:
+        places = _places_of_categories(ax, table, parameter, legend)
+    table = table.loc[places.sort_values().index]
     keys, moving = view.curve_keys(table, parameter)
-    curves, total = groups(table.sort_values(_X), keys, style.MOST_CURVES)
+    curves, total = groups(table, keys, style.MOST_CURVES)
     legend.remark_on(len(curves), total, moving, parameter)
+
     ax.set_yscale("log")
     ax.margins(x=0.06, y=0.1)
-    with style.framed(ax, sum(len(rows) for _, rows in curves)):
-        _curves(ax, view, curves, numeric, legend)
+    plot = _ComplexityPlot(ax, view, legend, Horizontal(parameter, places), on_numbers)
+    with frame.scaled_afterwards(ax, sum(len(curve.rows) for curve in curves)):
+        plot.curves(curves)
     if unknown := int((table["bound"] == "unknown").sum()):
         legend.remarks.append(f"N* unknown in {unknown:,} setting(s)")
-    style.label_axes(ax, parameter, f"N* ({view.metric} = {view.level:g})")
+    frame.label_axes(ax, parameter, label_of_complexity(view))
     return legend
 
 
-def _curves(ax: Axes, view: View, curves: list[Group], numeric: bool, legend: style.Legend) -> None:
-    looks = style.looks([values for values, _ in curves], view.estimators)
-    for (values, rows), look in zip(curves, looks, strict=True):
-        label = style.describe(values) or "N*, with its 95% interval"
-        x, estimate, low, high = rows[[_X, "sample_complexity", "low", "high"]].to_numpy(float).T
-        ax.vlines(x, low, high, color=look["color"], lw=1.2, gid="interval")
-        ax.plot(x, estimate, ls="", ms=4, gid="estimate", label=label, zorder=3, **look)
-        if np.isfinite(estimate).any():
-            legend.line(label, ls="", **look)
-        elif values:
-            legend.line(f"{label}: not located", ls="", marker="_", ms=7, color=look["color"])
-    drawn = set()
-    for (values, rows), look in zip(curves, looks, strict=True):
-        _bounds(ax, rows, look["color"], legend)
-        if numeric:
-            _theory(ax, rows, look["color"], legend)
-        fewest = positive(rows["fewest_samples"])
-        # Estimators share a setting's lower bound.
-        if fewest.notna().any() and (same := (*rows[_X], *fewest.fillna(0))) not in drawn:
-            drawn.add(same)
-            mark: dict[str, Any] = {"ls": ":" if numeric else "", "marker": "_", "lw": 1.2}
-            mark["ms"] = 4 if numeric else 16
-            colour = look["color"] if values and "estimator" not in values else style.GREY
-            ax.plot(rows[_X], fewest, color=colour, gid="lower bound", **mark)
-            legend.line("lower bound for any rule", **mark)
+def stretches(regimes: Floats) -> list[slice]:
+    """Return the stretches over which the regime does not change. NaN equals NaN.
+
+    >>> [(part.start, part.stop) for part in stretches(np.array([0, 0, 1, np.nan, np.nan]))]
+    [(0, 2), (2, 3), (3, 5)]
+    """
+    same = np.isclose(regimes[1:], regimes[:-1], equal_nan=True)
+    switches = (np.flatnonzero(~same) + 1).tolist()
+    return [slice(*ends) for ends in itertools.pairwise([0, *switches, len(regimes)])]
 
 
-def _on_numbers(ax: Axes, table: pd.DataFrame, name: str, legend: style.Legend) -> pd.DataFrame:
-    x = positive(table[name])
-    if x.nunique() > 1 and (table[name] >= 0).all():
+def _places_of_numbers(ax: Axes, table: pd.DataFrame, name: str, legend: style.Legend) -> pd.Series:
+    """Choose the axis's scale, and return the places of the rows that have one on it."""
+    places = positive(table[name])
+    if places.nunique() > 1 and (table[name] >= 0).all():
         ax.set_xscale("log")
     else:
-        x = table[name].where(np.isfinite(table[name]))
-    for value in table.loc[x.isna(), name].unique():
+        places = table[name].where(np.isfinite(table[name]))
+    for value in table.loc[places.isna(), name].unique():
         legend.remarks.append(f"{style.describe({name: value})} is off the axis")
-    if x.isna().all():
-        raise InputError(f"{style.name_of(name)} has no finite value to draw N* against.")
-    return table.assign(**{_X: x})[x.notna()]
+    if places.isna().all():
+        raise InputError(f"{parameter_name(name)} has no finite value to draw N* against.")
+    return places.dropna()
 
 
-def _on_categories(ax: Axes, table: pd.DataFrame, name: str, legend: style.Legend) -> pd.DataFrame:
-    codes, values = pd.factorize(table[name], sort=True)
+def _places_of_categories(
+    ax: Axes, table: pd.DataFrame, name: str, legend: style.Legend
+) -> pd.Series:
+    """Put the categories at 0, 1, 2 and so on, and return the places of the rows that fit."""
+    places, values = pd.factorize(table[name], sort=True)
     if len(values) > _MOST_CATEGORIES:
         legend.remarks.append(f"the first {_MOST_CATEGORIES} of {len(values):,} values shown")
     labels = [style.plain(str(value)) for value in values[:_MOST_CATEGORIES]]
-    slant: dict[str, Any] = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
-    ax.set_xticks(range(len(labels)), labels, **slant, **style.LITERAL)
+    ax.set_xticks(
+        range(len(labels)), labels, rotation=35, ha="right", rotation_mode="anchor", **style.LITERAL
+    )
     ax.set_xlim(-0.5, len(labels) - 0.5)
-    return table.assign(**{_X: codes})[codes < len(labels)]
+    return pd.Series(places, table.index)[places < len(labels)]
 
 
-def _limits(bound: str) -> tuple[float, float]:
-    """The two sides of a `bound` of `sample_complexity`.
+@dataclass(frozen=True)
+class _ComplexityPlot:
+    """A plot of N* draws each kind of mark, and enters it in the legend."""
 
-    >>> _limits("> 4000"), _limits("<= 250"), _limits("10 to 20"), _limits("unknown")
-    ((4000.0, nan), (nan, 250.0), (10.0, 20.0), (nan, nan))
-    """
-    numbers = [*map(float, re.findall(r"\d+", bound)), math.nan, math.nan]
-    return (math.nan, numbers[0]) if bound.startswith("<") else (numbers[0], numbers[1])
+    ax: Axes
+    view: View
+    legend: style.Legend
+    horizontal: Horizontal
+    on_numbers: bool
+    """Whether the parameter is numeric. No line joins categories."""
+    lower_bounds_drawn: set[tuple[float, ...]] = field(default_factory=set)
+
+    def curves(self, curves: list[Group]) -> None:
+        """Draw every curve's estimates first, so that they lead the legend."""
+        looks = style.looks(curves, self.view.estimators)
+        for curve, look in zip(curves, looks, strict=True):
+            self._estimates(curve, look)
+        for curve, look in zip(curves, looks, strict=True):
+            self._bounds(curve.rows, look["color"])
+            if self.on_numbers:
+                self._theory(curve.rows, look["color"])
+            self._lower_bound(curve, look["color"])
+
+    def _estimates(self, curve: Group, look: Look) -> None:
+        label = style.describe(curve.values) or "N*, with its 95% interval"
+        x = self.horizontal.of(curve.rows).to_numpy(float)
+        estimate, low, high = curve.rows[["sample_complexity", "low", "high"]].to_numpy(float).T
+        self.ax.vlines(x, low, high, color=look["color"], lw=1.2, gid="interval")
+        self.ax.plot(x, estimate, ls="", ms=4, gid="estimate", label=label, zorder=3, **look)
+        if np.isfinite(estimate).any():
+            self.legend.line(label, **(look | Look(ls="")))
+        elif curve.values:
+            self.legend.line(f"{label}: not located", ls="", marker="_", ms=7, color=look["color"])
+
+    def _bounds(self, rows: pd.DataFrame, colour: ColorType) -> None:
+        """Draw an arrow wherever N* is known only to lie above or below some n."""
+        above, below = np.transpose([_Bound.read(text) for text in rows["bound"]])
+        for side, n, arrow in (("above", above, _UP), ("below", below, _DOWN)):
+            is_bounded = n > 0
+            if is_bounded.any():
+                x = self.horizontal.of(rows)[is_bounded]
+                mark = Look(marker=arrow, ls="", mfc="none", mew=1.1)
+                self.ax.plot(x, n[is_bounded], color=colour, ms=22, gid=side, **mark)
+                self.legend.line(f"N* is {side} the bar", **(mark | Look(ms=13)))
+
+    def _theory(self, rows: pd.DataFrame, colour: ColorType) -> None:
+        """Draw the scaled theory as a line that breaks at each switch of regime."""
+        x = self.horizontal.of(rows).to_numpy(float)
+        theory = self.view.scaled_theory(rows).to_numpy(float)
+        for stretch in stretches(rows[REGIME].to_numpy(float)):
+            count = np.isfinite(theory[stretch]).sum()
+            if count:
+                look = Look(color=colour, lw=1, marker="_" if count == 1 else "", ms=12)
+                self.ax.plot(x[stretch], theory[stretch], gid="theory", **look)
+                self.legend.line("theory × a fitted constant", lw=1)
+
+    def _lower_bound(self, curve: Group, colour: ColorType) -> None:
+        """Draw the fewest samples that any rule needs. Estimators share it, so it is drawn once."""
+        x, fewest = self.horizontal.of(curve.rows), positive(curve.rows["fewest_samples"])
+        line = (*x, *fewest.fillna(0))
+        if fewest.isna().all() or line in self.lower_bounds_drawn:
+            return
+        self.lower_bounds_drawn.add(line)
+        if self.on_numbers:
+            mark = Look(ls=":", marker="_", lw=1.2, ms=4)
+        else:
+            mark = Look(ls="", marker="_", lw=1.2, ms=16)
+        if not curve.values or "estimator" in curve.values:
+            colour = style.GREY
+        self.ax.plot(x, fewest, color=colour, gid="lower bound", **mark)
+        self.legend.line("lower bound for any rule", **mark)
 
 
-def _bounds(ax: Axes, rows: pd.DataFrame, colour: Any, legend: style.Legend) -> None:
-    sides = np.array(list(map(_limits, rows["bound"]))).T
-    for side, arrow, word in zip(sides, (_UP, _DOWN), ("above", "below"), strict=True):
-        if (own := side > 0).any():
-            mark: dict[str, Any] = {"marker": arrow, "ls": "", "mfc": "none", "mew": 1.1}
-            ax.plot(rows[_X][own], side[own], color=colour, ms=22, gid=word, **mark)
-            legend.line(f"N* is {word} the bar", ms=13, **mark)
+class _Bound(NamedTuple):
+    """A bound puts N* above one n and below another. A side that it leaves open is NaN."""
 
+    above: float = math.nan
+    below: float = math.nan
 
-def _theory(ax: Axes, rows: pd.DataFrame, colour: Any, legend: style.Legend) -> None:
-    x, scaled, regime = rows[[_X, SCALED, REGIME]].to_numpy(float).T
-    for run in style.runs(regime):
-        if count := np.isfinite(scaled[run]).sum():
-            marker = "_" if count == 1 else ""
-            ax.plot(x[run], scaled[run], color=colour, lw=1, marker=marker, ms=12, gid="theory")
-            legend.line("theory × a fitted constant", lw=1)
+    @staticmethod
+    def read(text: str) -> _Bound:
+        """Return the two sides of a `bound` of `sample_complexity`.
+
+        >>> [tuple(_Bound.read(text)) for text in ("> 4000", "<= 250", "10 to 20", "unknown")]
+        [(4000.0, nan), (nan, 250.0), (10.0, 20.0), (nan, nan)]
+        """
+        numbers = [float(digits) for digits in re.findall(r"\d+", text)]
+        return _Bound(below=numbers[0]) if text.startswith("<") else _Bound(*numbers)

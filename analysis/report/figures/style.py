@@ -1,88 +1,128 @@
-"""Colours, axes, and legends in which whatever a user wrote stays text."""
+"""Colours, markers, and legends in which whatever a user wrote stays text."""
 
 import math
 import textwrap
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, TypedDict, Unpack
 
 import numpy as np
-from matplotlib import colormaps, ticker
+from matplotlib import colormaps
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis
 from matplotlib.lines import Line2D
+from matplotlib.path import Path
+from matplotlib.typing import ColorType
 
-from ratesweep.analysis.report.figures.view import REGIME, View
-from ratesweep.analysis.schema import spell
-from ratesweep.tasks.protocol import Floats
+from ratesweep.analysis.report.figures.view import REGIME, Group, View
+from ratesweep.analysis.schema import parameter_name, spell
+from ratesweep.tasks.protocol import Value
 
 # Okabe and Ito's palette for colour-blind readers, with a darker yellow that shows on white.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#998F00")
-MARKERS = "osDPXp*h"  # no triangles: those mark limits
+MARKERS = ("o", "s", "D", "P", "X", "p", "*", "h")  # no triangles: those mark limits
 GREY = "#555555"
-MOST_CURVES = 10
-_MOST_VECTORS = 800  # points in one Axes
 
-LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
+MOST_CURVES = 10  # in one panel; arbitrary, and docs/report.md states it
+_LONGEST_LABEL = 120  # characters; arbitrary
+
+
+class Look(TypedDict, total=False):
+    """A look is how a line and its markers are drawn, under matplotlib's short names."""
+
+    color: ColorType
+    alpha: float
+    ls: str
+    lw: float
+    marker: str | Path
+    ms: float
+    mew: float
+    mfc: str
+
+
+LITERAL: Mapping[str, Any] = {"parse_math": False, "usetex": False}
+"""The options with which matplotlib draws a text as it is, and never as math."""
 
 
 def plain(text: str, width: int = 36) -> str:
-    """Wrapped to a few lines, and without control characters, which SVG cannot hold."""
+    """Return text wrapped to a few lines, without the control characters that SVG cannot hold."""
     text = "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
-    return textwrap.fill(text if len(text) <= 120 else f"{text[:80]}…{text[-39:]}", width)
+    if len(text) > _LONGEST_LABEL:
+        text = f"{text[:80]}…{text[-39:]}"
+    return textwrap.fill(text, width)
 
 
-def name_of(column: str) -> str:
-    return column.removeprefix("grid.")
+def describe(values: Mapping[str, Value]) -> str:
+    """Return the label of a curve or a panel that has these values.
 
-
-def describe(values: Mapping[str, Any]) -> str:
+    >>> describe({"estimator": "minimax", REGIME: 1.0, "grid.mean": 0.5})
+    'minimax, regime 1, mean=0.5'
+    """
     words = []
     for name, value in values.items():
-        if name == REGIME:
-            words.append("no regime" if math.isnan(value) else f"regime {value:g}")
+        if name == "estimator":
+            words.append(str(value))
+        elif name == REGIME:
+            words.append("no regime" if math.isnan(float(value)) else f"regime {value:g}")
         else:
-            words.append(value if name == "estimator" else spell({name_of(name): value}))
+            words.append(spell({parameter_name(name): value}))
     return ", ".join(words)
 
 
-def looks(curves: Sequence[Mapping[str, Any]], estimators: list[str]) -> list[dict[str, Any]]:
-    """The first key gives the colour and the others the marker. A lone key gives both."""
-    if not curves[0]:
-        return [{"color": COLOURS[0], "marker": MARKERS[0]} for _ in curves]
-    key = next(iter(curves[0]))
-    firsts = [describe({key: values[key]}) for values in curves]
-    rests = [describe(dict(list(values.items())[1:] or values)) for values in curves]
-    hues, shapes = list(dict.fromkeys(firsts)), list(dict.fromkeys(rests))
-    if key == "estimator" and len(estimators) <= len(COLOURS):
-        hues = estimators  # the same colour in every figure
-    colours: list[Any] = [COLOURS[k % len(COLOURS)] for k in range(len(hues))]
-    if key != REGIME and isinstance(curves[0][key], np.number) and len(hues) > 2:
-        colours = list(map(tuple, colormaps["viridis"](np.linspace(0, 0.85, len(hues)))))
+def looks(curves: Sequence[Group], estimators: list[str]) -> list[Look]:
+    """Return each curve's look. Its first key gives the colour, and the others the marker.
+
+    A lone key gives both.
+    """
+    if not curves[0].values:
+        return [Look(color=COLOURS[0], marker=MARKERS[0]) for _ in curves]
+    first_key, *other_keys = curves[0].values
+
+    def labels(keys: list[str]) -> list[str]:
+        return [describe({key: curve.values[key] for key in keys}) for curve in curves]
+
+    colour_labels, marker_labels = labels([first_key]), labels(other_keys or [first_key])
+    colour_order = list(dict.fromkeys(colour_labels))
+    if first_key == "estimator" and len(estimators) <= len(COLOURS):
+        colour_order = estimators  # the same colour in every figure
+    is_ordered = first_key != REGIME and isinstance(curves[0].values[first_key], np.number)
+    colours = _palette(len(colour_order), is_ordered)
+    marker_order = list(dict.fromkeys(marker_labels))
     return [
-        {"color": colours[hues.index(first)], "marker": MARKERS[shapes.index(rest) % len(MARKERS)]}
-        for first, rest in zip(firsts, rests, strict=True)
+        Look(
+            color=colours[colour_order.index(colour_label)],
+            marker=MARKERS[marker_order.index(marker_label) % len(MARKERS)],
+        )
+        for colour_label, marker_label in zip(colour_labels, marker_labels, strict=True)
     ]
 
 
+def _palette(count: int, is_ordered: bool) -> list[ColorType]:
+    """Return this many colours: a gradient for three or more numbers, or else distinct ones."""
+    if is_ordered and count > 2:
+        return [tuple(rgba) for rgba in colormaps["viridis"](np.linspace(0, 0.85, count))]
+    return [COLOURS[index % len(COLOURS)] for index in range(count)]
+
+
 class Legend:
-    """Entries by label, and remarks on what the figure leaves out."""
+    """A legend gathers entries by label, and remarks on what the figure leaves out."""
 
     def __init__(self, view: View) -> None:
         self.entries: dict[str, Artist] = {}
         self.remarks = view.caveats()
 
-    def line(self, label: str, **look: Any) -> None:
-        look = {"color": GREY, "lw": 1.2, "ms": 4, **look}
-        self.entries[label] = Line2D([], [], **look)
+    def line(self, label: str, **look: Unpack[Look]) -> None:
+        """Add an entry for a line or a marker, which is grey unless it has a colour."""
+        self.entries[label] = Line2D([], [], **(Look(color=GREY, lw=1.2, ms=4) | look))
 
     def remark_on(self, shown: int, total: int, moving: Sequence[str], x: str) -> None:
+        """Say if only some curves are shown, and which parameters move with `x`."""
         if shown < total:
             self.remarks.append(f"{shown} of {total:,} curves shown")
-        self.remarks += [f"{name_of(name)} moves with {name_of(x)}" for name in moving]
+        for name in moving:
+            self.remarks.append(f"{parameter_name(name)} moves with {parameter_name(x)}")
 
     def draw(self, ax: Axes, left: float = 1.02) -> None:
+        """Draw the legend beside the Axes. `left` is its edge, in widths of the Axes."""
         entries = self.entries | {remark: Line2D([], [], ls="") for remark in self.remarks}
         if not entries:
             return
@@ -100,70 +140,3 @@ class Legend:
             text.set(text=plain(label), **LITERAL)
             if label in self.remarks:
                 text.set(color=GREY, fontstyle="italic")
-
-
-@contextmanager
-def framed(ax: Axes, points: int) -> Iterator[None]:
-    """Set the limits once all is drawn, as matplotlib warns of a lone value on a log axis."""
-    automatic = {"autoscalex_on": ax.get_autoscalex_on(), "autoscaley_on": ax.get_autoscaley_on()}
-    ax.set_autoscale_on(False)
-    try:
-        yield
-    finally:
-        ax.set(**automatic)
-    ax.grid(alpha=0.25, lw=0.5)
-    for axis, limit in ((ax.xaxis, ax.set_xlim), (ax.yaxis, ax.set_ylim)):
-        low, high = axis.get_data_interval()
-        if axis.get_scale() == "log" and low > 0 and math.isclose(low, high):
-            limit(low / 2, high * 2)
-    ax.autoscale_view()
-    if points > _MOST_VECTORS:
-        for artist in (*ax.lines, *ax.collections):
-            artist.set_rasterized(True)
-
-
-def label_axes(ax: Axes, x: str, y: str) -> None:
-    ax.set_xlabel(plain(name_of(x), 50), **LITERAL)
-    ax.set_ylabel(plain(name_of(y), 40), **LITERAL)
-    for axis in (ax.xaxis, ax.yaxis):
-        tidy_ticks(axis)
-
-
-def tidy_ticks(axis: Axis) -> None:
-    """Over a decade or two, matplotlib's log ticks are too few, or their labels collide."""
-    low, high = axis.get_view_interval()
-    if axis.get_scale() != "log":
-        return
-    if high / low > 1e3:  # minor ticks are then a blur, and slow to draw
-        axis.set_minor_locator(ticker.NullLocator())
-    if high / low > 150:
-        return
-    if high / low < 7:
-        axis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 5, 10]))
-    else:
-        axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if high / low < 40 else (1, 3)))
-    axis.set_major_formatter(
-        ticker.FuncFormatter(_in_full if low > 1e-4 and high < 1e6 else _as_power)
-    )
-    axis.set_minor_formatter(ticker.NullFormatter())
-
-
-def _in_full(value: float, position: int) -> str:
-    return f"{value:,g}"
-
-
-def _as_power(value: float, position: int) -> str:
-    mantissa, power = f"{value:e}".split("e")
-    factor = rf"{float(mantissa):g}{{\times}}" * (float(mantissa) != 1)
-    return rf"$\mathdefault{{{factor}10^{{{int(power)}}}}}$"
-
-
-def runs(values: Floats) -> list[slice]:
-    """The stretches over which `values` does not change. NaN equals NaN.
-
-    >>> [(run.start, run.stop) for run in runs(np.array([0, 0, 1, np.nan, np.nan]))]
-    [(0, 2), (2, 3), (3, 5)]
-    """
-    same = np.isclose(values[1:], values[:-1], equal_nan=True)
-    starts = [0, *(np.flatnonzero(~same) + 1).tolist()]
-    return list(map(slice, starts, [*starts[1:], len(values)]))

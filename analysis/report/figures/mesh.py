@@ -1,0 +1,86 @@
+"""A map over two parameters, with a coloured rectangle for each row of a table."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap, LogNorm, Normalize
+from numpy.typing import ArrayLike
+
+from ratesweep.analysis.report.figures import frame, style
+from ratesweep.tasks.protocol import Floats
+
+type Segment = list[tuple[float, float]]
+
+BLANK = "#DDDDDD"
+"""The colour of a row that has no value."""
+
+BESIDE_THE_BAR = 1.34
+"""Where a legend clears the colour bar, in widths of the Axes."""
+
+MOST_OUTLINED = 400
+"""The most rectangles that are not drawn as pixels. Arbitrary, and docs/report.md states it."""
+
+
+class Mesh:
+    """A mesh lays a table's rows out by their values in the columns `x` and `y`."""
+
+    def __init__(self, table: pd.DataFrame, x: str, y: str) -> None:
+        self._x, self._y = x, y
+        self.x_values, self._across = np.unique(table[x].to_numpy(float), return_inverse=True)
+        self.y_values, self._up = np.unique(table[y].to_numpy(float), return_inverse=True)
+        self._x_edges, self._y_edges = _edges(self.x_values), _edges(self.y_values)
+
+    def draw(self, ax: Axes, values: pd.Series[float], label: str) -> None:
+        """Colour each row by its value, and add a colour bar with this label."""
+        edges = self._x_edges, self._y_edges
+        ax.set_xscale("log" if self.x_values[0] > 0 else "linear")
+        ax.set_yscale("log" if self.y_values[0] > 0 else "linear")
+        if values.isna().any():
+            blanks = self._grid(np.where(values.isna(), 1.0, np.nan))
+            ax.pcolormesh(*edges, blanks, cmap=ListedColormap([BLANK]), rasterized=True)
+
+        low, high = values.min(), values.max()
+        norm = LogNorm(low / 1.01, high * 1.01) if low > 0 else Normalize(low, high)
+        grid = self._grid(values)
+        as_pixels = grid.size > MOST_OUTLINED
+        colours = ax.pcolormesh(
+            *edges, grid, norm=norm, cmap="viridis", gid="map", rasterized=as_pixels
+        )
+        if not as_pixels:
+            colours.set(edgecolor="white", linewidth=0.3)
+        bar = ax.figure.colorbar(colours, cax=ax.inset_axes((1.03, 0, 0.04, 1)))
+        bar.set_label(style.plain(label, 40), **style.LITERAL)
+        frame.tidy_ticks(bar.ax.yaxis)
+
+        ax.set(xlim=self._x_edges[[0, -1]], ylim=self._y_edges[[0, -1]])
+        frame.label_axes(ax, self._x, self._y)
+        frame.tick_each(ax.xaxis, self.x_values)
+        frame.tick_each(ax.yaxis, self.y_values)
+
+    def walls(self, values: pd.Series[float]) -> list[Segment]:
+        """Return the edges between neighbouring rectangles whose values differ."""
+        grid, x, y = self._grid(values), self._x_edges, self._y_edges
+        upright = [
+            [(x[i + 1], y[j]), (x[i + 1], y[j + 1])]
+            for j, i in np.argwhere(abs(np.diff(grid, axis=1)) > 0)
+        ]
+        flat = [
+            [(x[i], y[j + 1]), (x[i + 1], y[j + 1])]
+            for j, i in np.argwhere(abs(np.diff(grid, axis=0)) > 0)
+        ]
+        return upright + flat
+
+    def _grid(self, values: ArrayLike) -> Floats:
+        """Return the rows' values as (y, x), with NaN where the table has no row."""
+        grid = np.full((len(self.y_values), len(self.x_values)), np.nan)
+        grid[self._up, self._across] = values
+        return grid
+
+
+def _edges(centres: Floats) -> Floats:
+    """Return the points half-way between the values, in logs if they are positive."""
+    is_log = centres[0] > 0
+    places = np.log(centres) if is_log else centres
+    places = np.pad(places, 1, mode="reflect", reflect_type="odd")
+    middles = (places[:-1] + places[1:]) / 2
+    return np.asarray(np.exp(middles) if is_log else middles)
