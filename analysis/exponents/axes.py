@@ -16,13 +16,15 @@ from ratesweep.tasks.protocol import Floats
 
 _FUNCTIONS = ("log", "log10", "log1p", "exp", "sqrt", "abs")
 _SYNTAX = (ast.Expression, ast.BinOp, ast.UnaryOp, ast.Call, ast.Name, ast.Constant, ast.Load)
-_NUDGE = 1.01  # towards a parameter's limit, to see which way an expression then goes
+_NUDGE = 1.01  # a step towards a limit, to see which way an expression then goes; arbitrary
 
 
 @dataclass(frozen=True)
 class Axis:
+    """An axis is the parameter or the expression that an exponent is in."""
+
     name: str
-    """As the user writes it."""
+    """The name or the expression, as the user writes it."""
     columns: tuple[str, ...]
     """The parameters that it is made of."""
     direction: int
@@ -32,44 +34,49 @@ class Axis:
 
     @property
     def limit(self) -> str:
+        """Return the limit as text, such as `n→∞`, or nothing if there is none."""
         return {1: f"{self.name}→∞", -1: f"{self.name}→0", 0: ""}[self.direction]
 
     def values(self, table: pd.DataFrame) -> Floats:
+        """Return the axis's value in each row."""
         if self.columns == (schema.column(self.name),):
             return table[self.columns[0]].to_numpy(float)
-        named = {name.removeprefix("grid."): table[name].to_numpy(float) for name in self.columns}
+        named = {schema.parameter_name(name): table[name].to_numpy(float) for name in self.columns}
         with np.errstate(all="ignore"):
             formula = self.name.replace("^", "**")
             return np.asarray(pd.eval(formula, engine="python", resolvers=[named]), float)
 
 
 class Limits:
-    """The limits that the experiment declares, and those that the user gives, which come first."""
+    """The limits are those that the user gives, or else those that the experiment declares."""
 
     def __init__(
         self, cells: Statistics, given: Mapping[str, Any] | None, against: str | None = None
     ) -> None:
         numeric = [name for name in cells.parameters if cells.table[name].dtype.kind in "if"]
-        self._parameters = [name.removeprefix("grid.") for name in numeric]
+        self._parameters = [schema.parameter_name(name) for name in numeric]
         self._declared = _directions(cells.limits)
         names = [*self._parameters, *([against] if against else [])]
         self._directions = self._declared | _directions(schema.checked_limits(given or {}, names))
 
     def axis(self, column: str) -> Axis:
-        name = column.removeprefix("grid.")
-        direction = 1 if name == "n" else self._directions.get(name, 0)
+        """Return the axis of one parameter."""
+        name = schema.parameter_name(column)
+        if name == "n":
+            return Axis(name, (column,), direction=1, in_theory=True)
+        direction = self._directions.get(name, 0)
         in_theory = self._declared.get(name) == direction if self._declared else None
-        return Axis(name, (column,), direction, True if name == "n" else in_theory)
+        return Axis(name, (column,), direction, in_theory)
 
     def expression(self, text: str, points: Points) -> Axis:
-        """Unless it is given a limit, it goes where its parameters' limits take it."""
+        """Return an expression's axis. Unless it is given a limit, its parameters' decide it."""
         names = _names_in(text, self._parameters)
         if "n" in names and points.quantity == N_STAR:
             raise InputError(f"N* is a value of n, so it cannot be fitted against {text!r}.")
         parts = [self.axis(schema.column(name)) for name in names]
         if [text] == names:
             return parts[0]
-        axis = Axis(text, tuple(part.columns[0] for part in parts), 0, None)
+        axis = Axis(text, tuple(part.columns[0] for part in parts), direction=0, in_theory=None)
         moving = [part for part in parts if part.columns[0] in points.varying]
         if not moving:
             raise InputError(f"{text!r} has one value here: none of its parameters varies.")
@@ -93,7 +100,7 @@ def _directions(limits: Mapping[str, float]) -> dict[str, int]:
 
 
 def _names_in(text: str, parameters: list[str]) -> list[str]:
-    """The parameters in an expression, which may hold nothing but arithmetic."""
+    """Return the parameters in an expression, which may hold nothing but arithmetic."""
     example = f"Write it as in 'k*log(p-k)', with + - * / ** and {', '.join(_FUNCTIONS)}."
     try:
         nodes = list(ast.walk(ast.parse(text, mode="eval")))

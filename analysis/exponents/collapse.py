@@ -6,8 +6,8 @@ from scipy.special import fdtri
 from ratesweep.analysis.exponents.grouping import Bundle
 
 _DEGREE = 3  # of the polynomial in log x that stands for any smooth curve
-_SIGNIFICANT = 0.001
-_WORTH_SAYING = 1.2  # a factor
+_SIGNIFICANT = 0.001  # the p-value under which a misfit gets a note; arbitrary
+_WORTH_SAYING = 1.2  # the least factor between cells that gets a note; arbitrary
 
 
 def misfit_notes(bundle: Bundle) -> list[str]:
@@ -30,6 +30,7 @@ def misfit_notes(bundle: Bundle) -> list[str]:
     factor = float(np.exp(np.ptp(gain)))
     if min(added, freedom) < 1 or factor < _WORTH_SAYING:
         return []
+    # This is the F test of what the parameters add to the smooth curve.
     if gain @ gain / added < fdtri(added, freedom, 1 - _SIGNIFICANT) * left @ left / freedom:
         return []
     return [

@@ -14,12 +14,12 @@ from ratesweep.tasks.protocol import Floats
 
 @dataclass(frozen=True)
 class Readings:
-    """What the trials say at each point. All arrays have the points' shape."""
+    """Readings are what the trials say at each point. All arrays have the points' shape."""
 
     log_value: Floats
-    """For a 0/1 metric it is only where the fit starts, as a share of 0 has no logarithm."""
+    """The value's log. For a 0/1 metric it only starts the fit, as a share of 0 has no log."""
     variance: Floats
-    """Of `log_value`. It is infinite where there is no reading: in padding, and to predict."""
+    """The variance of `log_value`. It is infinite with no reading: in padding, and to predict."""
     steady_variance: Floats
     """What the fit weighs by. It is smoother than `variance`, which errs with the value."""
     freedom: Floats
@@ -35,7 +35,7 @@ class Readings:
 
     @classmethod
     def of(cls, log_value: Floats, variance: Floats, theory: Floats, **others: Floats) -> Self:
-        """Independent readings with a known variance, but for what `others` say."""
+        """Return independent readings with a known variance, but for what `others` say."""
         defaults = {
             "steady_variance": variance,
             "freedom": np.full_like(log_value, np.inf),
@@ -47,14 +47,16 @@ class Readings:
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
+        """Return the readings of all the parts, end to end."""
         names = [field.name for field in fields(cls)]
         return cls(*(np.concatenate([getattr(part, name) for part in parts]) for name in names))
 
     def take(self, index: Any) -> Self:
+        """Return the readings at a NumPy index."""
         return type(self)(*(getattr(self, field.name)[index] for field in fields(self)))
 
     def only(self, keep: NDArray[np.bool_]) -> Self:
-        """The same points, with no reading outside `keep`."""
+        """Return the same points, with no reading outside `keep`."""
         return replace(
             self,
             variance=np.where(keep, self.variance, np.inf),
@@ -65,7 +67,7 @@ class Readings:
 
 @dataclass(frozen=True)
 class Curves:
-    """Curves that share their exponents. A short one is padded with its last point, unread."""
+    """These curves share their exponents. A short one is padded with its last point, unread."""
 
     log_x: Floats
     """(curve, point, axis). The first axis is the one whose exponent is wanted."""
@@ -79,17 +81,17 @@ class Curves:
         return len(self.rows)
 
     def take(self, index: Any) -> Self:
-        """Some curves, or with a pair of indices some of their points."""
+        """Return some curves, or with a pair of indices some of their points."""
         return type(self)(
             self.log_x[index], self.directions, self.readings.take(index), self.rows[index]
         )
 
     def evenly(self, most: int) -> NDArray[np.intp]:
-        """The places of at most so many curves, evenly spaced."""
+        """Return the places of at most so many curves, evenly spaced."""
         return np.linspace(0, len(self) - 1, min(most, len(self))).round().astype(np.intp)
 
     def with_points_at(self, log_x: Floats, read: bool) -> Self:
-        """The curves with more points at their ends. If `read`, those copy the last reading."""
+        """Return the curves with points added at their ends. If `read`, they copy the last one."""
         curve, last = self.last_points
         old = np.broadcast_to(np.arange(self.rows.shape[1]), self.rows.shape)
         longer = self.take((curve, np.hstack([old, np.repeat(last, log_x.shape[1], axis=1)])))
@@ -99,65 +101,66 @@ class Curves:
         )
 
     def towards(self, direction: int) -> Self:
-        """The same curves, with this limit for the first axis."""
+        """Return the same curves, with this limit for the first axis."""
         return replace(self, directions=(direction, *self.directions[1:]))
 
     @cached_property
     def read(self) -> NDArray[np.bool_]:
-        """Whether each point has a reading."""
+        """Return whether each point has a reading."""
         return np.isfinite(self.readings.variance)
 
     @cached_property
     def positive(self) -> NDArray[np.bool_]:
-        """Whether each point has a reading above 0."""
+        """Return whether each point has a reading above 0."""
         return np.asarray(self.read & (self.readings.share != 0))
 
     @cached_property
     def binary(self) -> bool:
+        """Return whether the readings are shares of a 0/1 metric."""
         return bool(self.readings.trials.any())
 
     @cached_property
     def value_count(self) -> int:
-        """How many values of the first axis the longest curve has."""
+        """Return how many values of the first axis the longest curve has."""
         in_order = np.sort(np.where(self.read, self.log_x[..., 0], np.nan), axis=1)
         return 1 + int((np.diff(in_order, axis=1) > 0).sum(axis=1).max())
 
     @property
     def last_points(self) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-        """An index of each curve's reading nearest to the limit, as (curve, 1)."""
+        """Return an index of each curve's reading nearest to the limit, as (curve, 1)."""
         last = np.where(self.read, self.progress(0), -np.inf).argmax(axis=1)
         return np.arange(len(self))[:, None], last[:, None]
 
     @property
     def allow_log_factor(self) -> bool:
-        """Whether x stays on one side of 1, where log x is 0."""
+        """Return whether x stays on one side of 1, where log x is 0."""
         log_x = self.log_x[..., 0]
         return bool((log_x > 0).all() or (log_x < 0).all())
 
     def log_factor(self, power: float) -> Floats:
-        """(curve, point): the log of |log x|^power."""
+        """Return the log of |log x|^power, as (curve, point)."""
         log_x = self.log_x[..., 0]
         return power * np.log(abs(log_x)) if power else np.zeros_like(log_x)
 
     def centred(self, values: Floats) -> Floats:
-        """(reading, column): values of (curve, point, column), less their mean on each curve."""
+        """Return values of (curve, point, column) less each curve's mean, as (reading, column)."""
         read = self.read[..., None]
         centre = (values * read).sum(axis=1, keepdims=True) / read.sum(axis=1, keepdims=True)
         return np.asarray((values - centre)[self.read])
 
     @cached_property
     def least_value(self) -> Floats:
-        """(curve, 1)"""
+        """Return each curve's least reading, as (curve, 1)."""
         logs = np.where(self.read, self.readings.log_value, np.inf)
         return np.asarray(np.exp(logs.min(axis=1, keepdims=True)))
 
     def progress(self, axis: int) -> Floats:
-        """t: how far each point lies towards the limit from its curve's first reading, in logs."""
+        """Return t: each point's way towards the limit from its curve's first reading, in logs."""
         along = self.directions[axis] * self.log_x[..., axis]
         return np.asarray(along - np.where(self.read, along, np.inf).min(axis=1, keepdims=True))
 
     def residuals(self, mean: Floats) -> tuple[Floats, Floats]:
-        """The readings' relative distance from `mean`, and its variance.
+        """Return the readings' relative distance from `mean`, and its variance.
 
         Shares are binomial, with the variance that `mean` implies. Repeating the fit with that is
         Fisher scoring.
@@ -170,10 +173,11 @@ class Curves:
         return self._below_1(readings.share) / mean - 1, variance
 
     def deviance(self, mean: Floats) -> float:
-        """The binomial counterpart of χ², for shares whose expectation is `mean`."""
+        """Return the binomial counterpart of χ², for shares whose expectation is `mean`."""
         share, chance = self._below_1(self.readings.share), self._below_1(mean)
         of_one_trial = rel_entr(share, chance) + rel_entr(1 - share, 1 - chance)
         return 2 * float((self.readings.trials * of_one_trial).sum())
 
     def _below_1(self, share: Floats) -> Floats:
+        """Return shares that stay half a trial below 1, where the variance would be 0."""
         return share.clip(max=1 - 0.5 / self.readings.trials.clip(1))

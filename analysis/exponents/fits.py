@@ -8,31 +8,33 @@ import numpy as np
 
 from ratesweep.analysis.exponents.curves import Curves
 from ratesweep.analysis.exponents.grouping import Bundle
-from ratesweep.analysis.exponents.law import Form, Law, fit_law
+from ratesweep.analysis.exponents.law import Candidate, Law, LawForm, fit_law
 from ratesweep.analysis.exponents.model import Model, log_powers
 from ratesweep.analysis.exponents.slope import Slope, local_slopes
 from ratesweep.analysis.exponents.theory import Theory, theory_of
 
 FEWEST_VALUES = 4
-"""From which a limit is read."""
+"""The fewest values of a parameter from which a limit is read."""
 
-_FLOOR_CHANCE = 0.15  # beforehand, with no sharp theory
+# docs/exponents.md states these priors, and the benchmark `real_estimators` checks them.
+_FLOOR_CHANCE = 0.15  # the prior chance of floors, with no sharp theory
 _TRUST = 20.0  # the odds that a sharp theory has the right log factor, and misses no floor
 _BOUND_TRUST = 0.3  # the odds that an upper bound's log factor is more than the proof's
-_MOST_APART = 50  # curves that may each get a row
+
+_MOST_APART = 50  # curves that may each get a row; arbitrary
 _TOO_FLAT = "it does not fall clearly enough above its floor; add smaller values of n"
 
 
 @dataclass(frozen=True)
 class Fit:
-    """The law of some curves that share an exponent. Each part is worked out on first use."""
+    """A fit is the law of curves that share an exponent. Each part is worked out on first use."""
 
     bundle: Bundle
     always_in_limit: bool = False
     """Whether to allow for corrections even on fewer values than tell a limit."""
 
-    def on(self, curves: Curves) -> "Fit":
-        """The same fit, to these curves in place of the bundle's."""
+    def on(self, curves: Curves) -> Fit:
+        """Return the same fit, to these curves in place of the bundle's."""
         return replace(self, bundle=replace(self.bundle, curves=curves))
 
     @cached_property
@@ -41,7 +43,7 @@ class Fit:
 
     @cached_property
     def in_limit(self) -> bool:
-        """Whether the exponent is that of the limit. Otherwise it is the slope."""
+        """Return whether the exponent is that of the limit. Otherwise it is the slope."""
         curves = self.bundle.curves
         if self.always_in_limit:
             return True
@@ -51,8 +53,9 @@ class Fit:
 
     @cached_property
     def law(self) -> Law:
+        """Return the law in the limit, or else that of the slope."""
         if not self.in_limit:
-            return Law.of([(self.slope.solution, 0.0)])
+            return Law.of([Candidate(self.slope.solution)])
         bundle, theory = self.bundle, self.theory
         powers = log_powers(bundle.curves)
         if theory:
@@ -61,7 +64,7 @@ class Fit:
         return fit_law(Model(bundle.curves, powers), self._floor_chance())
 
     def _floor_chance(self) -> float:
-        """The prior chance that the curves have floors."""
+        """Return the prior chance that the curves have floors."""
         bundle, theory = self.bundle, self.theory
         if bundle.must_have_floors:
             return 1.0
@@ -73,26 +76,29 @@ class Fit:
 
     @property
     def _falls(self) -> bool:
-        return Slope.of(self.bundle.curves, Form(floor=False, power=0)).clearly_falls
+        return Slope.of(self.bundle.curves, LawForm(floor=False, power=0)).clearly_falls
 
     @cached_property
-    def form(self) -> Form:
+    def form(self) -> LawForm:
+        """Return the law's likeliest form. A slope has the form that the theory gives it."""
         if self.in_limit:
             return self.law.form
-        sharp = self.theory is not None and self.theory.sharp
-        return Form(self.bundle.must_have_floors, self.theory.power if self.theory and sharp else 0)
+        power = self.theory.power if self.theory and self.theory.sharp else 0
+        return LawForm(self.bundle.must_have_floors, power)
 
     @cached_property
     def slope(self) -> Slope:
-        """Beside a limit it is a plain line. In a limit's place it leaves out the log factor."""
+        """Return the slope: a plain line beside a limit, or else one without the log factor."""
         form = self.form._replace(power=0) if self.in_limit else self.form
         return Slope.of(self.bundle.curves, form)
 
     @property
     def exponent(self) -> float:
+        """Return the median exponent in the limit, or else the slope."""
         return float(self.law.exponent.quantile(0.5)) if self.in_limit else self.slope.value
 
     def interval(self, coverage: float = 0.95) -> tuple[float, float]:
+        """Return the ends of the exponent's interval."""
         low, high = (self.law.exponent if self.in_limit else self.slope).interval(coverage)
         return float(low), float(high)
 
@@ -102,7 +108,7 @@ class Fit:
 
     @cached_property
     def failure(self) -> str:
-        """Why there is no exponent, or nothing if there is one."""
+        """Return why there is no exponent, or nothing if there is one."""
         curves = self.bundle.curves
         if len(np.unique(curves.log_x[curves.positive, 0])) < 2:
             return "too few cells are above 0"
@@ -116,15 +122,17 @@ class Fit:
 
 
 def _trend(curves: Curves) -> str:
-    """What the slope does on the way to the limit, for a message."""
-    slopes = [local["slope"] for local in local_slopes(curves)][:: curves.directions[0]]
+    """Return what the slope does on the way to the limit, for a message."""
+    slopes = [local["slope"] for local in local_slopes(curves)]
+    if curves.directions[0] < 0:
+        slopes.reverse()
     if not slopes or not curves.positive[curves.last_points].any():
         return "it drops to 0" if curves.binary else "see the curves"
     return f"local slopes from {slopes[0]:+.2f} to {slopes[-1]:+.2f}"
 
 
 def fits_of(bundle: Bundle, notes: list[str], always_in_limit: bool = False) -> list[Fit]:
-    """The fits that give an exponent. The others leave a note."""
+    """Return the fits that give an exponent. The others leave a note."""
     pooled, count = Fit(bundle, always_in_limit), len(bundle.curves)
     fits = [pooled]
     if 1 < count <= _MOST_APART and (pooled.failure or pooled.curves_differ):

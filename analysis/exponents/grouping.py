@@ -11,17 +11,17 @@ from ratesweep.analysis.exponents.axes import Axis
 from ratesweep.analysis.exponents.curves import Curves
 from ratesweep.analysis.exponents.points import Points
 
-_MOST_OVERLAP = 0.99  # R² of one axis's log on the others', beyond which they move together
+_MOST_OVERLAP = 0.99  # R² of one axis's log on the others', where they move together; arbitrary
 
 
 @dataclass(frozen=True)
 class Bundle:
-    """Curves, with the names that their numbers stand for."""
+    """A bundle is some curves, with the names that their numbers stand for."""
 
     family: Points
-    """`curves.rows` are rows of this."""
+    """The points of which `curves.rows` are rows."""
     axes: list[Axis]
-    """The one whose exponent is wanted, then any that are fitted jointly with it."""
+    """The axis whose exponent is wanted, then any that are fitted jointly with it."""
     curves: Curves
     moving: tuple[str, ...] = ()
     """The parameters that move with the first axis, on a diagonal."""
@@ -32,31 +32,34 @@ class Bundle:
 
     @property
     def points(self) -> Points:
-        """Those that lie on the curves."""
+        """Return the points that lie on the curves."""
         return self.family.take(self.curves.rows[self.curves.read])
 
     @property
     def settings(self) -> pd.DataFrame:
-        """A row for each curve: that of its first point."""
+        """Return a row for each curve: that of its first point."""
         return self.family.table.iloc[self.curves.rows[:, 0]]
 
     @property
     def may_have_floors(self) -> bool:
-        """A floor is what is left of a mean as n alone grows."""
+        """Return whether these are means along n alone. A floor is what is left as n grows."""
         return self.family.are_means and [axis.name for axis in self.axes] == ["n"]
 
     @property
     def must_have_floors(self) -> bool:
+        """Return whether the theory gives these curves floors."""
         return self.may_have_floors and self.family.theory_has_floor
 
     def where(self) -> str:
+        """Return the range of each parameter on these curves, as text."""
         return self.points.where(dict.fromkeys(self.moving, f" (moving with {self.axis.name})"))
 
     def no_exponent(self, reason: str) -> str:
+        """Return a note that says why these curves give no exponent."""
         return self.points.no_exponent(self.axis.name, reason)
 
     def single(self, curve: int) -> Self:
-        """One curve, without its padding."""
+        """Return the bundle of one curve, without its padding."""
         return replace(
             self, curves=self.curves.take(np.s_[[curve], : self.curves.read[curve].sum()])
         )
@@ -65,7 +68,7 @@ class Bundle:
 def bundle(
     family: Points, axes: list[Axis], notes: list[str], moving: tuple[str, ...] = ()
 ) -> Bundle | None:
-    """The curves on which only `axes` and `moving` vary, or None if they tell no exponent."""
+    """Return the curves on which only `axes` and `moving` vary, or None if none tells anything."""
     table, readings = family.table, family.readings
     with np.errstate(all="ignore"):
         log_x = np.log(np.column_stack([axis.values(table) for axis in axes]))
@@ -94,6 +97,7 @@ def bundle(
     kept = usable & telling
     if not kept.any():
         return None
+    # A short curve is padded with its last point.
     starts, lengths = (np.cumsum(lengths) - lengths)[kept, None], lengths[kept, None]
     place = np.arange(lengths.max())
     rows = rows[starts + np.minimum(place, lengths - 1)]
@@ -103,7 +107,7 @@ def bundle(
 
 
 def _moves_apart(curves: Curves) -> bool:
-    """Whether the first axis varies within the curves, and not just with the other axes."""
+    """Return whether the first axis varies within the curves, and not just with the other axes."""
     centred = curves.centred(curves.log_x)
     first, others = centred[:, 0], centred[:, 1:]
     left = first - others @ np.linalg.lstsq(others, first, rcond=1e-10)[0]

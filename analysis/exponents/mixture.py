@@ -9,13 +9,14 @@ from scipy.special import ndtr, ndtri
 
 from ratesweep.tasks.protocol import Floats
 
+# These end the bisection for a quantile. Both are arbitrary.
 _PRECISION = 1e-5  # of a quantile, in standard deviations of the heaviest component
 _MOST_HALVINGS = 60  # of the bracket around it
 
 
 @dataclass(frozen=True)
 class Mixture:
-    """One mixture for each leading index of `mean` and `sd`. The last index is the component."""
+    """There is a mixture for each leading index of `mean` and `sd`. The last is the component."""
 
     weight: Floats
     mean: Floats
@@ -23,7 +24,7 @@ class Mixture:
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
-        """The components of all the parts, with weights that sum to 1."""
+        """Return the components of all the parts, with weights that sum to 1."""
         weight = np.concatenate([part.weight for part in parts])
         mean = np.concatenate([part.mean for part in parts], axis=-1)
         sd = np.concatenate([part.sd for part in parts], axis=-1)
@@ -34,11 +35,11 @@ class Mixture:
         return self.mean[..., self.weight.argmax()]
 
     def share_below(self, value: float) -> float:
-        """The share of a single mixture that lies below a value."""
+        """Return the share of a single mixture that lies below a value."""
         return float(ndtr((value - self.mean) / self.sd) @ self.weight)
 
     def quantile(self, share: float) -> Floats:
-        """The value with this share of the mixture below it.
+        """Return the value with this share of the mixture below it.
 
         >>> two = Mixture(np.array([0.5, 0.5]), np.array([0.0, 100.0]), np.ones(2))
         >>> round(float(two.quantile(0.75)), 3)
@@ -56,9 +57,9 @@ class Mixture:
         return np.asarray((low + high) / 2)
 
     def interval(self, coverage: float = 0.95) -> tuple[Floats, Floats]:
-        """The ends of the interval with equal tails."""
+        """Return the ends of the interval with equal tails."""
         return self.quantile((1 - coverage) / 2), self.quantile((1 + coverage) / 2)
 
     def summary(self) -> Floats:
-        """The median and the ends of the 95% interval, along a new first index."""
+        """Return the median and the ends of the 95% interval, along a new first index."""
         return np.stack([self.quantile(0.5), *self.interval()])

@@ -24,10 +24,18 @@ FLAT = 1e3
 """The prior sd of a coefficient that only the data decide."""
 
 ENOUGH_CURVES = 50
+"""The most curves that choose a law's form, and the most that curves with floors count for."""
+
+
+class Normal(NamedTuple):
+    """This is a normal prior."""
+
+    mean: float
+    sd: float
 
 
 class Series(NamedTuple):
-    """A kind of corrections: size · Σₖ fading^(k−1) · k^(−1/2) · zₖ · vᵏ, with zₖ ~ N(0, 1)."""
+    """A series of corrections is size · Σₖ fading^(k−1) · k^(−1/2) · zₖ · vᵏ, with zₖ ~ N(0, 1)."""
 
     rate: float
     sizes: tuple[float, ...] = (1.0,)
@@ -38,7 +46,7 @@ class Series(NamedTuple):
     """v is (1 + lag)·u / (1 + lag·u), so a lag puts off the start of the fall."""
 
     def terms(self, progress: Floats, count: int) -> Floats:
-        """The terms at size 1, along a new last index."""
+        """Return the terms at size 1, along a new last index."""
         k, u = np.arange(1, count + 1), np.exp(-self.rate * progress[..., None])
         v = (1 + self.lag) * u / (1 + self.lag * u)
         return np.asarray(self.fading ** (k - 1) / np.sqrt(k) * v**k)
@@ -67,10 +75,10 @@ OWN_SERIES = (
 """The corrections that each of several curves may have of its own."""
 _SHARED_TERMS, _OWN_TERMS = 8, 6
 
-_LOG_POWERS = {0.0: 0.88, 0.5: 0.04, 1.0: 0.06, 2.0: 0.02}
+_LOG_POWERS = {0.0: 0.88, 0.5: 0.04, 1.0: 0.06, 2.0: 0.02}  # the prior chance of each
 
-PRIOR_ABOVE_FLOOR = (-1.0, 1.0)
-"""The exponent's mean and sd. At an exponent of 0 the constant would be a second floor: this keeps
+PRIOR_ABOVE_FLOOR = Normal(mean=-1.0, sd=1.0)
+"""The exponent's prior. At an exponent of 0 the constant would be a second floor: this keeps
 the fit from sliding there when the fall is faint, and weighs next to nothing when it is clear."""
 
 # Corrections that grow mean that there is no limit. These are the shapes of exp(−x) and exp(−√x).
@@ -79,13 +87,13 @@ _GROWTH_SIZE = 5.0
 
 
 def log_powers(curves: Curves) -> dict[float, float]:
-    """The prior chance of each power of the log factor, if no theory speaks of it."""
+    """Return the prior chance of each power of the log factor, if no theory speaks of it."""
     grows = (curves.directions[0] * curves.log_x[..., 0] > 0).all()
     return dict(_LOG_POWERS) if grows else {0.0: 1.0}
 
 
 class Departure(NamedTuple):
-    """How far single curves and single points stray from the shared law, in logs."""
+    """A departure is how far single curves and points stray from the shared law, in logs."""
 
     own_size: float = 0.0
     """The size of each curve's own corrections."""
@@ -99,8 +107,11 @@ class Departure(NamedTuple):
 
 @dataclass(frozen=True)
 class Model:
-    """The shared coefficients are, in order: an exponent for each axis, the log's power, the
-    constant inside the log, growth, the corrections, and the readings' common errors."""
+    """A model is the regression's columns and priors for some curves.
+
+    The shared coefficients are, in order: an exponent for each axis, the log's power, the constant
+    inside the log, growth, the corrections, and the readings' common errors.
+    """
 
     curves: Curves
     powers: Mapping[float, float]
@@ -108,10 +119,10 @@ class Model:
     floor: bool = False
     offset: Floats | float = 0.0
     """A known part of log(value − floor)."""
-    exponent_prior: tuple[float, float] | None = None
-    """A mean and an sd, in place of the usual ones."""
+    exponent_prior: Normal | None = None
+    """A prior for the exponent, in place of the usual one."""
 
-    def take(self, curves: NDArray[np.intp]) -> "Model":
+    def take(self, curves: NDArray[np.intp]) -> Model:
         offset = np.broadcast_to(self.offset, self.curves.rows.shape)[curves]
         return replace(self, curves=self.curves.take(curves), offset=offset)
 
@@ -121,22 +132,26 @@ class Model:
 
     @property
     def is_linear(self) -> bool:
-        """Whether one regression solves it."""
+        """Return whether one regression solves it."""
         return not (self.floor or self.curves.binary)
 
     @property
     def curve_weight(self) -> float:
-        """Each floor's error biases the exponent a little, and more curves do not average that
-        away. So all the curves with floors count for no more than `ENOUGH_CURVES`."""
+        """Return how much each curve counts.
+
+        Each floor's error biases the exponent a little, and more curves do not average that away.
+        So all the curves with floors count for no more than `ENOUGH_CURVES`.
+        """
         return min(ENOUGH_CURVES / len(self.curves), 1.0) if self.floor else 1.0
 
     @property
     def power_column(self) -> int:
+        """Return the place of the log's power among the shared coefficients."""
         return len(self.curves.directions)
 
     @cached_property
     def shared_columns(self) -> Floats:
-        """The columns of log(value − floor)."""
+        """Return the columns of log(value − floor)."""
         log_x = self.curves.log_x
         log = abs(log_x[..., :1]) if any(self.powers) else np.ones_like(log_x[..., :1])
         to_end = (self.progress - self.progress[self.curves.read].max()).clip(max=0)
@@ -145,7 +160,7 @@ class Model:
         return np.dstack([log_x, np.log(log), 1 / log, growth, *(b.columns for b in self._bases)])
 
     def own_columns(self, departure: Departure) -> Floats:
-        """The columns of log(value − floor) in one curve: its constant, and its corrections."""
+        """Return the columns of log(value − floor) in one curve: its constant and corrections."""
         columns = [np.full((*self.progress.shape, 1), FLAT)]
         if departure.own_size:
             terms = departure.own_series.terms(self.progress, _OWN_TERMS)
@@ -155,6 +170,7 @@ class Model:
         return np.dstack(columns)
 
     def roughness(self, departure: Departure) -> Floats:
+        """Return the sd of the roughness at each point."""
         return departure.roughness * np.exp(-departure.roughness_rate * self.progress)
 
     @cached_property
@@ -166,8 +182,8 @@ class Model:
         return self._priors(_GROWTH_SIZE)
 
     def _priors(self, growth_size: float) -> Priors:
-        """One for each power of the log, and each series and size. Without a limit, no series."""
-        kinds = [(at, size, one.odds) for at, one in enumerate(_SERIES) for size in one.sizes]
+        """Return a prior for each power of the log and, given a limit, each series and size."""
+        kinds = [(at, size, kind.odds) for at, kind in enumerate(_SERIES) for size in kind.sizes]
         cases = [
             (power, at, size, odds * self.powers[power])
             for power in self.powers
@@ -175,7 +191,7 @@ class Model:
         ]
         power, series, size, odds = map(np.array, zip(*cases, strict=True))
         ones = np.ones((len(cases), 1, 1))
-        usual = PRIOR_ABOVE_FLOOR if self.floor else (0.0, FLAT)
+        usual = PRIOR_ABOVE_FLOOR if self.floor else Normal(0.0, FLAT)
         exponent, exponent_sd = self.exponent_prior or usual
         blocks = [
             ones * exponent_sd * np.eye(self.power_column),
@@ -192,13 +208,13 @@ class Model:
         return Priors(means, factors, np.log(exponent_sd * odds / odds.sum()))
 
     @cached_property
-    def _bases(self) -> list["_Basis"]:
+    def _bases(self) -> list[_Basis]:
         axes = np.flatnonzero(self.curves.directions).tolist()
         return [_basis(self.curves.progress(axis)) for axis in axes]
 
 
 class _Basis(NamedTuple):
-    """A few columns that span every series, so that one regression serves them all."""
+    """A basis is a few columns that span every series, so that one regression serves them all."""
 
     columns: Floats
     """(curve, point, column)"""
@@ -215,7 +231,7 @@ def _basis(progress: Floats) -> _Basis:
 
 
 def _block_diagonal(blocks: list[Floats]) -> Floats:
-    """Of the last two indices. SciPy's loops over the first one, which is too slow here."""
+    """Return a block diagonal matrix for each first index. SciPy's loops, which is too slow."""
     rows, columns = (np.cumsum([0, *(block.shape[at] for block in blocks)]) for at in (1, 2))
     whole = np.zeros((len(blocks[0]), rows[-1], columns[-1]))
     for at, block in enumerate(blocks):

@@ -10,12 +10,12 @@ from ratesweep.analysis.exponents.fits import Fit
 from ratesweep.analysis.exponents.model import ENOUGH_CURVES
 from ratesweep.analysis.exponents.solution import Solution
 
-_DOUBLINGS = 4
+_DOUBLINGS = 4  # of the range, or of the trials, that the advice tries; arbitrary
 _FACTOR = 2**_DOUBLINGS
 
 
 def what_would_narrow(fit: Fit) -> str:
-    """A sentence of advice. Each remedy is tried on the values that the law expects."""
+    """Return a sentence of advice. Each remedy is tried on the values that the law expects."""
     all_curves, axis = fit.bundle.curves, fit.bundle.axis
     curves = all_curves.take(all_curves.evenly(ENOUGH_CURVES))
     stands_for = len(all_curves) * fit.law.best.model.curve_weight / len(curves)

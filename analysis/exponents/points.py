@@ -15,11 +15,14 @@ from ratesweep.analysis.schema import spell
 
 N_STAR = "sample_complexity"
 
-_THIN = 1 / 20  # of the fullest cell's trials; a search leaves many rungs with fewer
+# A search leaves many rungs with few trials. Arbitrary, and docs/exponents.md states it.
+_THIN = 1 / 20  # a thin cell has under this share of the fullest cell's trials
 
 
 @dataclass(frozen=True)
 class Points:
+    """Points are the values of one quantity, each with its parameters and its error."""
+
     quantity: str
     """A metric's name, or `N_STAR`."""
     table: pd.DataFrame
@@ -42,12 +45,13 @@ class Points:
 
     @property
     def name(self) -> str:
-        """What the points are of, for a message."""
+        """Return what the points are of, for a message."""
         quantity = "N*" if self.quantity == N_STAR else self.quantity
         return f"the {self.term} of {quantity}" if self.term else quantity
 
     @property
     def numeric(self) -> list[str]:
+        """Return the numeric parameters that vary."""
         return [name for name in self.varying if self.table[name].dtype.kind in "if"]
 
     @property
@@ -63,7 +67,7 @@ class Points:
         return bool((self.table[schema.THEORY["sharp"]] == 1).all())
 
     def families(self) -> Iterator[Self]:
-        """The points of each estimator, category and regime. No law is fitted across two."""
+        """Yield the points of each estimator, category and regime. No law is fitted across two."""
         categories = [name for name in self.varying if name not in self.numeric]
         keys = ["estimator", *categories, schema.THEORY["regime"]]
         family = self.table.groupby(keys, dropna=False).ngroup().to_numpy()
@@ -73,7 +77,7 @@ class Points:
                 yield self.take(rows)
 
     def where(self, remarks: dict[str, str] | None = None) -> str:
-        """The range of each parameter that varies in the results, with any remark on it."""
+        """Return the range of each parameter that varies in the results, with any remark on it."""
         ranges = []
         for name in self.varying:
             lowest, highest = self.table[name].min(), self.table[name].max()
@@ -84,18 +88,19 @@ class Points:
         return ", ".join(ranges)
 
     def no_exponent(self, axis: str, reason: str) -> str:
-        """A note that says why these points give no exponent."""
+        """Return a note that says why these points give no exponent."""
         place = f" at {self.where()}" if self.varying else ""
         return f"{self.estimator}: no exponent of {self.name} in {axis}{place}: {reason}."
 
 
-def gather(cells: Statistics, found: pd.DataFrame | None) -> tuple[Points, list[str]]:
-    """The values of N* in `found`, or without it the means, and notes on what is left out."""
-    if found is None:
+def gather(cells: Statistics, complexities: pd.DataFrame | None) -> tuple[Points, list[str]]:
+    """Return the values of N* if they are given, or else the means, and notes on the rest."""
+    if complexities is None:
         notes = list(cells.notes)
         return _means(cells, notes), notes
-    notes = list(found.attrs["notes"])
-    return _complexities(found, [name for name in cells.varying if name != "n"], notes), notes
+    notes = list(complexities.attrs["notes"])
+    varying = [name for name in cells.varying if name != "n"]
+    return _complexities(complexities, varying, notes), notes
 
 
 def _means(cells: Statistics, notes: list[str]) -> Points:
@@ -121,7 +126,7 @@ def _shares(table: pd.DataFrame) -> Readings:
 
 
 def _logs_of_means(table: pd.DataFrame) -> Readings:
-    """A mean of 0 or below has no logarithm, and is NaN."""
+    """Return the readings of means. One of 0 or below has no logarithm, and is NaN."""
     mean, se, done, theory = table[["mean", "se", "done", schema.THEORY["decay"]]].to_numpy(float).T
     mean = np.where(mean > 0, mean, np.nan)
     relative = done * (se / mean) ** 2  # the squared coefficient of variation of one trial
@@ -133,10 +138,10 @@ def _logs_of_means(table: pd.DataFrame) -> Readings:
     )
 
 
-def _complexities(found: pd.DataFrame, varying: list[str], notes: list[str]) -> Points:
-    found = pd.DataFrame(found)  # without its notes, which pandas would copy at every step
-    missing = found[N_STAR].isna()
-    for label, part in found[missing].groupby("estimator"):
+def _complexities(settings: pd.DataFrame, varying: list[str], notes: list[str]) -> Points:
+    settings = pd.DataFrame(settings)  # without its notes, which pandas would copy at every step
+    missing = settings[N_STAR].isna()
+    for label, part in settings[missing].groupby("estimator"):
         first = part.iloc[0]
         where = f" at {spell(first[varying].to_dict())}" if varying else ""
         reason = f": {first['stopped']}" if first["stopped"] else ""
@@ -144,6 +149,6 @@ def _complexities(found: pd.DataFrame, varying: list[str], notes: list[str]) -> 
             f"{label}: there is no N* in {len(part):,} setting(s), which enter no fit"
             f" (N* {first['bound']}{where}{reason})."
         )
-    table = found[~missing]
+    table = settings[~missing]
     needed, log_se, theory = table[[N_STAR, "log_se", schema.THEORY[N_STAR]]].to_numpy(float).T
     return Points(N_STAR, table, Readings.of(np.log(needed), log_se**2, theory), varying)

@@ -21,7 +21,7 @@ from ratesweep.analysis.selection import matching
 from ratesweep.tasks.errors import InputError, require, unknown
 from ratesweep.tasks.protocol import Floats
 
-_MOST_PLACES = 1000
+_MOST_PLACES = 1000  # in one call; arbitrary
 _RESULT = ["value", "low", "high"]
 
 
@@ -36,7 +36,7 @@ def predict(
     limits: Mapping[str, float] | None = None,
     against: str | None = None,
 ) -> pd.DataFrame:
-    """A row for each curve and each place in `at`, with `value` and its 95% interval.
+    """Return a row for each curve and each place in `at`, with `value` and its 95% interval.
 
     `at` gives each parameter one value or several, as in `{"n": [1e6, 1e7]}`. With n among them
     the value is the mean, and at n = inf the floor. Otherwise it is the quantity that `fit` would
@@ -53,7 +53,9 @@ def predict(
     places = _places(wanted, axes, points.varying)
 
     reasons: list[str] = []
-    parts = [part for one in points.families() for part in _of_family(one, axes, places, reasons)]
+    parts = []
+    for family in points.families():
+        parts += _of_family(family, axes, places, reasons)
     keys = ["estimator", *(name for name in cells.parameters if level is None or name != "n")]
     if not parts:
         raise InputError(" ".join([f"Cannot predict {points.name}.", *notes, *reasons[:3]]))
@@ -69,13 +71,13 @@ def predict(
 def _read(
     at: Mapping[str, Any], table: pd.DataFrame, parameters: list[str]
 ) -> tuple[dict[str, list[float]], dict[str, list[Any]]]:
-    """The values to predict at, n first, and those that only pick curves, as they were swept."""
+    """Return the values to predict at, n first, and the swept values that only pick curves."""
     if not at:
         raise InputError("Say where to predict, as in n=1e6.")
     given, swept = {}, {}
     for name in sorted(at, key=lambda name: name != "n"):
         if (column := schema.column(name)) not in parameters:
-            raise unknown("parameter", name, [one.removeprefix("grid.") for one in parameters])
+            raise unknown("parameter", name, map(schema.parameter_name, parameters))
         values = at[name].split(",") if isinstance(at[name], str) else at[name]
         given[column] = list(values) if isinstance(values, Iterable) else [values]
         try:
@@ -94,14 +96,14 @@ def _read(
 def _positive(name: str, value: Any) -> float:
     try:
         number = float(value)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         number = math.nan
     require(number > 0 and (name == "n" or number < math.inf), name, value, "a number above 0")
     return number
 
 
 def _places(wanted: dict[str, list[float]], axes: list[Axis], varying: list[str]) -> pd.DataFrame:
-    """A row for each combination of the values wanted."""
+    """Return a row for each combination of the values wanted."""
     count = math.prod(map(len, wanted.values()))
     require(0 < count <= _MOST_PLACES, "places", count, f"from 1 to {_MOST_PLACES:,}")
     columns = {name for axis in axes for name in axis.columns}
@@ -115,6 +117,7 @@ def _places(wanted: dict[str, list[float]], axes: list[Axis], varying: list[str]
 def _of_family(
     family: Points, axes: list[Axis], places: pd.DataFrame, reasons: list[str]
 ) -> list[pd.DataFrame]:
+    """Return the predictions of each of a family's laws, or add to `reasons` why it has none."""
     names = " and ".join(axis.name for axis in axes)
     if family.theory_has_floor and len(axes) > 1 and axes[0].name == "n":
         reasons.append(f"{family.estimator}: a mean with a floor is predicted along n alone.")
@@ -124,9 +127,10 @@ def _of_family(
     bundles = [bundle(family, order, reasons) for order in orders]
     if bundles[0] is None or not all(bundles):
         count = 3 if family.theory_has_floor else 2
+        place = f", at {family.where()}" if family.varying else ""
         reasons.append(
             f"{family.estimator}: it takes {count} usable values of {names} that move on their own"
-            f"{', at ' + family.where() if family.varying else ''}."
+            f"{place}."
         )
         return []
     fits = fits_of(bundles[0], reasons, always_in_limit=True)
@@ -134,7 +138,7 @@ def _of_family(
 
 
 def _heading_for(axis: Axis, family: Points, places: pd.DataFrame) -> Axis:
-    """An axis with no limit is taken to have one on the side of the prediction."""
+    """Return the axis. If it has no limit, it gets one on the side of the prediction."""
     if axis.direction:
         return axis
     asked = axis.values(family.table[:1].drop(columns=places.columns).join(places, how="cross"))
@@ -142,6 +146,7 @@ def _heading_for(axis: Axis, family: Points, places: pd.DataFrame) -> Axis:
 
 
 def _of_fit(fit: Fit, places: pd.DataFrame, reasons: list[str]) -> pd.DataFrame:
+    """Return a row for each curve and place, with its `distance` beyond the range swept."""
     curves, axes, label = fit.bundle.curves, fit.bundle.axes, fit.bundle.family.estimator
     table = fit.bundle.settings.drop(columns=places.columns).join(places, how="cross")
     with np.errstate(all="ignore"):
@@ -168,7 +173,7 @@ def _of_fit(fit: Fit, places: pd.DataFrame, reasons: list[str]) -> pd.DataFrame:
 
 
 def _values(fit: Fit, log_x: Floats) -> Floats:
-    """(value, low and high; curve; place)"""
+    """Return the value and the two ends of its interval, each as (curve, place)."""
     curves = fit.bundle.curves
     law = fit.on(curves.with_points_at(log_x, read=False)).law
     added = np.s_[:, -log_x.shape[1] :]

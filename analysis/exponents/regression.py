@@ -15,7 +15,7 @@ from ratesweep.tasks.protocol import Floats
 
 @dataclass(frozen=True)
 class Priors:
-    """Normal priors on the shared coefficients, each of them mean + factor @ N(0, I)."""
+    """Each of these normal priors on the shared coefficients is mean + factor @ N(0, I)."""
 
     means: Floats
     """(prior, coefficient)"""
@@ -26,7 +26,7 @@ class Priors:
 
 @dataclass(frozen=True)
 class Posteriors:
-    """The shared coefficients' posterior under each prior. The first index is the prior."""
+    """These are the shared coefficients' posteriors. The first index is the prior."""
 
     mean: Floats
     covariance: Floats
@@ -35,7 +35,7 @@ class Posteriors:
     chi_square: Floats
     """How far the data lie from what the prior expects."""
 
-    def take(self, index: Any) -> "Posteriors":
+    def take(self, index: Any) -> Posteriors:
         return Posteriors(
             self.mean[index],
             self.covariance[index],
@@ -45,26 +45,29 @@ class Posteriors:
 
 
 class Regression:
-    """response = own @ (a curve's coefficients) + shared @ (shared coefficients) + N(0, 1).
+    """A regression explains a response by columns of two kinds.
+
+        response = per_curve @ (a curve's own coefficients) + shared @ (shared ones) + N(0, 1)
 
     The arrays are (curve, point, …). The own coefficients have standard normal priors, so a
     column's scale is its coefficient's prior sd. Each curve counts `weight` times towards the
     shared coefficients.
     """
 
-    def __init__(self, own: Floats, shared: Floats, response: Floats, weight: float) -> None:
+    def __init__(self, per_curve: Floats, shared: Floats, response: Floats, weight: float) -> None:
         targets = np.concatenate([shared, response[..., None]], axis=-1)
-        precision = own.mT @ own + np.eye(own.shape[-1])
+        precision = per_curve.mT @ per_curve + np.eye(per_curve.shape[-1])
         self._own_covariance = np.linalg.inv(precision)
-        self._on_own = self._own_covariance @ (own.mT @ targets)
+        self._on_own = self._own_covariance @ (per_curve.mT @ targets)
         # Residuals, as sums of squares less their explained part would cancel on precise data.
-        self.residuals = targets - own @ self._on_own
+        self.residuals = targets - per_curve @ self._on_own
         """Each shared column, and last the response, less what the own columns explain."""
         parts = (part.reshape(-1, targets.shape[-1]) for part in (self.residuals, self._on_own))
         self._gram = weight * np.sum([part.T @ part for part in parts], axis=0)
         self._log_determinant = weight * float(np.linalg.slogdet(precision)[1].sum())
 
     def posteriors(self, priors: Priors) -> Posteriors:
+        """Return the shared coefficients' posterior under each prior."""
         gram, factors = self._gram[:-1, :-1], priors.factors
         less_mean = np.column_stack([-priors.means, np.ones(len(priors.means))])
         products = less_mean @ self._gram  # of each column with the response less the prior's mean
@@ -80,33 +83,33 @@ class Regression:
             chi_square=chi_square,
         )
 
-    def combination(self, own: Floats, shared: Floats) -> "Combination":
-        """The values own @ (a curve's coefficients) + shared @ (shared coefficients)."""
-        through_own = own @ self._on_own
+    def combination(self, per_curve: Floats, shared: Floats) -> Combination:
+        """Return per_curve @ (a curve's own coefficients) + shared @ (shared ones)."""
+        through_own = per_curve @ self._on_own
         return Combination(
             offset=through_own[..., -1],
             loadings=shared - through_own[..., :-1],
-            variance=((own @ self._own_covariance) * own).sum(axis=-1),
+            variance=((per_curve @ self._own_covariance) * per_curve).sum(axis=-1),
         )
 
 
 @dataclass(frozen=True)
 class Combination:
-    """Values that are offset + loadings @ (shared coefficients) + N(0, variance)."""
+    """A combination is offset + loadings @ (shared coefficients) + N(0, variance)."""
 
     offset: Floats
     loadings: Floats
     variance: Floats
 
-    def take(self, index: Any) -> "Combination":
+    def take(self, index: Any) -> Combination:
         return Combination(self.offset[index], self.loadings[index], self.variance[index])
 
     def at(self, shared: Floats) -> Floats:
-        """The mean, given the shared coefficients."""
+        """Return the mean, given the shared coefficients."""
         return self.offset + self.loadings @ shared
 
     def moments(self, posteriors: Posteriors) -> tuple[Floats, Floats]:
-        """The mean and the sd under each posterior, which is the last index."""
+        """Return the mean and the sd under each posterior, which is the last index."""
         mean = self.offset[..., None] + self.loadings @ posteriors.mean.T
         from_shared = [
             ((self.loadings @ covariance) * self.loadings).sum(axis=-1)

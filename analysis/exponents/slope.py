@@ -3,31 +3,36 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self, TypedDict
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtr, stdtrit
 
 from ratesweep.analysis.exponents.curves import Curves, Readings
-from ratesweep.analysis.exponents.law import Form
+from ratesweep.analysis.exponents.law import LawForm
 from ratesweep.analysis.exponents.model import Departure, Model
 from ratesweep.analysis.exponents.solution import Solution, solve
 from ratesweep.analysis.measures.moments import Z95
 from ratesweep.tasks.protocol import Floats
 
-_SIGNIFICANT = 0.001  # the p-value under which a misfit counts; a sweep makes many tests
+_SIGNIFICANT = 0.001  # the p-value under which a misfit counts; strict, for a sweep's many tests
+
+LocalSlope = TypedDict(
+    "LocalSlope", {"from": float, "to": float, "slope": float, "low": float, "high": float}
+)
+"""The slope between two neighbouring values, and its 95% interval."""
 
 
 @dataclass(frozen=True)
 class Slope:
-    """A line through the logs, with its interval."""
+    """A slope is that of a line through the logs, with its interval."""
 
     solution: Solution
 
     @classmethod
-    def of(cls, curves: Curves, form: Form) -> Self:
-        """The weighted line through the logs, once the form's floor and log factor are out."""
+    def of(cls, curves: Curves, form: LawForm) -> Self:
+        """Fit the weighted line through the logs, once the form's floor and log factor are out."""
         straight = replace(curves, directions=(0,) * len(curves.directions))
         model = Model(straight, {0.0: 1.0}, form.floor, offset=curves.log_factor(form.power))
         return cls(solve(model, Departure()))
@@ -38,12 +43,12 @@ class Slope:
 
     @property
     def clearly_falls(self) -> bool:
-        """Whether Monte Carlo error cannot explain how far the slope is below 0."""
+        """Return whether Monte Carlo error cannot explain how far the slope is below 0."""
         sd = math.sqrt(self.solution.posteriors.covariance[0, 0, 0])
         return bool(ndtr(self.value / sd) < _SIGNIFICANT)
 
     def of_values(self, log_values: Floats) -> float:
-        """The slope that the same fit makes of other values, such as a theory's.
+        """Return the slope that the same fit makes of other values, such as a theory's.
 
         It is their plain slope, plus what their bend does to the slope of the readings.
         """
@@ -55,7 +60,7 @@ class Slope:
         return float(line[0, 0]) + self.value - Slope(unbent).value
 
     def interval(self, coverage: float = 0.95) -> tuple[float, float]:
-        """By Monte Carlo error, or by the points' scatter where they miss the line."""
+        """Return the interval from Monte Carlo error, or from scatter if points miss the line."""
         solution, curves = self.solution, self.solution.model.curves
         readings, squares = curves.readings.take(curves.read), self._influence[curves.read] ** 2
         variance = solution.posteriors.covariance[0, 0, 0]
@@ -72,15 +77,15 @@ class Slope:
 
     @cached_property
     def _influence(self) -> Floats:
-        """(curve, point): how far the slope moves with each reading's log."""
+        """Return how far the slope moves with each reading's log, as (curve, point)."""
         solution = self.solution
         columns = solution.regression.residuals[..., :-1]
         weights = solution.model.curve_weight * solution.root_weight
         return np.asarray(weights * (columns @ solution.posteriors.covariance[0, 0]))
 
 
-def local_slopes(curves: Curves) -> list[dict[str, Any]]:
-    """The slope between neighbouring values of the first axis, over the curves that have both."""
+def local_slopes(curves: Curves) -> list[LocalSlope]:
+    """Return the slope between neighbouring values of the first axis, on curves with both."""
     readings, log_x = _averaged_over_ties(curves), curves.log_x
     step = np.diff(log_x, axis=1).round(9)
     pair = curves.positive[:, :-1] & curves.positive[:, 1:]
@@ -98,9 +103,11 @@ def local_slopes(curves: Curves) -> list[dict[str, Any]]:
     mass, variance, rise, *common = totals.to_numpy().T
     run = mass * (end - start)
     slope, half = rise / run, Z95 * np.sqrt(variance + np.square(common).sum(axis=0)) / run
-    columns = (map(_plain, start), map(_plain, end), slope, slope - half, slope + half)
-    names = ("from", "to", "slope", "low", "high")
-    return [dict(zip(names, map(float, row), strict=True)) for row in zip(*columns, strict=True)]
+    rows = np.column_stack([start, end, slope, slope - half, slope + half]).tolist()
+    return [
+        {"from": _plain(log_from), "to": _plain(log_to), "slope": value, "low": low, "high": high}
+        for log_from, log_to, value, low, high in rows
+    ]
 
 
 def _averaged_over_ties(curves: Curves) -> Readings:
@@ -125,5 +132,5 @@ def _averaged_over_ties(curves: Curves) -> Readings:
 
 
 def _plain(log_x: float) -> float:
-    """The value of a log, without the rounding that going there and back leaves."""
+    """Return the value of a log, without the rounding that going there and back leaves."""
     return float(f"{math.exp(log_x):.13g}")

@@ -1,9 +1,8 @@
 """`fit`: a row for each exponent that the results can give."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,13 +14,14 @@ from ratesweep.analysis.exponents.axes import Axis, Limits
 from ratesweep.analysis.exponents.collapse import misfit_notes
 from ratesweep.analysis.exponents.fits import Fit, fits_of
 from ratesweep.analysis.exponents.grouping import Bundle, bundle
-from ratesweep.analysis.exponents.law import Form
+from ratesweep.analysis.exponents.law import LawForm
 from ratesweep.analysis.exponents.points import N_STAR, Points, gather
 from ratesweep.analysis.exponents.slope import local_slopes
 from ratesweep.analysis.exponents.solution import Solution
 from ratesweep.analysis.exponents.terms import terms_of
 from ratesweep.analysis.exponents.verdicts import judge
 from ratesweep.analysis.measures.summary import Statistics, statistics
+from ratesweep.analysis.measures.tables import Row
 from ratesweep.tasks.errors import InputError, unknown
 
 COLUMNS = [
@@ -43,7 +43,7 @@ def fit(
     limits: Mapping[str, float] | None = None,
     against: str | None = None,
 ) -> pd.DataFrame:
-    """A row for each exponent, with its 95% interval, the rest of the law, and a verdict.
+    """Return a row for each exponent, with its 95% interval, the rest of the law and a verdict.
 
     The exponents are those of N* if there is a `level` or a stored target, or if the metric is an
     error rate (then the level is 0.05). Otherwise, or with `mean`, they are those of the mean.
@@ -53,19 +53,19 @@ def fit(
     """
     cells = statistics(results, metric, drop_failures, level)
     level = chosen_level(cells, level, mean)
-    found = None if level is None else complexities(cells, level)
-    return exponents(cells, found, parameters, limits, against)
+    needed = None if level is None else complexities(cells, level)
+    return exponents(cells, needed, parameters, limits, against)
 
 
 def exponents(
     cells: Statistics,
-    found: pd.DataFrame | None,
+    needed: pd.DataFrame | None,
     parameters: Iterable[str] = (),
     limits: Mapping[str, float] | None = None,
     against: str | None = None,
 ) -> pd.DataFrame:
-    """The table of `fit`: of N* if `found` holds the `complexities`, and otherwise of the mean."""
-    points, notes = gather(cells, found)
+    """Return the table of `fit`: of N* if `needed` holds the `complexities`, else of the mean."""
+    points, notes = gather(cells, needed)
     joint = [parameters] if isinstance(parameters, str) else list(parameters)
     joint = list(dict.fromkeys(map(schema.column, joint)))
     for name in joint:
@@ -76,19 +76,19 @@ def exponents(
     known = Limits(cells, limits, against)
     expression = known.expression(against, points) if against else None
     question = _Question(known, joint, expression, notes=[])
-    rows = [_row(one) for family in points.families() for one in question.fits(family)]
+    rows = [_row(fit) for family in points.families() for fit in question.fits(family)]
     notes += question.notes
     if not rows and not question.notes:
         notes.append(f"No exponent of {points.name}: {_why_none(points, expression)}.")
     table = pd.DataFrame(rows, columns=COLUMNS)
-    level = None if found is None or found.empty else float(found["level"].iloc[0])
+    level = None if needed is None or needed.empty else float(needed["level"].iloc[0])
     table.attrs = {"notes": list(dict.fromkeys(notes)), "metric": cells.metric, "level": level}
     return table
 
 
 @dataclass(frozen=True)
 class _Question:
-    """Which exponents are wanted, and the notes on those that cannot be had."""
+    """A question says which exponents are wanted, and keeps notes on those that cannot be had."""
 
     limits: Limits
     joint: list[str]
@@ -96,10 +96,11 @@ class _Question:
     notes: list[str]
 
     def fits(self, family: Points) -> Iterator[Fit]:
+        """Yield the fits of one family. A mean with a floor is fitted term by term, but in n."""
         if self.expression:
-            for one in self._fits(bundle(family, [self.expression], self.notes)):
-                self.notes.extend(misfit_notes(one.bundle))
-                yield one
+            for fit in self._fits(bundle(family, [self.expression], self.notes)):
+                self.notes.extend(misfit_notes(fit.bundle))
+                yield fit
             return
         wanted = [name for name in self.joint or family.numeric if name in family.numeric]
         others = [name for name in wanted if name != "n"]
@@ -110,9 +111,10 @@ class _Question:
             along_n = self._fits(self._along(family, "n"))
         if "n" in wanted:
             yield from along_n
-        if family.theory_has_floor or any(one.form.floor for one in along_n):
-            for term in terms_of(along_n, self.notes) if others else ():
-                yield from self.fits(term)
+        if family.theory_has_floor or any(fit.form.floor for fit in along_n):
+            if others:
+                for term in terms_of(along_n, self.notes):
+                    yield from self.fits(term)
         else:
             for name in others:
                 yield from self._fits(self._along(family, name))
@@ -121,7 +123,7 @@ class _Question:
         return fits_of(curves, self.notes) if curves else []
 
     def _along(self, family: Points, name: str) -> Bundle | None:
-        """The curves along one parameter: alone, else jointly with others, else on a diagonal."""
+        """Return the curves along a parameter: alone, else jointly, else on a diagonal."""
 
         def jointly_with(names: list[str]) -> Bundle | None:
             others = [other for other in names if other != name and other in family.numeric]
@@ -132,13 +134,15 @@ class _Question:
                 others = ", ".join(other for other in self.joint if other != name)
                 self._note(family, name, f"it does not move apart from {others}")
             return curves
-        curves = jointly_with([]) or (None if self.joint else jointly_with(family.numeric))
-        if curves or self.joint or name != family.numeric[0]:
+        if self.joint:
+            return jointly_with([])
+        curves = jointly_with([]) or jointly_with(family.numeric)
+        if curves or name != family.numeric[0]:
             return curves
         return bundle(family, [self.limits.axis(name)], self.notes, _moving_with(family, name))
 
     def _above_floors(self, family: Points) -> Bundle | None:
-        """The curves along n, on each of which the floor must stay the same."""
+        """Return the curves along n, on each of which the floor must stay the same."""
         noted = len(self.notes)
         curves = bundle(family, [self.limits.axis("n")], self.notes)
         if curves or len(self.notes) > noted:
@@ -155,13 +159,14 @@ class _Question:
 
 
 def _moving_with(family: Points, name: str) -> tuple[str, ...]:
-    """The parameters that vary, but have one value at each value of this one."""
+    """Return the parameters that vary, but have one value at each value of this one."""
     table = family.table
     others = [other for other in family.numeric if other != name and table[other].nunique() > 1]
     return tuple(other for other in others if table.groupby(name)[other].nunique().max() == 1)
 
 
 def _why_none(points: Points, expression: Axis | None) -> str:
+    """Return why there was nothing to fit."""
     if not len(points):
         return "no setting has one" if points.quantity == N_STAR else "no cell is usable"
     if expression:
@@ -174,10 +179,11 @@ def _why_none(points: Points, expression: Axis | None) -> str:
     return "no numeric parameter varies; sweep several values of n"
 
 
-def _row(fit: Fit) -> dict[str, Any]:
+def _row(fit: Fit) -> Row:
+    """Return a fit's entry in each of the `COLUMNS`."""
     curves, axis = fit.bundle.curves, fit.bundle.axis
     family, verdict = fit.bundle.family, judge(fit)
-    row = {
+    row: dict[Hashable, object] = {
         "estimator": family.estimator,
         "quantity": family.quantity,
         "parameter": axis.name,
@@ -185,7 +191,9 @@ def _row(fit: Fit) -> dict[str, Any]:
         "exponent": fit.exponent,
         "slope": fit.slope.value,
         "bound": fit.theory is not None and not fit.theory.sharp,
-        **verdict._asdict(),
+        "theory": verdict.theory,
+        "verdict": verdict.verdict,
+        "reason": verdict.reason,
         "model": _model(fit.form, [other.name for other in fit.bundle.axes[1:]]),
         "where": fit.bundle.where(),
         "term": "decay" if fit.form.floor else family.term,
@@ -206,7 +214,8 @@ def _row(fit: Fit) -> dict[str, Any]:
     return row
 
 
-def _model(form: Form, jointly: list[str]) -> str:
+def _model(form: LawForm, jointly: list[str]) -> str:
+    """Return a form in words, such as `power × log + floor`."""
     text = "power"
     if form.power:
         text += " × log" if form.power == 1 else f" × log^{form.power:.2g}"

@@ -11,11 +11,11 @@ from ratesweep.analysis.exponents.fits import Fit
 from ratesweep.analysis.exponents.points import Points
 from ratesweep.analysis.exponents.solution import Solution
 
-_ROUGHEST = 0.3  # the relative error of a term that still has a usable logarithm
+_ROUGHEST = 0.3  # the greatest relative error of a term that has a usable logarithm; arbitrary
 
 
 def terms_of(fits: list[Fit], notes: list[str]) -> list[Points]:
-    """The floors and the constants of some fits along n, as points in the other parameters."""
+    """Return the floors and constants of fits along n, as points in the other parameters."""
     floored = [fit for fit in fits if fit.form.floor]
     if not floored:
         return []
@@ -28,7 +28,7 @@ def terms_of(fits: list[Fit], notes: list[str]) -> list[Points]:
         table=pd.concat(fit.bundle.settings for fit in floored),
         varying=[name for name in family.varying if name != "n"],
     )
-    found = []
+    clear_terms = []
     for term, readings in terms.items():
         points = replace(settings, readings=readings, term=term)
         variance = readings.variance + (readings.common_errors**2).sum(axis=1)
@@ -39,8 +39,8 @@ def terms_of(fits: list[Fit], notes: list[str]) -> list[Points]:
                 f"{(~clear).sum():,} setting(s), at {points.take(~clear).where()}."
             )
         if clear.any():
-            found.append(points.take(clear))
-    return found
+            clear_terms.append(points.take(clear))
+    return clear_terms
 
 
 def _floors(fit: Fit) -> Readings:
@@ -53,7 +53,7 @@ def _floors(fit: Fit) -> Readings:
 
 
 def _constants(fit: Fit) -> Readings:
-    """An error that all the constants have alike moves no exponent, and is left out."""
+    """Return the curves' constants. An error that all have alike moves no exponent, and goes."""
     log_constant, variance, common = fit.law.in_its_form().errors(Solution.log_constant)
     theory = np.full(len(log_constant), np.nan)
     if fit.theory:

@@ -7,19 +7,22 @@ from typing import NamedTuple
 import numpy as np
 
 from ratesweep.analysis.exponents.fits import FEWEST_VALUES, Fit
-from ratesweep.analysis.exponents.law import Law, fit_law
-from ratesweep.analysis.exponents.model import Model
+from ratesweep.analysis.exponents.law import Candidate, Law, fit_law
+from ratesweep.analysis.exponents.model import Model, Normal
 from ratesweep.analysis.exponents.outlook import what_would_narrow
 from ratesweep.analysis.exponents.points import N_STAR
 from ratesweep.analysis.exponents.solution import Solution
 from ratesweep.analysis.exponents.theory import Theory
+from ratesweep.analysis.schema import parameter_name
 
 _REFUTING = 0.99  # the interval that must exclude a theory; `real_estimators` counts its errors
-_WIDEST_DECISIVE = 0.25  # the half-width of an interval that may still confirm a theory
-_ROUNDING = 1e-6
+_WIDEST_DECISIVE = 0.25  # the half-width of an interval that may still confirm a theory; arbitrary
+_ROUNDING = 1e-6  # exponents that differ by less are the same; arbitrary
 
 
 class Verdict(NamedTuple):
+    """A verdict fills the columns of `fit` that hold a row against the theory."""
+
     theory: float
     """The theory's exponent: in the limit if the fit's is, and otherwise its slope."""
     verdict: str
@@ -27,6 +30,7 @@ class Verdict(NamedTuple):
 
 
 def judge(fit: Fit) -> Verdict:
+    """Return whether a fit bears the theory out, and why."""
     theory = fit.theory
     if theory is None:
         return Verdict(math.nan, "no theory", "")
@@ -34,16 +38,16 @@ def judge(fit: Fit) -> Verdict:
         expected = theory.exponent
     else:
         expected = round(fit.slope.of_values(theory.log_values), 6) + 0.0
-    trial = _Trial(fit, theory, expected)
-    if reason := trial.why_consistent():
+    comparison = _Comparison(fit, theory, expected)
+    if reason := comparison.why_consistent():
         return Verdict(expected, "consistent", reason)
-    if reason := trial.why_inconsistent():
+    if reason := comparison.why_inconsistent():
         return Verdict(expected, "inconsistent", reason)
-    return Verdict(expected, "inconclusive", trial.why_inconclusive())
+    return Verdict(expected, "inconclusive", comparison.why_inconclusive())
 
 
-class _Trial:
-    """The curves are divided by the theory, whatever its form, so what is left should be flat."""
+class _Comparison:
+    """A comparison divides the curves by the theory, so that what is left should be flat."""
 
     def __init__(self, fit: Fit, theory: Theory, expected: float) -> None:
         self._fit, self._theory, self._expected = fit, theory, expected
@@ -53,6 +57,7 @@ class _Trial:
         self._low, self._high = float(low), float(high)
 
     def why_consistent(self) -> str:
+        """Return why the theory holds, or nothing if that cannot be said."""
         if self._lacking() == "a floor":
             return ""
         over = "" if self._fit.in_limit else " over the range swept"
@@ -64,6 +69,7 @@ class _Trial:
         return f"{self._claim} holds{over}."
 
     def why_inconsistent(self) -> str:
+        """Return why the theory fails, or nothing if that cannot be said."""
         if not all(map(self._is_refuted_towards, self._directions)):
             return ""
         claim = f"{self._claim} is {'refuted' if self._theory.sharp else 'broken'}"
@@ -72,6 +78,7 @@ class _Trial:
         return f"{claim}: corrections that die out cannot explain the gap."
 
     def why_inconclusive(self) -> str:
+        """Return why there is no verdict, and what would give one."""
         fit, name = self._fit, self._fit.bundle.axis.name
         if not fit.bundle.axis.direction:
             remedy = f"Give {name} a limit, as in --limit '{name}=inf' or '{name}=0'"
@@ -97,7 +104,7 @@ class _Trial:
         return f"{name}, which has a log factor," if self._theory.power else name
 
     def _side(self, low: float, high: float) -> int:
-        """1 if an interval lies above the theory's exponent, -1 if below, and 0 if it holds it."""
+        """Return 1 if an interval lies above the theory's exponent, -1 if below, and else 0."""
         if low > self._expected + _ROUNDING:
             return 1
         return -1 if high < self._expected - _ROUNDING else 0
@@ -106,14 +113,14 @@ class _Trial:
         return self._high - self._low > 2 * _WIDEST_DECISIVE
 
     def _lacking(self) -> str:
-        """What the likeliest law has, and the theory does not allow."""
+        """Return what the likeliest law has, and the theory does not allow."""
         form, theory = self._fit.form, self._theory
         if form.floor and not self._fit.bundle.must_have_floors:
             return "a floor"
         return "a log factor" if form.power > max(theory.power, 0) else ""
 
     def _law_towards(self, direction: int) -> Law:
-        """The law of the theory's own form, with the exponent left free."""
+        """Return the law of the theory's own form, with the exponent left free."""
         bundle, theory = self._fit.bundle, self._theory
         remainder = theory.remainder(bundle.curves, self._expected)
         exact = abs(bundle.curves.centred(remainder[..., None])).max() < _ROUNDING
@@ -133,10 +140,10 @@ class _Trial:
         if not law.form.floor:
             return True
         # Above a floor the error depends on the exponent, so take it at the theory's as well.
-        model = law.best.model
-        pinned = fit_law(replace(model, exponent_prior=(self._expected, 1e-3)), floor_chance=1).best
+        model, prior = law.best.model, Normal(self._expected, sd=1e-3)
+        pinned = fit_law(replace(model, exponent_prior=prior), floor_chance=1).best
         at_theory = Solution(model, pinned.guess, pinned.departure)
-        return self._refutes(Law.of([(at_theory, 0.0)]), direction)
+        return self._refutes(Law.of([Candidate(at_theory)]), direction)
 
     def _refutes(self, law: Law, direction: int) -> bool:
         side = self._side(*map(float, law.exponent.interval(_REFUTING)))
@@ -144,12 +151,12 @@ class _Trial:
 
 
 def _possible_limits(fit: Fit, expected: float) -> list[int]:
-    """The directions that the theory may be about. It is refuted only if it fails in each."""
+    """Return the directions that the theory may be about. To be refuted it must fail in each."""
     bundle = fit.bundle
     if bundle.axis.direction:
         return [bundle.axis.direction]
     table, column = bundle.family.table, bundle.axis.columns[0]
-    if column.removeprefix("grid.") == bundle.axis.name and table[column].dtype.kind == "i":
+    if parameter_name(column) == bundle.axis.name and table[column].dtype.kind == "i":
         return [1]  # a whole number cannot shrink for ever
     if bundle.family.quantity == N_STAR and expected:
         return [int(np.sign(expected))]  # a theory of N* is about where that grows

@@ -3,25 +3,24 @@
 import math
 import re
 from collections.abc import Iterator
-from typing import Any
 
 import pandas as pd
 
 from ratesweep.analysis.exponents.points import N_STAR
 from ratesweep.analysis.measures import tables
 
-_MOST_DECIMALS = 4
+_MOST_DECIMALS = 4  # of an exponent; arbitrary
 _OF_A_BOUND = {"consistent": "bound holds", "inconsistent": "bound broken"}
 
 
 def readable(table: pd.DataFrame) -> pd.DataFrame:
-    """A row of text for each row of `fit`."""
+    """Return a row of text for each row of `fit`."""
     columns = ["estimator", "in", "exponent [95% interval]", "slope", "theory", "verdict", "where"]
-    return pd.DataFrame(map(_cells, table.to_dict("records")), columns=columns)
+    return pd.DataFrame(map(_entries, table.to_dict("records")), columns=columns)
 
 
-def remarks(row: dict[Any, Any]) -> Iterator[str]:
-    """What a row's cells leave unsaid: the whole law, and the reason for a verdict."""
+def remarks(row: tables.Row) -> Iterator[str]:
+    """Yield what `readable` leaves unsaid of a row: the whole law, and the verdict's reason."""
     if not math.isnan(row["constant"]) and "jointly" not in row["model"]:
         yield from _law(row)
     elif row["model"] != "power":
@@ -32,45 +31,50 @@ def remarks(row: dict[Any, Any]) -> Iterator[str]:
 
 
 def text(table: pd.DataFrame) -> str:
-    """For a terminal: each estimator's rows under its name, and each row's remarks under it."""
-    cells = readable(table)
-    # A long expression gets a line to itself.
-    long = cells["in"].str.len().max() + _width(cells.iloc[:, 2:-1]) + 4 > tables.WIDTH
-    shown = cells.iloc[:, 2:-1] if long else cells.iloc[:, 1:-1]
+    """Return text for a terminal: each estimator's name, then its rows with their remarks."""
+    entries = readable(table)
+    shown = entries.drop(columns=["estimator", "where"])
+    # A long expression gets a line to itself. The indent and the gap after it take 2 each.
+    is_long = shown["in"].str.len().max() + _width(shown.drop(columns="in")) + 4 > tables.WIDTH
+    if is_long:
+        shown = shown.drop(columns="in")
     header, *rows = tables.text(shown, width=math.inf).splitlines()
     lines, estimator = [f"  {header}"], None
-    for row, line, axis in zip(table.to_dict("records"), rows, cells["in"], strict=True):
+    for row, line, axis in zip(table.to_dict("records"), rows, entries["in"], strict=True):
         if row["estimator"] != estimator:
-            lines.append(estimator := row["estimator"])
-        if long:
+            estimator = row["estimator"]
+            lines.append(estimator)
+        if is_long:
             lines.append(tables.wrapped(f"in {axis}:", "  "))
         lines.append(f"  {line}")
-        lines += [tables.wrapped(one, " " * 6) for one in (f"Over {row['where']}.", *remarks(row))]
+        for remark in (f"Over {row['where']}.", *remarks(row)):
+            lines.append(tables.wrapped(remark, " " * 6))
     if (table["limit"] == "").any():
         lines.append("Where there is no arrow there is no limit, and the exponent is the slope.")
     return "\n".join(lines)
 
 
-def _width(cells: pd.DataFrame) -> int:
-    return max(map(len, tables.text(cells, width=math.inf).splitlines()))
+def _width(table: pd.DataFrame) -> int:
+    return max(map(len, tables.text(table, width=math.inf).splitlines()))
 
 
-def _cells(row: dict[Any, Any]) -> list[str]:
+def _entries(row: tables.Row) -> list[str]:
     axis = row["limit"] or row["parameter"]
     exponent, low, high = (_signed(row[key], _decimals(row)) for key in ("exponent", "low", "high"))
+    verdict: str = row["verdict"]
     return [
         row["estimator"],
         f"{axis} ({row['term']})" if row["term"] else axis,
         f"{exponent} [{low}, {high}]",
         _signed(row["slope"], _decimals(row, "slope_")),
         _theory(row),
-        _OF_A_BOUND.get(row["verdict"], row["verdict"]) if row["bound"] else row["verdict"],
+        _OF_A_BOUND.get(verdict, verdict) if row["bound"] else verdict,
         row["where"],
     ]
 
 
-def _theory(row: dict[Any, Any]) -> str:
-    """Towards 0, a bound on the quantity is a lower bound on its exponent, so x is spelled out."""
+def _theory(row: tables.Row) -> str:
+    """Return the theory's exponent as text, marked if it is only a bound."""
     if math.isnan(theory := row["theory"]):
         return "-"
     number = _signed(theory, 2 if theory == round(theory, 2) else max(_decimals(row), 2))
@@ -78,10 +82,13 @@ def _theory(row: dict[Any, Any]) -> str:
         return number
     if row["limit"].endswith("∞") or row["parameter"] == "n":
         return f"≤ {number}"
-    return f"≤ {row['parameter'] if row['parameter'].isidentifier() else 'x'}^{number}"
+    # Towards 0, a bound on the quantity is a lower bound on its exponent, so x is spelled out.
+    x = row["parameter"] if row["parameter"].isidentifier() else "x"
+    return f"≤ {x}^{number}"
 
 
-def _law(row: dict[Any, Any]) -> Iterator[str]:
+def _law(row: tables.Row) -> Iterator[str]:
+    """Yield a sentence with one curve's whole law, and another with any floor."""
     x = row["parameter"] if row["parameter"].isidentifier() else f"({row['parameter']})"
     name = "N*" if row["quantity"] == N_STAR else row["quantity"]
     if row["term"] and "floor" not in row["model"]:
@@ -95,7 +102,7 @@ def _law(row: dict[Any, Any]) -> Iterator[str]:
         yield f"The floor is {floor}."
 
 
-def _decimals(row: dict[Any, Any], prefix: str = "") -> int:
+def _decimals(row: tables.Row, prefix: str = "") -> int:
     half_width = (row[f"{prefix}high"] - row[f"{prefix}low"]) / 2
     return min(max(tables.decimals(half_width), 1), _MOST_DECIMALS)
 

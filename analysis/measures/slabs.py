@@ -183,7 +183,7 @@ def _chunk_numbers(results: xr.Dataset, dim: str, chunk_size: int) -> NDArray[An
     return np.arange(results.sizes[dim]) // chunk_size
 
 
-def _read(variable: xr.Variable[Any]) -> NDArray[Any]:
+def _read(variable: xr.Variable[Any, Any]) -> NDArray[Any]:
     try:
         return np.asarray(variable.to_numpy())
     except InputError:

@@ -46,8 +46,9 @@ def test_a_binary_metric_gets_wilsons_interval(errors):
 
 
 def test_any_xarray_selection_can_be_summarised(results):
-    one = results.sel({"n": 10, "mean": 0.3, "kind": "c", "flag": True, "estimator": "rule"})
-    for part in (one, one.isel(trial=slice(30, None)), one.isel(trial=[5, 2]), one.isel(trial=[3])):
+    cell = results.sel({"n": 10, "mean": 0.3, "kind": "c", "flag": True, "estimator": "rule"})
+    for trials in (slice(None), slice(30, None), [5, 2], [3]):
+        part = cell.isel(trial=trials)
         (row,) = analysis.summarize(part).to_dict("records")
         assert (row["done"], row["pending"], row["n"]) == (part["loss"].size, 0, 10)
         assert row["mean"] == pytest.approx(part["loss"].mean().item(), rel=1e-15)
@@ -95,34 +96,32 @@ def test_select_by_range(results, wanted, kept):
 
 
 def pair(first, second):
-    """Two estimators in as many cells as these have rows."""
+    """Return results of two estimators, in as many cells as these values have rows."""
     axes, trials = {"n": np.arange(len(first))}, first.shape[1]
-    own = [planted.dataset(lambda shape, n, v=v: v, axes, trials) for v in (first, second)]
-    return xr.concat([own[0], own[1].assign_coords(estimator=["base"])], "estimator")
+    rule, base = (planted.dataset(lambda shape, n, v=v: v, axes, trials) for v in (first, second))
+    return xr.concat([rule, base.assign_coords(estimator=["base"])], "estimator")
 
 
 @pytest.mark.parametrize("sign", [1, -1])
 def test_a_paired_ratio_is_fiellers_on_the_trials_that_both_completed(sign):
     rng = np.random.default_rng(0)
     base = rng.exponential(size=(1, 40))
-    own = sign * (2 * base + rng.normal(size=(1, 40)))
-    results = pair(own, base)
+    rule = sign * (2 * base + rng.normal(size=(1, 40)))
+    results = pair(rule, base)
     results["status"][0, 0, :3], results["status"][1, 0, 3:5] = 2, 0
     row = analysis.summarize(results, baseline="base").iloc[0]
-    assert (row["paired"], row["paired_ratio"]) == (
-        35,
-        pytest.approx(own[0, 5:].sum() / base[0, 5:].sum()),
-    )
+    assert row["paired"] == 35
+    assert row["paired_ratio"] == pytest.approx(rule[0, 5:].sum() / base[0, 5:].sum())
     for end in (row["paired_low"], row["paired_high"]):
-        assert stats.ttest_1samp(own[0, 5:] - end * base[0, 5:], 0).pvalue == pytest.approx(0.05)
+        assert stats.ttest_1samp(rule[0, 5:] - end * base[0, 5:], 0).pvalue == pytest.approx(0.05)
     assert row["paired_low"] < row["paired_ratio"] < row["paired_high"]
 
 
 def test_paired_ratios_of_errors_cover_and_have_a_width_at_none():
     draws = np.random.default_rng(0).random((3000, 400))
-    own, base = (draws > 0.03) & (draws < 0.08), draws < 0.1
-    own[0] = base[1] = False
-    table = analysis.summarize(pair(own, base), baseline="base")[:3000]
+    rule, base = (draws > 0.03) & (draws < 0.08), draws < 0.1
+    rule[0] = base[1] = False
+    table = analysis.summarize(pair(rule, base), baseline="base")[:3000]
     assert 0.93 < np.mean((table["paired_low"] < 0.5) & (table["paired_high"] > 0.5)) < 0.985
     assert table["paired_low"][0] == 0 < table["paired_high"][0] < 0.2
     assert 1 < table["paired_low"][1] < table["paired_high"][1] == np.inf

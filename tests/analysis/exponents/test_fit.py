@@ -17,7 +17,8 @@ def test_intervals_cover_planted_laws(law, noise):
     """The quick version of the benchmark `coverage`: these bounds are 3 standard errors wide."""
     on_a_grid = calibration.on_a_grid(law, noise, 40)
     searched = calibration.after_a_search(law, noise, 60)
-    assert all(share >= 0.84 for share in (*on_a_grid.values(), searched["d"]))
+    assert np.min(list(on_a_grid.values())) >= 0.84, on_a_grid
+    assert searched["d"] >= 0.84
     assert 0.905 <= searched["N*"] <= 0.992
 
 
@@ -39,8 +40,8 @@ def test_the_slope_of_a_share_is_the_binomial_maximum_likelihood_with_its_zeros(
 def test_rare_events_do_not_flatten_an_exponent():
     axes = {"n": [250 * 2**j for j in range(7)]}
     fits = [analysis.fit(shares(lambda n: 24 / n, 300, axes, k), mean=True) for k in range(60)]
-    assert np.mean([one["slope"].item() for one in fits]) == pytest.approx(-1, abs=0.07)
-    assert np.mean([calibration.covers(one, -1).item() for one in fits]) > 0.9
+    assert np.mean([fit["slope"].item() for fit in fits]) == pytest.approx(-1, abs=0.07)
+    assert np.mean([calibration.covers(fit, -1).item() for fit in fits]) > 0.9
 
 
 def test_curves_with_a_single_event_count():
@@ -49,12 +50,13 @@ def test_curves_with_a_single_event_count():
         analysis.fit(shares(lambda n, d: 30 / n**2, 200, axes, k), mean=True, parameters="n")
         for k in range(20)
     ]
-    assert np.median([one["exponent"].item() for one in fits]) == pytest.approx(-2, abs=0.1)
+    assert np.median([fit["exponent"].item() for fit in fits]) == pytest.approx(-2, abs=0.1)
 
 
 def test_events_at_one_end_alone_give_no_exponent():
     fitted = analysis.fit(shares(lambda n: 0.3 * (n == 10), 500, {"n": [10, 40]}), mean=True)
-    assert (fitted.empty, "too few cells are above 0" in fitted.attrs["notes"][0]) == (True, True)
+    assert fitted.empty
+    assert "too few cells are above 0" in fitted.attrs["notes"][0]
 
 
 @pytest.mark.parametrize(("size", "fewest", "most"), [(0.1, 0, 3), (0.6, 10, 60)])
@@ -72,7 +74,8 @@ def test_a_fall_that_is_lost_in_noise_above_a_floor_gets_no_narrow_interval(size
         )
         fitted = analysis.fit(results, mean=True)
         hits += list(calibration.covers(fitted, -1))
-        assert len(fitted) or "does not fall clearly" in fitted.attrs["notes"][0]
+        if fitted.empty:
+            assert "does not fall clearly" in fitted.attrs["notes"][0]
     assert fewest <= len(hits) <= most
     assert sum(hits) >= 0.85 * len(hits)
 
@@ -81,7 +84,7 @@ def test_a_fall_that_is_lost_in_noise_above_a_floor_gets_no_narrow_interval(size
 def test_zeros_refute_a_power_law_that_the_other_shares_allow(law):
     fitted = analysis.fit(shares(law, 2000, {"n": [250, 500, 4000, 8000, 16_000]}), mean=True)
     assert fitted.empty
-    assert any("no power law fits" in note for note in fitted.attrs["notes"])
+    assert "no power law fits" in "\n".join(fitted.attrs["notes"])
 
 
 def test_the_slope_above_a_floor_is_weighted_least_squares():
@@ -157,7 +160,8 @@ def test_a_probability_follows_its_theory_after_a_plateau_too():
 
     np.testing.assert_allclose(fitted([50, 100])["exponent"], [-1, 1], atol=0.15)
     row = only(fitted([500]))
-    assert (row.low < -1 < row.high, row.slope > -0.6) == (True, True)
+    assert row.low < -1 < row.high
+    assert row.slope > -0.6
 
 
 def test_a_scattered_design_is_fitted_jointly_as_least_squares_would():
@@ -197,7 +201,8 @@ def test_a_log_factor_comes_from_a_sharp_theory_or_from_the_data():
     assert (row.model, row.theory) == ("power × log", -1)
     assert -1.01 < row.low < -1 < row.high < -0.99
     row = fitted(lambda n: np.log(n) ** 2 / n)
-    assert (row.model, row.low < -1 < row.high) == ("power × log^2", True)
+    assert row.model == "power × log^2"
+    assert row.low < -1 < row.high
     assert "log" not in fitted(lambda n: 1 / (n + 3)).model
     assert fitted(lambda n: 1 / n, lambda n: {"decay": np.log(n) / n}).model == "power"
 
@@ -210,9 +215,11 @@ def test_local_slopes_and_the_lack_of_fit_show_a_bend():
         lambda n: {"decay": 1 / n, "sharp": 1},
     )
     row, n = only(analysis.fit(results)), np.array(DOUBLING)
-    slopes = [one["slope"] for one in row.local_slopes]
+    slopes = [local["slope"] for local in row.local_slopes]
     np.testing.assert_allclose(slopes, -np.diff(np.log2(n + 50)), atol=0.01)
-    assert (row.lack_of_fit < 1e-6, row.slope_low > -1, row.low < -1 < row.high) == (True,) * 3
+    assert row.lack_of_fit < 1e-6
+    assert row.slope_low > -1
+    assert row.low < -1 < row.high
 
 
 def test_failures_are_dropped_only_on_request():
@@ -225,7 +232,7 @@ def test_failures_are_dropped_only_on_request():
 
 
 def least_squares(axes, trials=4000, seed=0):
-    """The excess risk of least squares with d coefficients, whose mean is d / (n − d − 1)."""
+    """Return the excess risk of least squares with d coefficients. Its mean is d / (n − d − 1)."""
     rng = np.random.default_rng(seed)
     return planted.dataset(
         lambda shape, n, d: rng.chisquare(d, shape) / rng.chisquare(n - d + 1, shape), axes, trials
@@ -234,7 +241,8 @@ def least_squares(axes, trials=4000, seed=0):
 
 def test_the_limit_is_the_rate_where_the_slope_is_not():
     row = only(analysis.fit(least_squares({"n": 16 * 2 ** np.arange(9), "d": [10]})))
-    assert (row.limit, row.slope < -1.04) == ("n→∞", True)
+    assert row.limit == "n→∞"
+    assert row.slope < -1.04
     assert -1.15 < row.low < -1 < row.high < -0.96
     assert row.exponent == pytest.approx(-1, abs=0.01)
     assert 7 < row.constant_low < 10 < row.constant_high < 14
@@ -265,8 +273,11 @@ def test_a_parameter_gets_its_limit_from_the_experiment_or_from_the_user():
     axes = {"n": [100], "h": 0.5 ** np.arange(9)}
     results = planted.dataset(noisy(lambda n, h: h**2 / (1 + h) ** 3, 0.2), axes, 2000)
     plain, given = (only(analysis.fit(results, limits=limits)) for limits in (None, {"h": 0}))
-    assert (plain.limit, plain.high < 1.9) == ("", True)
-    assert (given.limit, given.low < 2 < given.high, given.slope) == ("h→0", True, plain.exponent)
+    assert plain.limit == ""
+    assert plain.high < 1.9
+    assert given.limit == "h→0"
+    assert given.low < 2 < given.high
+    assert given.slope == plain.exponent
     results.attrs["limits"] = '{"h": "0"}'
     assert only(analysis.fit(results)).exponent == given.exponent
 
@@ -275,11 +286,14 @@ def test_an_expression_collapses_the_parameters_in_it():
     axes = {"n": [100], "k": [2, 4, 8, 16], "p": [32, 128, 512, 2048]}
     results = planted.dataset(noisy(lambda n, k, p: 3 * (k * np.log(p - k)) ** 1.5), axes, 200)
     row = only(analysis.fit(results, against="k*log(p-k)"))
-    assert (row.parameter, row.limit, row.lack_of_fit > 0.01) == ("k*log(p-k)", "", True)
-    assert (row.low < 1.5 < row.high, row.constant_low < 3 < row.constant_high) == (True, True)
+    assert (row.parameter, row.limit) == ("k*log(p-k)", "")
+    assert row.lack_of_fit > 0.01
+    assert row.low < 1.5 < row.high
+    assert row.constant_low < 3 < row.constant_high
     assert only(analysis.fit(results, against="k*p")).lack_of_fit < 1e-9
     row = only(analysis.fit(results, against="k*log(p-k)", limits={"k": np.inf, "p": np.inf}))
-    assert (row.limit, row.low < 1.5 < row.high) == ("k*log(p-k)→∞", True)
+    assert row.limit == "k*log(p-k)→∞"
+    assert row.low < 1.5 < row.high
 
 
 def test_an_expression_says_no_more_than_it_can():
@@ -290,11 +304,12 @@ def test_an_expression_says_no_more_than_it_can():
         analysis.fit(results, against=text, limits={"d": np.inf}) for text in ("n/d**2", "n/d")
     )
     # The two limits pull each expression opposite ways, and the bound is a power of neither.
-    assert {(only(one).limit, only(one).verdict) for one in (right, wrong)} == {("", "no theory")}
+    for row in (only(right), only(wrong)):
+        assert (row.limit, row.verdict) == ("", "no theory")
     assert right.attrs["notes"] == []
     assert "no function of n/d alone" in wrong.attrs["notes"][0]
     # From n/d = 16 to 32, and on to 64, each value has a cell for each d.
-    local = {one["from"]: one["slope"] for one in only(wrong).local_slopes}
+    local = {step["from"]: step["slope"] for step in only(wrong).local_slopes}
     assert (local[16], local[32]) == pytest.approx((-1, -1), abs=0.1)
 
 
@@ -357,7 +372,8 @@ def test_each_cause_of_no_exponent_has_its_own_note():
         (analysis.fit(no_law), "the slope does not settle"),
     ]:
         (note,) = table.attrs["notes"]
-        assert (table.empty, cause in note) == (True, True)
+        assert table.empty
+        assert cause in note
 
 
 @pytest.mark.parametrize("sizes", [np.arange(20_000, 80_001, 10_000), 2000 * 2 ** np.arange(7)])

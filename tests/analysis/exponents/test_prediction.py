@@ -25,9 +25,9 @@ def test_each_curve_is_predicted_and_the_interval_widens_with_distance(results):
     table = analysis.predict(results, {"n": [100, 1e4, 1e6, 1e9]})
     assert list(table.columns) == ["estimator", "n", "d", "value", "low", "high"]
     assert len(table) == 12
-    assert calibration.covers(table, risk(table["n"], table["d"])).all()
+    assert calibration.covers(table, risk(table["n"], table["d"])).all(), table
     widths = np.log(table["high"] / table["low"]).to_numpy().reshape(4, 3)
-    assert (np.diff(widths, axis=0) > 0).all()
+    assert np.diff(widths, axis=0).min() > 0
     assert widths[1].max() < 0.25
 
 
@@ -52,8 +52,8 @@ def test_with_a_level_it_is_the_sample_complexity():
 def test_at_infinity_it_is_each_curves_floor():
     results = planted.dataset(noisy(lambda n, d: d / n + 0.1 / d), {"n": SIZES, "d": [2, 4]}, 200)
     table = analysis.predict(results, {"n": np.inf})
-    assert calibration.covers(table, 0.1 / table["d"]).all()
-    assert (table["high"] / table["low"] < 1.1).all()
+    assert calibration.covers(table, 0.1 / table["d"]).all(), table
+    assert (table["high"] / table["low"]).max(skipna=False) < 1.1
 
 
 def test_a_probability_is_never_predicted_above_1():
@@ -91,4 +91,4 @@ def test_a_floor_that_is_fitted_below_zero_sends_no_prediction_to_zero():
     results = samples[-1]  # one of its curves ends on a low mean, and the others on high ones
     assert "floor" in analysis.fit(results)["model"][0]
     table = analysis.predict(results, {"n": 1e6})
-    assert (table["value"] > 3 * table["d"] / 1e6 / 10).all()
+    np.testing.assert_array_less(3 * table["d"] / 1e6 / 10, table["value"])

@@ -113,7 +113,7 @@ def test_a_shortcut_has_the_mean_of_its_estimator(name):
 
 def test_the_sample_complexities_are_those_of_the_estimators():
     rng = np.random.default_rng(0)
-    test, regression = (one for name, one in textbook.ALL.items() if name not in LITERAL)
+    test, regression = (textbook.ALL[name] for name in textbook.ALL if name not in LITERAL)
     n = round(test.needed(0.125))
     samples = rng.normal(0.125, 1, (5000, n))
     misses = stats.ttest_1samp(samples, 0, axis=1, alternative="greater").pvalue > 0.05

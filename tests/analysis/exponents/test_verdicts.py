@@ -62,7 +62,8 @@ def test_a_slow_start_refutes_no_rate_in_n():
         *({"n": [*DOUBLING, 8000, 16_000]}, 400, lambda n: {"decay": 1 / n, "sharp": True}),
     )
     row = only(analysis.fit(results))
-    assert (row.slope_low > -1, row.verdict) == (True, "consistent")
+    assert row.slope_low > -1
+    assert row.verdict == "consistent"
 
 
 @pytest.mark.parametrize(("floor", "verdict"), [(-1, "consistent"), (-2, "inconsistent")])
@@ -94,11 +95,12 @@ def test_a_term_that_the_theory_lacks_does_not_save_it(law, sharp, model):
             planted.dataset(noisy(law, 0.02), axes, 50, lambda n: {"decay": 1 / n, "sharp": sharp})
         )
     )
-    assert (model in row.model, row.verdict) == (True, "inconsistent")
+    assert model in row.model
+    assert row.verdict == "inconsistent"
 
 
 def bounded(law, bound, axis="n", values=WIDE, **options):
-    """The row along one axis, under a theory that is only an upper bound."""
+    """Return the fit along one axis, under a theory that is only an upper bound."""
     results = planted.dataset(
         noisy(lambda **at: law(at[axis])),
         {"n": [100]} | {axis: values},
