@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 __all__ = ["InputError", "merge", "open", "replay", "run"]
 
 
-def open(store: str | os.PathLike[str], *, squeeze: bool = True) -> "xr.Dataset":
+def open(store: str | os.PathLike[str], *, squeeze: bool = True) -> xr.Dataset:
     """The results, lazily, with every axis sorted.
 
     `estimator`, `n` and `trial` are always dimensions. Any other axis with one value becomes a
@@ -31,7 +31,7 @@ def open(store: str | os.PathLike[str], *, squeeze: bool = True) -> "xr.Dataset"
     return reader.open_results(store, squeeze=squeeze)
 
 
-def merge(stores: Iterable[str | os.PathLike[str]], output: str | os.PathLike[str]) -> "Merged":
+def merge(stores: Iterable[str | os.PathLike[str]], output: str | os.PathLike[str]) -> Merged:
     """Add the results in `stores` to `output`, which is made if need be."""
     from ratesweep.sweeps.store import merge
 
@@ -42,7 +42,7 @@ def replay(
     store: str | os.PathLike[str],
     where: Mapping[str, Any],
     sweep: str | os.PathLike[str] | Mapping[str, Any] | None = None,
-) -> "list[Replayed]":
+) -> list[Replayed]:
     """Run one trial again in this process, as in `where={"n": 100, "trial": 3}`.
 
     The code is found through the store's provenance, or else in `sweep`.

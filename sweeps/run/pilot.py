@@ -162,4 +162,4 @@ def _extrapolated(measured: Floats, features: Floats) -> Floats:
     centre, logs = features[known].mean(axis=0), np.log(measured[known])
     slopes, *_ = np.linalg.lstsq(features[known] - centre, logs - logs.mean(), rcond=1e-6)
     fitted = np.exp(logs.mean() + (features - centre) @ slopes)
-    return np.where(np.isnan(measured), fitted, measured)
+    return np.asarray(np.where(np.isnan(measured), fitted, measured))

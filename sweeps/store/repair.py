@@ -14,7 +14,7 @@ from ratesweep.sweeps.store.editor import Editor
 from ratesweep.sweeps.store.geometry import Chunk
 
 
-class Loss(NamedTuple):
+class LostChunk(NamedTuple):
     """A metric's chunk that lacks the value of a trial that is done."""
 
     metric: str
@@ -28,7 +28,7 @@ class Census(NamedTuple):
     """The trials that are done or failed, as a per-cell array."""
     failed: NDArray[np.int64]
     """The trials that have failed, by estimator."""
-    losses: list[Loss]
+    losses: list[LostChunk]
 
     @property
     def done(self) -> NDArray[np.int64]:
@@ -50,7 +50,7 @@ def census(cube: Cube, metrics: Sequence[str] = ()) -> Census:
             failed[estimators] += by_estimator(is_failed)
         for metric in metrics:
             if ((status == DONE) & np.isnan(tile.values[metric])).any():
-                losses.append(Loss(metric, tile.chunk))
+                losses.append(LostChunk(metric, tile.chunk))
     return Census(completed, failed, losses)
 
 
@@ -108,7 +108,7 @@ def _lost_status_chunks(cube: Cube, completed: NDArray[np.int64]) -> list[str]:
     return [status.key(chunk) for chunk in expected if chunk not in stored]
 
 
-def _take_back(cube: Editor, loss: Loss) -> None:
+def _take_back(cube: Editor, loss: LostChunk) -> None:
     """Mark the trials whose values are lost as not run."""
     status, metric = cube.array("status"), cube.array(loss.metric)
     cube.damage.append(metric.key(loss.chunk))

@@ -31,7 +31,7 @@ class Counts(TypedDict):
     """It is there once any trial of the store has raised a warning."""
 
 
-class Searches(TypedDict):
+class TargetState(TypedDict):
     """The searches for one target. The target's other fields stand beside these."""
 
     metric: str
@@ -58,7 +58,7 @@ class State(Counts):
     seed: int
     shard: str | None
     estimators: dict[str, Counts]
-    targets: list[Searches]
+    targets: list[TargetState]
     failures: list[Failure]
     warnings: list[Warned]
     warned_cells: list[WarnedCell]
@@ -118,7 +118,7 @@ def _asked(cube: Cube) -> NDArray[np.int64]:
     return np.asarray((requested - first_trials + shard.of - 1) // shard.of)
 
 
-def _searches(cube: Cube) -> list[Searches]:
+def _searches(cube: Cube) -> list[TargetState]:
     searches = []
     for name, target in targets.stored(cube.catalog.attributes).items():
         codes, counts = np.unique_counts(cube.cells(name))
@@ -127,7 +127,7 @@ def _searches(cube: Cube) -> list[Searches]:
             for code, count in sorted(zip(codes.tolist(), counts.tolist(), strict=True))
             if code != Stop.NOT_SEARCHED
         }
-        searches.append(cast(Searches, target._asdict() | {"stops": stops}))
+        searches.append(cast(TargetState, target._asdict() | {"stops": stops}))
     return searches
 
 
@@ -190,7 +190,7 @@ def _table(state: State) -> str:
     return tables.aligned(columns, [False] + [True] * len(headings))
 
 
-def _searches_line(searches: Searches) -> str:
+def _searches_line(searches: TargetState) -> str:
     target = f"{searches['metric']} = {searches['level']:g}"
     stops = ", ".join(
         f"{count:,} ({targets.REASONS[Stop[name.upper()]]})"
