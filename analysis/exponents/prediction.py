@@ -72,7 +72,7 @@ def predict(
 
 def _column(parameter: str) -> str:
     """Return a parameter's column in a prediction, where `value` is taken."""
-    return f"grid.{parameter}" if parameter in _RESULT else parameter
+    return "grid.value" if parameter == "value" else parameter
 
 
 def _read(

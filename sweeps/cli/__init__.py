@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from ratesweep.sweeps.cli.arguments import command_parsers, general_help, without_redo
-from ratesweep.sweeps.run.signals import end_promptly
+from ratesweep.sweeps.run.signals import end_promptly, has_dropped_stale
 from ratesweep.tasks.errors import InputError, unknown
 
 _FAILED = 1
@@ -36,6 +36,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(general_help())
         return 0
     name, *rest = arguments
+    has_dropped_stale.clear()
     try:
         return _call(name, rest)
     except InputError as error:
@@ -46,7 +47,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _SIGNALLED + signal.SIGPIPE
     except OSError as error:
         message = f"error: {error}"
-        if without_redo(rest) != rest:
+        if has_dropped_stale.is_set() and without_redo(rest) != rest:
             message += " Leave out --redo then, or it drops the new results too."
         return _fail(message, _FAILED)
     except KeyboardInterrupt as error:
@@ -71,7 +72,9 @@ def _interrupted(arguments: list[str], signal_number: int) -> int:
     """Say that a signal ended the command, and how to resume a run. Return the exit code."""
     message = "Interrupted."
     if arguments[0] == "run":
-        resume = shlex.join(["ratesweep", *without_redo(arguments)])
+        if has_dropped_stale.is_set():
+            arguments = without_redo(arguments)
+        resume = shlex.join(["ratesweep", *arguments])
         message += f" What had finished is stored. To resume: {resume}"
     return _fail(message, _SIGNALLED + signal_number)
 

@@ -38,6 +38,9 @@ class Design(Protocol):
     def save(self, store: Store, requests: Sequence[Request]) -> None:
         """Declare the requests that it has made since the last call, and save its state."""
 
+    def count_failed(self, store: Store) -> int:
+        """Return how many of the results that it rests on are stored as failed."""
+
     def stage(self) -> str:
         """Return how far it has got, or nothing if the progress line can give the time left."""
 

@@ -44,6 +44,9 @@ class FixedGrid:
             store.lift_limits(request)  # a grid may pass the limit that stopped a search
             store.declare(request)
 
+    def count_failed(self, store: Store) -> int:
+        return store.missing(self.request).failed if store.may_have_failures else 0
+
     def stage(self) -> str:
         return ""
 

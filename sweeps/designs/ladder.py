@@ -23,7 +23,7 @@ FIRST_RUNGS = sorted(LADDER, key=lambda n: (n < _FIRST_N, abs(n - _FIRST_N)))
 
 
 class RungLimits(Protocol):
-    """What a search needs to know of its experiment. `rungs.Rungs` answers for a real one."""
+    """What a search needs to know of its experiment. See `rungs.ExperimentLimits`."""
 
     def limit_at(self, n: int) -> Stop | None:
         """Return the limit that closes the rung n, or None if it is open."""
@@ -42,13 +42,13 @@ class OpenRungs:
         """Return the rung at which the search starts."""
         return next(n for n in FIRST_RUNGS if self._is_open(n))
 
-    def beyond(self, edge: int, *, upwards: bool, rungs: int) -> int | None:
-        """Return the furthest open rung within `rungs` of `edge`, or None at a limit.
+    def beyond(self, edge: int, *, upwards: bool, stride: int) -> int | None:
+        """Return the furthest open rung within `stride` rungs of `edge`, or None at a limit.
 
         If the experiment refuses all of those, it is the first one that the experiment accepts.
         """
         ahead = _rungs_ahead(edge, upwards=upwards)
-        for n in reversed(ahead[:rungs]):
+        for n in reversed(ahead[:stride]):
             if self._is_open(n):
                 return n
         for n in ahead:
@@ -62,6 +62,9 @@ class OpenRungs:
         ahead = _rungs_ahead(edge, upwards=upwards)
         if not ahead:
             return end_of_ladder
+        limits = (self._limits.limit_at(n) for n in ahead)
+        if next((limit for limit in limits if limit != Stop.REFUSED), None) == Stop.MEMORY:
+            return Stop.MEMORY  # which a larger machine would lift
         return self._limits.limit_at(ahead[0]) or end_of_ladder
 
     def between(self, low: float, high: float) -> list[int]:

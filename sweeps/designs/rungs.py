@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ratesweep.analysis.targets import Stop, Target
-from ratesweep.sweeps.designs.ladder import FIRST_RUNGS
+from ratesweep.sweeps.designs.ladder import FIRST_RUNGS, index_above
 from ratesweep.sweeps.spec.grid import Grid
 from ratesweep.sweeps.spec.survey import Survey, survey
 from ratesweep.tasks.errors import InputError
@@ -27,7 +27,7 @@ _SMALLER_N, _LARGER_N = 1024, 8192
 _GROWTH_BYTES = 4096
 
 
-class Rungs:
+class ExperimentLimits:
     """The `RungLimits` of one estimator in one setting of a real experiment."""
 
     def __init__(
@@ -88,7 +88,8 @@ class Rungs:
     def _is_above_max_n(self, n: int) -> bool:
         if self._target.max_n is not None:
             return n > self._target.max_n
-        return n > max(DEFAULT_MAX_N, self._target.min_n) and self._cost_grows
+        is_lowest_allowed = index_above(n) <= index_above(self._target.min_n)
+        return n > DEFAULT_MAX_N and not is_lowest_allowed and self._cost_grows
 
     @cached_property
     def _cost_grows(self) -> bool:
@@ -119,22 +120,22 @@ class Rungs:
         return peak - before
 
 
-class NumberedRungs(NamedTuple):
-    """The `Rungs` of one search, with the numbers of its setting and its estimator."""
+class NumberedLimits(NamedTuple):
+    """The `ExperimentLimits` of one search, with the numbers of its setting and its estimator."""
 
     setting: int
     estimator: int
-    rungs: Rungs
+    limits: ExperimentLimits
 
 
-def checked_rungs(
+def checked_limits(
     study: Study, settings: Grid, target: Target, memory: float
-) -> list[NumberedRungs]:
-    """Return the rungs of each setting and estimator, or refuse if any search could not start."""
+) -> list[NumberedLimits]:
+    """Return the limits of each setting and estimator, or refuse if any search could not start."""
     checked = []
     for number, setting in enumerate(settings):
         for estimator in range(len(study.estimators)):
-            rungs = Rungs(study, estimator, setting, target, memory)
-            rungs.check()
-            checked.append(NumberedRungs(number, estimator, rungs))
+            limits = ExperimentLimits(study, estimator, setting, target, memory)
+            limits.check()
+            checked.append(NumberedLimits(number, estimator, limits))
     return checked

@@ -133,11 +133,11 @@ class Search:
         """Why the search stopped, once it has."""
         self._target = target
         self._limits = limits
-        self._rungs = OpenRungs(limits)
+        self._open_rungs = OpenRungs(limits)
         self._means: dict[int, _RungMean] = {}  # by n, where the trials are usable
         self._failed: set[int] = set()  # the n at which failures have made them unusable
         self._binary = True  # whether every value so far is 0 or 1
-        self._ask({self._rungs.first(): _FEWEST_TRIALS})
+        self._ask({self._open_rungs.first(): _FEWEST_TRIALS})
 
     def _decide(self, crossing: Crossing) -> None:
         """Ask for the next round's trials, or stop."""
@@ -161,7 +161,7 @@ class Search:
         top = max(self.asked)
         n = None
         if top < _GIVE_UP_AT_N:
-            n = self._rungs.beyond(top, upwards=True, rungs=_LONG_STRIDE)
+            n = self._open_rungs.beyond(top, upwards=True, stride=_LONG_STRIDE)
         if n is None:
             self.stop = Stop.FAILURES
         else:
@@ -179,7 +179,7 @@ class Search:
         else:
             is_far = self._means[top].mean > _FAR_ABOVE_LEVEL * self._target.level
             stride = _LONG_STRIDE if is_far else _SHORT_STRIDE
-            self._extend(upwards=True, rungs=stride, doubtful=None if is_sure else top)
+            self._extend(upwards=True, stride=stride, doubtful=None if is_sure else top)
 
     def _has_floor_above_level(self, top: int) -> bool:
         """Return whether the mean would stay above the level, if the rest of it fell as 1/√n."""
@@ -202,22 +202,22 @@ class Search:
         only_zeros = all(rung.mean == 0 for rung in self._means.values())
         if only_zeros and self.asked[bottom] < _TRIALS_FOR_ZEROS:
             is_sure = False
-        self._extend(upwards=False, rungs=_SHORT_STRIDE, doubtful=None if is_sure else bottom)
+        self._extend(upwards=False, stride=_SHORT_STRIDE, doubtful=None if is_sure else bottom)
 
-    def _extend(self, *, upwards: bool, rungs: int, doubtful: int | None) -> None:
-        """Ask for a new rung, `rungs` past all of those so far, or stop at a limit.
+    def _extend(self, *, upwards: bool, stride: int, doubtful: int | None) -> None:
+        """Ask for a new rung, `stride` rungs past all of those so far, or stop at a limit.
 
         A limit makes the last rung a bound on N*, so if its side of the level is `doubtful`, its
         trials are doubled first.
         """
         edge = max(self.asked) if upwards else min(self.asked)
-        n = self._rungs.beyond(edge, upwards=upwards, rungs=rungs)
+        n = self._open_rungs.beyond(edge, upwards=upwards, stride=stride)
         if n is not None:
             self._ask({n: _FEWEST_TRIALS})
         elif doubtful is not None:
             self._ask({doubtful: self.asked[doubtful]})
         else:
-            self.stop = self._rungs.limit_beyond(edge, upwards=upwards)
+            self.stop = self._open_rungs.limit_beyond(edge, upwards=upwards)
 
     def _fails_near(self, crossing: Crossing) -> bool:
         """Return whether trials fail so near the bracket that it cannot be trusted."""
@@ -229,7 +229,7 @@ class Search:
 
         Failures select on the outcome, so no N* is read from among them.
         """
-        inside = self._rungs.between(crossing.last_above, crossing.first_below)
+        inside = self._open_rungs.between(crossing.last_above, crossing.first_below)
         inside = [n for n in inside if n not in self._failed]
         failed = [n for n in self._failed if n >= crossing.last_above / _FAILURE_REACH]
         if len(inside) < _FEWEST_RUNGS_INSIDE or len(failed) >= _FAILED_RUNGS_TO_GIVE_UP:
@@ -261,7 +261,7 @@ class Search:
     def _halve_bracket(self, crossing: Crossing) -> None:
         """Try the middle of a step's bracket, or stop if it has no rung inside."""
         low, high = int(crossing.last_above), int(crossing.first_below)
-        inside = self._rungs.between(low, high)
+        inside = self._open_rungs.between(low, high)
         if inside:
             self._ask({inside[len(inside) // 2]: max(self.asked[low], self.asked[high])})
         else:
@@ -289,7 +289,7 @@ class Search:
         wanted: dict[int, float] = {}
         for index, share in share_by_index.items():
             bracket_end = low if index < above else high
-            n = self._rungs.at(index, or_towards=bracket_end, avoiding=self._failed)
+            n = self._open_rungs.at(index, or_towards=bracket_end, avoiding=self._failed)
             wanted[n] = wanted.get(n, 0) + share * new_trials
         if not has_estimate:  # the ends of the bracket may be flukes
             for n in (low, high):

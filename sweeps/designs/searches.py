@@ -12,7 +12,7 @@ import numpy as np
 from ratesweep.analysis.targets import FOUND, Stop, Target
 from ratesweep.sweeps.designs.design import IsPending, MemoryLimit, surveyed_request
 from ratesweep.sweeps.designs.ladder import LADDER
-from ratesweep.sweeps.designs.rungs import Rungs, checked_rungs
+from ratesweep.sweeps.designs.rungs import ExperimentLimits, checked_limits
 from ratesweep.sweeps.designs.search import Search, advance
 from ratesweep.sweeps.spec.survey import Survey
 from ratesweep.sweeps.spec.sweep import Sweep
@@ -23,15 +23,22 @@ from ratesweep.sweeps.store.writer import Store
 # `stores` benchmark shows the effect.
 _BUSY_RUNGS, _TYPICAL_TRIALS = 4, 256
 
-_RUNG_OF = {n: rung for rung, n in enumerate(LADDER)}
+_INDEX_OF = {n: index for index, n in enumerate(LADDER)}
 _TO_RESUME = (Stop.NOT_SEARCHED, Stop.UNFINISHED, Stop.MEMORY)  # memory differs between machines
 
 
-class _OpenSearch(NamedTuple):
+class _PlacedSearch(NamedTuple):
+    """A search, with the numbers of its estimator and its setting."""
+
     estimator: int
     setting: int
-    rungs: Rungs
+    limits: ExperimentLimits
     search: Search
+
+    @property
+    def place(self) -> tuple[int, int]:
+        """Its index in an array of stops."""
+        return self.estimator, self.setting
 
 
 class _Ask(NamedTuple):
@@ -57,12 +64,13 @@ class Searches:
         self._settings = self.space.numbers(sweep.grid.cells)
         """The cell of each setting at the lowest rung."""
         self._cells_a_rung = int(np.prod(self.space.shape[1:]))  # n is the first axis
-        self._stops = np.zeros((len(sweep.labels), len(self._settings)), np.uint8)
+        self._new_stops: dict[tuple[int, int], Stop] = {}
+        """The stops that are yet to be saved, by estimator and setting."""
         self._has_asked = False
         with sweep.opened() as study:
-            self._open = [
-                _OpenSearch(estimator, setting, rungs, Search(target, rungs))
-                for setting, estimator, rungs in checked_rungs(
+            self._unfinished = [
+                _PlacedSearch(estimator, setting, limits, Search(target, limits))
+                for setting, estimator, limits in checked_limits(
                     study, sweep.grid, target, memory.bytes
                 )
             ]
@@ -72,38 +80,53 @@ class Searches:
 
         They find their earlier trials in the store, and so retrace their paths at no cost.
         """
-        self._stops = store.stops(self._target, self.space, self._settings)
-        earlier = [each for each in self._open if self._saved_stop(each) != Stop.NOT_SEARCHED]
-        if earlier:  # declaring their theory reopens them if it has been edited
+        stops = store.stops(self._target, self.space, self._settings)
+        earlier = [each for each in self._unfinished if stops[each.place] != Stop.NOT_SEARCHED]
+        if earlier:  # this asks for no new trial, but reopens them if their theory has been edited
             store.declare(self._request(earlier), self.extent)
-            self._stops = store.stops(self._target, self.space, self._settings)
+            stops = store.stops(self._target, self.space, self._settings)
         if not self._retrace_finished:
-            self._open = [each for each in self._open if self._saved_stop(each) in _TO_RESUME]
-        for each in self._open:
-            if self._saved_stop(each) not in FOUND:
-                self._stops[each.estimator, each.setting] = Stop.UNFINISHED
+            self._unfinished = [
+                each for each in self._unfinished if stops[each.place] in _TO_RESUME
+            ]
+        for each in self._unfinished:
+            # One that has found N* is only retraced to retry failed trials, and keeps its answer.
+            if stops[each.place] not in FOUND:
+                self._new_stops[each.place] = Stop.UNFINISHED
 
     def is_ready(self, is_pending: IsPending) -> bool:
-        return any(self._has_its_trials(each, is_pending) for each in self._open)
+        return any(self._has_its_trials(each, is_pending) for each in self._unfinished)
 
     def next_request(self, store: Store, is_pending: IsPending) -> Request | None:
         if self._has_asked:
-            ready = [each for each in self._open if self._has_its_trials(each, is_pending)]
+            ready = [each for each in self._unfinished if self._has_its_trials(each, is_pending)]
             asking = self._advance(ready, store) if ready else []
         else:
-            asking, self._has_asked = self._open, True
+            asking, self._has_asked = self._unfinished, True
         return self._request(asking) if asking else None
 
     def save(self, store: Store, requests: Sequence[Request]) -> None:
         for request in requests:
             store.declare(request, self.extent)
-        store.save_stops(self._target, self.space, self._settings, self._stops)
+        if self._new_stops:
+            stops = store.stops(self._target, self.space, self._settings)
+            for estimator_and_setting, stop in self._new_stops.items():
+                stops[estimator_and_setting] = stop
+            store.save_stops(self._target, self.space, self._settings, stops)
+            self._new_stops = {}
+
+    def count_failed(self, store: Store) -> int:
+        if not store.may_have_failures:
+            return 0
+        rungs = np.arange(len(LADDER))[:, None]
+        cells = (rungs * self._cells_a_rung + self._settings).ravel()
+        return store.missing(store.requested(self.space, np.sort(cells))).failed
 
     def stage(self) -> str:
-        largest = max((max(each.search.fresh) for each in self._open), default=0)
-        return f"{len(self._open):,} search(es) open, n up to {largest:,}"
+        largest = max((max(each.search.fresh) for each in self._unfinished), default=0)
+        return f"{len(self._unfinished):,} search(es) open, n up to {largest:,}"
 
-    def _advance(self, ready: list[_OpenSearch], store: Store) -> list[_OpenSearch]:
+    def _advance(self, ready: list[_PlacedSearch], store: Store) -> list[_PlacedSearch]:
         """Show these searches their latest trials, and return those that ask for more."""
         asks = [ask for each in ready for ask in self._asks(each)]
         estimators, cells, trials = np.transpose(asks)
@@ -112,18 +135,20 @@ class Searches:
             advance([each.search for each in ready], moments, self._target.level)
         for each in ready:
             if each.search.stop != Stop.UNFINISHED:
-                self._stops[each.estimator, each.setting] = each.search.stop
-        self._open = [each for each in self._open if each.search.stop == Stop.UNFINISHED]
+                self._new_stops[each.place] = each.search.stop
+        self._unfinished = [
+            each for each in self._unfinished if each.search.stop == Stop.UNFINISHED
+        ]
         return [each for each in ready if each.search.stop == Stop.UNFINISHED]
 
-    def _request(self, asking: list[_OpenSearch]) -> Request:
+    def _request(self, asking: list[_PlacedSearch]) -> Request:
         """Return one request for the latest asks of all these searches."""
         asks: list[_Ask] = []
         surveys: dict[int, Survey] = {}
         for each in asking:
             for n, ask in zip(each.search.fresh, self._asks(each), strict=True):
                 asks.append(ask)
-                survey = each.rungs.survey(n)
+                survey = each.limits.survey(n)
                 if ask.cell in surveys:  # another estimator asks there too
                     survey = Survey(survey.memory, surveys[ask.cell].rates | survey.rates)
                 surveys[ask.cell] = survey
@@ -134,15 +159,12 @@ class Searches:
         in_order = (surveys[cell] for cell in cells.tolist())
         return surveyed_request(self.space, cells, counts, in_order)
 
-    def _asks(self, each: _OpenSearch) -> list[_Ask]:
+    def _asks(self, each: _PlacedSearch) -> list[_Ask]:
         lowest = int(self._settings[each.setting])
         return [
-            _Ask(each.estimator, lowest + _RUNG_OF[n] * self._cells_a_rung, each.search.asked[n])
+            _Ask(each.estimator, lowest + _INDEX_OF[n] * self._cells_a_rung, each.search.asked[n])
             for n in each.search.fresh
         ]
 
-    def _has_its_trials(self, each: _OpenSearch, is_pending: IsPending) -> bool:
+    def _has_its_trials(self, each: _PlacedSearch, is_pending: IsPending) -> bool:
         return not any(is_pending(ask.estimator, ask.cell) for ask in self._asks(each))
-
-    def _saved_stop(self, each: _OpenSearch) -> Stop:
-        return Stop(self._stops[each.estimator, each.setting])

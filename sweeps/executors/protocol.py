@@ -14,8 +14,8 @@ class Block(NamedTuple):
     """Trials that one worker runs in turn. It hands them in when its time is up, done or not."""
 
     spans: list[Span]
-    cells: dict[int, dict[str, Value]]
-    """The parameters of the spans' cells."""
+    parameters: dict[int, dict[str, Value]]
+    """The parameters of each cell that the spans name."""
     memory: float
     """The bytes that its largest trial needs, or 0 if the experiment does not say."""
     attempts_lost: float = 0

@@ -28,7 +28,7 @@ def _connect_to_ray(sweep: Sweep) -> AbstractContextManager[Executor]:
 
 
 def execute(sweep: Sweep, flags: Flags, connect: Connect = _connect_to_ray) -> int:
-    """Compute what the sweep's store lacks, and return how many of its results have failed."""
+    """Compute what the sweep's store lacks, and return how many results asked for have failed."""
     for label in flags.redo:
         if label not in sweep.labels:
             raise unknown("estimator to redo:", label, sweep.labels)
@@ -43,25 +43,25 @@ def execute(sweep: Sweep, flags: Flags, connect: Connect = _connect_to_ray) -> i
             try:
                 design.resume(store)
                 if isinstance(sweep.goal, Target):
-                    return _search(sweep, sweep.goal, loop, store, connection)
-                return _fill_grid(sweep, loop, connection)
+                    _search(sweep, sweep.goal, loop, connection)
+                else:
+                    _fill_grid(sweep, loop, connection)
+                return design.count_failed(store)
             finally:
                 loop.close()
 
 
-def _fill_grid(sweep: Sweep, loop: Loop, connection: _Connection) -> int:
+def _fill_grid(sweep: Sweep, loop: Loop, connection: _Connection) -> None:
     loop.ask()
     stored = loop.done_before + loop.failed_before
     say(f"{sweep.store}: {stored:,} results stored, {loop.progress.total:,} to run")
     connection.compute(loop, may_give_up=not loop.done_before)
-    return loop.failed_before + loop.progress.failed
 
 
-def _search(sweep: Sweep, target: Target, loop: Loop, store: Store, connection: _Connection) -> int:
+def _search(sweep: Sweep, target: Target, loop: Loop, connection: _Connection) -> None:
     say(f"{sweep.store}: searching for the n at which {target.metric} falls to {target.level:g}")
     loop.ask()
     connection.compute(loop, may_give_up=False)  # trials that fail at a small n may work higher up
-    return store.count_failed(sweep.labels)
 
 
 def _report_damage(store: Store) -> None:
@@ -93,6 +93,6 @@ class _Connection(ExitStack):
         return MemoryLimit(allocation.memory())
 
     def compute(self, loop: Loop, may_give_up: bool) -> None:
-        if loop.progress.total:
+        if loop.has_work:
             executor = self._executor
             loop.compute(executor, self._signals, may_give_up)

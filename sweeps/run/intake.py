@@ -1,4 +1,4 @@
-"""The one way by which a run's requests and outcomes enter the store."""
+"""The way by which a run's new requests and its outcomes enter the store."""
 
 import time
 
@@ -21,8 +21,8 @@ _MOST_BUFFERED = 2**19  # results
 class Intake:
     """A buffer before the store, which writes outcomes in batches.
 
-    If the store has earlier trials, the intake starts by holding: nothing enters, and nothing stale
-    is dropped, until `release`. The loop calls that once the spot check has passed.
+    If the store has earlier trials, the intake starts by holding: no trial enters, and none that is
+    stale is dropped, until `release`. The loop calls that once the spot check has passed.
     """
 
     def __init__(self, store: Store, design: Design, sweep: Sweep, record: RunRecord) -> None:
@@ -32,13 +32,16 @@ class Intake:
         self._outcomes: list[Outcomes] = []
         self._buffered = 0
         self._flush_at = time.monotonic() + _LEAST_WAIT
-        if not (self.is_holding and store.stale):
+        if not (self.is_holding and store.stale):  # so there is nothing that could be lost
             self._adopt_definitions()
 
-    def add_request(self, request: Request | None) -> None:
-        """Have the design save its state, with any new request: now, or else on `release`."""
-        if request:
-            self._requests.append(request)
+    def add_request(self, request: Request) -> None:
+        """Have a request declared in the store: now, or else on `release`."""
+        self._requests.append(request)
+        self.save_design()
+
+    def save_design(self) -> None:
+        """Have the design save its state and its new requests, unless they are being held."""
         if not self.is_holding:
             requests, self._requests = self._requests, []
             self._design.save(self._store, requests)
@@ -74,7 +77,7 @@ class Intake:
         if self.is_holding:
             self.is_holding = False
             self._adopt_definitions()
-            self.add_request(None)
+            self.save_design()
 
     def begin_adding(self) -> None:
         """Record in the store that this run adds trials, before the first of them enters."""
@@ -89,12 +92,6 @@ class Intake:
             for label in self._sweep.labels:
                 self._store.forget(label)
 
-    def close(self) -> None:
-        """Write what is left. Outcomes that are still held were never checked, and are dropped."""
-        if self.is_holding:
-            self._adopt_definitions()  # since the command that resumes has no --redo
-        self.flush()
-
     def _take_outcomes(self) -> list[Outcomes]:
         batch, self._outcomes, self._buffered = self._outcomes, [], 0
         return batch
@@ -103,5 +100,6 @@ class Intake:
         """Drop the stale results, and make the sweep's definitions the store's."""
         for label, count in self._store.drop_stale().items():
             say(f"Dropped the {count:,} stored results of {label}.")
+        signals.has_dropped_stale.set()
         if self._store.is_redefined:
             self._record.begin()

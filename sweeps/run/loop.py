@@ -44,27 +44,31 @@ class Loop:
         """The spot check, from when there is first something to run until it has passed."""
         self._cpu_seconds = 0.0
         self.progress = Progress()
+        self.has_work = False
+        """Whether any request has lacked trials."""
         self.done_before = self.failed_before = 0
         """The results that were asked for and already in the store."""
 
     def ask(self) -> None:
         """Schedule what the store lacks of the design's requests, until the design has to wait."""
+        self._intake.flush()  # since the design reads from the store every trial that has ended
         while request := self._design.next_request(self._store, self._schedule.is_pending):
             self._intake.add_request(request)
             missing = self._store.missing(request, self._flags.retry_failed)
             self.done_before += missing.done
             self.failed_before += missing.failed
             self._schedule.add(request, missing.spans)
-            if missing.spans and not self.progress.total:
+            if missing.spans and not self.has_work:
+                self.has_work = True
                 self._check = SpotCheck(
                     self._sweep, self._store, request, missing, self._schedule, self._flags.keep
                 )
                 if not self._intake.is_holding:
                     self._intake.begin_adding()
             self.progress.total += missing.count
-        self._intake.add_request(None)  # some searches may have stopped
+        self._intake.save_design()  # some searches may have stopped
         self.progress.stage = self._design.stage()
-        if not self.progress.total:  # no trial will be added, so nothing needs checking
+        if not self.has_work:  # no trial will be added, so nothing needs checking
             self._intake.release()
 
     def compute(self, executor: Executor, signals: list[int], may_give_up: bool) -> None:
@@ -96,8 +100,7 @@ class Loop:
                 self._receive(work, answer, is_interrupted=bool(signals))
             if signals or self._intake.is_holding:
                 continue
-            if self._should_flush():
-                self._intake.flush()
+            if self._should_ask():
                 self.ask()
             if may_give_up and self._is_hopeless():
                 self._give_up()
@@ -116,8 +119,8 @@ class Loop:
             return None
         return self._schedule.take(workers)
 
-    def _should_flush(self) -> bool:
-        """Return whether a flush is due, or workers would stand idle for want of one.
+    def _should_ask(self) -> bool:
+        """Return whether a flush is due, or workers would stand idle for want of a request.
 
         A design learns of its trials from the store. So when no block is left to hand out, any
         search whose own trials are in gets its turn at once, whatever else is still running.
@@ -189,9 +192,10 @@ class Loop:
                 self._receive(work, answer, is_interrupted=True)
 
     def _end_intake(self) -> None:
+        """Write what is left. Outcomes that are still held were never checked, and are dropped."""
         if self._intake.is_holding:
             self.progress.reset()
-        self._intake.close()
+        self._intake.flush()
 
     def _is_hopeless(self) -> bool:
         """Return whether nothing has worked, after enough tries in enough cells."""

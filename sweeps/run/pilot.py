@@ -151,7 +151,7 @@ def _features(space: Space, cells: Indices) -> Floats:
             columns.append(np.log(axis)[positions])
         else:
             columns.append(axis[positions] / (abs(axis).max() or 1))
-    return np.nan_to_num(np.transpose(columns), posinf=0)
+    return np.nan_to_num(np.array(columns, float).T, posinf=0)
 
 
 def _extrapolated(measured: Floats, features: Floats) -> Floats:
@@ -162,4 +162,4 @@ def _extrapolated(measured: Floats, features: Floats) -> Floats:
     centre, logs = features[known].mean(axis=0), np.log(measured[known])
     slopes, *_ = np.linalg.lstsq(features[known] - centre, logs - logs.mean(), rcond=1e-6)
     fitted = np.exp(logs.mean() + (features - centre) @ slopes)
-    return np.asarray(np.where(np.isnan(measured), fitted, measured))
+    return np.where(np.isnan(measured), fitted, measured)

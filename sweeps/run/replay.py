@@ -133,7 +133,7 @@ def _differs(cube: Cube, row: dict[str, Value], stored: object, outcome: object)
     if not (isinstance(stored, dict) and isinstance(outcome, dict)):
         return False
     for metric in stored.keys() & outcome.keys():
-        others = cube.run_of(metric, np.array([cube.row(row)]), 0)
+        others = cube.segment_of(metric, np.array([cube.row(row)]), 0)
         allowed = tolerance([stored[metric], *others[~np.isnan(others)]])
         if abs(outcome[metric] - stored[metric]) > allowed:
             return True

@@ -25,7 +25,7 @@ _FIRST, _LAST = -math.inf, math.inf  # ranks in the queue
 
 
 @dataclass(slots=True)
-class _CellWork:
+class _Backlog:
     """What is left to do in one cell, and what is known of its cost."""
 
     memory: float
@@ -51,7 +51,7 @@ class Schedule:
     def __init__(self, space: Space, block_seconds: float, block_trials: int | None) -> None:
         self._space = space
         self._block_seconds, self._block_trials = block_seconds, block_trials or math.inf
-        self._cells: dict[int, _CellWork] = {}
+        self._cells: dict[int, _Backlog] = {}
         self._queue: list[tuple[float, int, int]] = []
         """A heap of (rank, turn, cell). An entry counts only while the cell still has that rank."""
         self._turns = itertools.count()
@@ -69,10 +69,10 @@ class Schedule:
         # The store lists cells chunk by chunk, and its last ones tend to have the largest n.
         for span, memory in zip(reversed(spans), reversed(memories), strict=True):
             if span.cell not in self._cells:
-                self._cells[span.cell] = _CellWork(memory)
-            work = self._cells[span.cell]
-            if not work.waiting:
-                work.turn = next(self._turns)
+                self._cells[span.cell] = _Backlog(memory)
+            backlog = self._cells[span.cell]
+            if not backlog.waiting:
+                backlog.turn = next(self._turns)
             self._count(span, +1)
             self._put_back(span, rank_if_untimed=_FIRST)
 
@@ -98,19 +98,21 @@ class Schedule:
         if self._retries:
             return self._retries.popleft()
         fair_share = self.seconds_left() / workers / _LAST_BLOCKS
-        seconds = min(self._block_seconds, max(_SHORTEST_BLOCK, fair_share))
+        if math.isnan(fair_share) or fair_share < _SHORTEST_BLOCK:
+            fair_share = _SHORTEST_BLOCK
+        seconds = min(self._block_seconds, fair_share)
         room = self._block_trials
         spans: list[Span] = []
         while seconds > 0 and room > 0 and len(spans) < _MOST_SPANS:
             cell = self._next_cell()
             if cell is None:
                 break
-            work = self._cells[cell]
-            trial_seconds = (work.cost or self._guess) * len(work.waiting[-1].estimators)
+            backlog = self._cells[cell]
+            trial_seconds = (backlog.cost or self._guess) * len(backlog.waiting[-1].estimators)
             if math.isnan(trial_seconds):  # nothing has been timed, so one trial is the block
                 spans.append(self._cut(cell, 1, rank_if_untimed=_LAST))
                 break
-            share = seconds if work.cost else self._block_seconds * _UNTIMED_SHARE
+            share = seconds if backlog.cost else self._block_seconds * _UNTIMED_SHARE
             count = int(min(room, math.ceil(share / trial_seconds)))
             spans.append(self._cut(cell, count, rank_if_untimed=_LAST))
             seconds -= len(spans[-1].trials) * trial_seconds
@@ -154,8 +156,8 @@ class Schedule:
         return culprit
 
     def _block(self, spans: list[Span]) -> Block:
-        cells = {span.cell: self._space.cell(span.cell) for span in spans}
-        return Block(spans, cells, max(self._cells[cell].memory for cell in cells))
+        parameters = {span.cell: self._space.cell(span.cell) for span in spans}
+        return Block(spans, parameters, max(self._cells[cell].memory for cell in parameters))
 
     def _next_cell(self) -> int | None:
         """Return the cell at the head of the queue, after dropping entries that no longer count."""
@@ -168,8 +170,8 @@ class Schedule:
 
     def _cut(self, cell: int, count: int, rank_if_untimed: float) -> Span:
         """Take up to `count` trials from the next span of a cell."""
-        work = self._cells[cell]
-        _, estimators, trials = work.waiting.pop()
+        backlog = self._cells[cell]
+        _, estimators, trials = backlog.waiting.pop()
         self._put_back(Span(cell, estimators, trials[count:]), rank_if_untimed)
         return Span(cell, estimators, trials[:count])
 
@@ -178,17 +180,17 @@ class Schedule:
 
         A cell that has not been timed goes first, except while a block is timing it.
         """
-        work = self._cells[span.cell]
+        backlog = self._cells[span.cell]
         if span.trials:
-            work.waiting.append(span)
-        if not work.waiting:
-            work.rank = None
+            backlog.waiting.append(span)
+        if not backlog.waiting:
+            backlog.rank = None
             return
         # Cells within a factor of 4 keep their order, so that a flush touches few chunks.
-        rank = -math.floor(math.log(work.cost, 4)) if work.cost else rank_if_untimed
-        if rank != work.rank:
-            work.rank = rank
-            heapq.heappush(self._queue, (rank, work.turn, span.cell))
+        rank = -math.floor(math.log(backlog.cost, 4)) if backlog.cost else rank_if_untimed
+        if rank != backlog.rank:
+            backlog.rank = rank
+            heapq.heappush(self._queue, (rank, backlog.turn, span.cell))
 
     def _settle(self, span: Span) -> None:
         self._tried.add(span.cell)
@@ -196,23 +198,23 @@ class Schedule:
 
     def _count(self, span: Span, sign: int) -> None:
         """Add a span to what is pending, or with a sign of -1 take it off."""
-        work = self._cells[span.cell]
+        backlog = self._cells[span.cell]
         for estimator in span.estimators:
-            work.pending[estimator] = work.pending.get(estimator, 0) + sign * len(span.trials)
-            if not work.pending[estimator]:
-                del work.pending[estimator]
-        if work.cost:
-            self._timed_seconds += sign * results_in(span) * work.cost
+            backlog.pending[estimator] = backlog.pending.get(estimator, 0) + sign * len(span.trials)
+            if not backlog.pending[estimator]:
+                del backlog.pending[estimator]
+        if backlog.cost:
+            self._timed_seconds += sign * results_in(span) * backlog.cost
         else:
             self._untimed_results += sign * results_in(span)
 
     def _set_cost(self, cell: int, cost: float) -> None:
-        work = self._cells[cell]
-        results = sum(work.pending.values())
-        if work.cost is None:
+        backlog = self._cells[cell]
+        results = sum(backlog.pending.values())
+        if backlog.cost is None:
             self._untimed_results -= results
-        self._timed_seconds += results * (cost - (work.cost or 0.0))
-        work.cost = cost
+        self._timed_seconds += results * (cost - (backlog.cost or 0.0))
+        backlog.cost = cost
 
 
 def _halves(spans: list[Span]) -> list[list[Span]]:

@@ -15,9 +15,12 @@ _DEADLINE = 3.5  # seconds from a signal
 saving = threading.Lock()
 """Held while results are being stored, which no deadline cuts short."""
 
+has_dropped_stale = threading.Event()
+"""Set once a run has carried out its `--redo`, which the command that resumes must then omit."""
+
 
 class Interrupted(KeyboardInterrupt):
-    """A signal ended the run. What had finished is stored."""
+    """A signal ended the run. What had finished is stored, unless the spot check still held it."""
 
     def __init__(self, number: int) -> None:
         super().__init__(signal.Signals(number).name)

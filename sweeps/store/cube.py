@@ -29,7 +29,7 @@ _ENTRIES_AT_ONCE = 2**20  # arbitrary, and bounds only the memory
 
 
 class Entries(NamedTuple):
-    """Trials that have run, as the columns of a table."""
+    """Results, done or failed, as the columns of a table."""
 
     rows: Indices
     trials: Indices
@@ -115,7 +115,7 @@ class Cube:
             self._arrays[name] = self._opened(name, self._on_torn)
         return self._arrays[name]
 
-    def cells(self, name: str) -> NDArray[Any]:
+    def per_cell(self, name: str) -> NDArray[Any]:
         """Return all the values of a per-cell variable, read-only."""
         if name not in self._per_cell:
             self._per_cell[name] = self.array(name).whole()
@@ -156,18 +156,22 @@ class Cube:
                 values[place.members] = content.reshape(-1)[place.slots]
         return values
 
-    def run_of(self, name: str, rows: Indices, run: int) -> NDArray[Any]:
-        """Return one run of a per-trial variable, as (row, trial). An `ABSENT` row is empty."""
+    def segment_of(self, name: str, rows: Indices, segment: int) -> NDArray[Any]:
+        """Return one segment of a per-trial variable, as (row, trial). An `ABSENT` row is empty."""
         array, tiling = self.array(name), self.tiling
         present = np.flatnonzero(rows != ABSENT)
-        to_read = present[self.cells("requested").ravel()[rows[present]] > run * tiling.run]
+        to_read = present[
+            self.per_cell("requested").ravel()[rows[present]] > segment * tiling.segment_length
+        ]
         columns = grouped(tiling.column[rows[to_read]])
-        contents = array.read([tiling.chunk(column, run) for column, _ in columns])
-        values = array.filled([len(rows), tiling.run])
+        contents = array.read([tiling.chunk(column, segment) for column, _ in columns])
+        values = array.filled([len(rows), tiling.segment_length])
         for (_, members), content in zip(columns, contents, strict=True):
             if content is not None:
                 indices = to_read[members]
-                values[indices] = content.reshape(-1, tiling.run)[tiling.offset[rows[indices]]]
+                values[indices] = content.reshape(-1, tiling.segment_length)[
+                    tiling.offset[rows[indices]]
+                ]
         return values
 
     def tiles(self, variables: Sequence[str] = ()) -> Iterator[Tile]:

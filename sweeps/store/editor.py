@@ -58,7 +58,7 @@ class Editor(Cube):
         """Replace the values of per-cell variables, in no particular order."""
         files: Files = {}
         for name, values in arrays.items():
-            files |= self.array(name).changes(self.cells(name), values)
+            files |= self.array(name).changes(self.per_cell(name), values)
         if files:
             self.folder.write(files)
         self._per_cell |= arrays
@@ -107,14 +107,14 @@ class Editor(Cube):
         has_moved = self.catalog.arrays["status"]["chunk_key_encoding"]["name"] != "default"
         if has_moved:  # to move again would reuse the keys of the first layout
             return self
-        chunks_now = self.tiling.runs(requested).sum()
+        chunks_now = self.tiling.segment_counts(requested).sum()
         if chunks_now < _RECHUNK_FROM:
             return self
         lengths, trials = self.lengths, int(np.median(requested[requested > 0]))
         if expected:
             lengths["n"], trials = expected.lengths["n"], expected.trials
         better = Tiling(self.shape, shapes.chunk_shape(self.identity, lengths, trials))
-        if _RECHUNK_GAIN * better.runs(requested).sum() > chunks_now:
+        if _RECHUNK_GAIN * better.segment_counts(requested).sum() > chunks_now:
             return self
         return self.rewritten(self.identity, lengths, trials)
 
@@ -142,7 +142,7 @@ class Editor(Cube):
             new.catalog.arrays[name] = document
         new._resize(axes, self.trials)
         for name in set(self.variables) - set(self.per_trial):
-            new.save({name: self.cells(name).reshape(new.array(name).shape)})
+            new.save({name: self.per_cell(name).reshape(new.array(name).shape)})
         for entries in self.entries():  # a new axis comes last, so each row keeps its number
             new.put(entries)
         new.catalog.commit(self.folder)

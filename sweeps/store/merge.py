@@ -79,8 +79,8 @@ def _extent(sources: Sequence[Cube]) -> Extent:
 
 def _absorb(store: Store, source: Cube, merged: Merged) -> None:
     """Add all that one store holds to the output."""
-    schema.check_counts(source.cells("requested"), source.cells("completed"))
-    if not source.cells("requested").any():
+    schema.check_counts(source.per_cell("requested"), source.per_cell("completed"))
+    if not source.per_cell("requested").any():
         return
     request = _request_of(source)
     _keep_known_theory(store.cube, request)
@@ -91,7 +91,7 @@ def _absorb(store: Store, source: Cube, merged: Merged) -> None:
     failures = examples.not_done_since(store.cube, examples.failures(source))
     examples.add_warnings(store.cube, schema.warning_examples(source.catalog.attributes))
     store.mark_unrepeatable(schema.unrepeatable(source.catalog.attributes))
-    requested = store.cube.cells("requested").ravel()
+    requested = store.cube.per_cell("requested").ravel()
     for entries in source.entries():
         entries = entries._replace(rows=new_rows.ravel()[entries.rows])
         # A live writer may have got further since the source's `requested` was read.
@@ -105,10 +105,10 @@ def _request_of(source: Cube) -> Request:
     """Return all that has been asked of a store, as one request."""
     labels = list(map(str, source.axes["estimator"]))
     space = Space(labels, {name: source.axes[name] for name in source.identity.parameters})
-    cells = np.flatnonzero(source.cells("requested").any(axis=0))
+    cells = np.flatnonzero(source.per_cell("requested").any(axis=0))
 
     def in_those_cells(name: str) -> NDArray[Any]:
-        return source.cells(name).reshape(len(labels), -1)[:, cells]
+        return source.per_cell(name).reshape(len(labels), -1)[:, cells]
 
     theory = {name: in_those_cells(name) for name in THEORY.values() if name in source.variables}
     return Request(space, cells, in_those_cells("requested"), np.zeros(len(cells)), theory)
@@ -120,7 +120,7 @@ def _keep_known_theory(output: Cube, request: Request) -> None:
     for name in set(THEORY.values()) & set(output.variables):
         theory = request.theory.setdefault(name, np.full(rows.shape, np.nan))
         is_gap = np.isnan(theory) & (rows != ABSENT)
-        theory[is_gap] = output.cells(name).ravel()[rows[is_gap]]
+        theory[is_gap] = output.per_cell(name).ravel()[rows[is_gap]]
 
 
 def _improvements(output: Cube, source: Cube, entries: Entries, merged: Merged) -> Entries:
@@ -165,7 +165,7 @@ def _absorb_stops(output: Editor, source: Cube) -> None:
         name = stops.variable(output, target)
         dims = output.array(name).dims
         source_dims = source.array(source_name).dims
-        theirs = source.cells(source_name).transpose([source_dims.index(dim) for dim in dims])
+        theirs = source.per_cell(source_name).transpose([source_dims.index(dim) for dim in dims])
         settings = np.ix_(*(output.positions(dim, source.axes[dim]) for dim in dims))
 
         # A limit no longer holds where other stores have brought more trials.
@@ -173,7 +173,7 @@ def _absorb_stops(output: Editor, source: Cube) -> None:
         theirs = theirs.copy()
         theirs[has_more & ~np.isin(theirs, targets.FOUND)] = targets.Stop.NOT_SEARCHED
 
-        codes = output.cells(name).copy()
+        codes = output.per_cell(name).copy()
         codes[settings] = targets.standing(codes[settings], theirs)
         output.save({name: codes})
 
@@ -181,7 +181,7 @@ def _absorb_stops(output: Editor, source: Cube) -> None:
 def _trials_by_setting(cube: Cube, dims: list[str]) -> NDArray[np.int64]:
     """Return the requested trials, summed over `n`, along these dimensions."""
     order = [list(cube.axes).index(dim) for dim in (*dims, "n")]
-    return np.asarray(cube.cells("requested").transpose(order).sum(axis=-1))
+    return np.asarray(cube.per_cell("requested").transpose(order).sum(axis=-1))
 
 
 def _missing_shards(runs: list[provenance.Run]) -> list[str]:

@@ -50,11 +50,11 @@ def statuses(
     if identity.shard:
         first_trials += shard.first_trials(space.axes, list(positions.values()), identity.defaults)
 
-    length = cube.tiling.run
-    for cells, run in _walk(cube, rows.max(axis=0), request.trials.max(axis=0)):
-        start = run * length
+    length = cube.tiling.segment_length
+    for cells, segment in _walk(cube, rows.max(axis=0), request.trials.max(axis=0)):
+        start = segment * length
         asked = (request.trials[:, cells].T - start).clip(max=length)[:, :, None]
-        status = cube.run_of("status", rows[:, cells].T.ravel(), run)
+        status = cube.segment_of("status", rows[:, cells].T.ravel(), segment)
         status = status.reshape(len(cells), len(space.labels), length)[:, :, : asked.max()]
         first = (first_trials[cells] - start) % shard.of
         columns = np.arange(0, status.shape[2], shard.of)
@@ -68,11 +68,11 @@ def statuses(
 
 def moments(cube: Cube, metric: str, rows: Indices, trials: NDArray[np.int64]) -> Moments:
     """Return the moments of the first `trials` in each row, even where the cube has more."""
-    totals, length = Moments(len(rows)), cube.tiling.run
-    for members, run in _walk(cube, rows, trials):
-        status = cube.run_of("status", rows[members], run)
-        values = cube.run_of(metric, rows[members], run)
-        is_asked = run * length + np.arange(length) < trials[members, None]
+    totals, length = Moments(len(rows)), cube.tiling.segment_length
+    for members, segment in _walk(cube, rows, trials):
+        status = cube.segment_of("status", rows[members], segment)
+        values = cube.segment_of(metric, rows[members], segment)
+        is_asked = segment * length + np.arange(length) < trials[members, None]
         totals.add(members, np.where((status == DONE) & is_asked, values, np.nan))
     return totals
 
@@ -80,15 +80,16 @@ def moments(cube: Cube, metric: str, rows: Indices, trials: NDArray[np.int64]) -
 def _walk(cube: Cube, rows: Indices, trials: NDArray[np.int64]) -> Iterator[tuple[Indices, int]]:
     """Go chunk by chunk through the first `trials` of each row.
 
-    Each step yields the indices of some `rows` that share their chunks, and a run of their trials.
+    Each step yields the indices of some `rows` that share their chunks, and a segment.
     """
     groups = -1 - np.arange(len(rows)) // _ABSENT_AT_ONCE
     is_present = rows != ABSENT
     groups[is_present] = cube.tiling.column[rows[is_present]]
     for _, members in grouped(groups):
-        for run, start in enumerate(range(0, int(trials[members].max()), cube.tiling.run)):
+        starts = range(0, int(trials[members].max()), cube.tiling.segment_length)
+        for segment, start in enumerate(starts):
             members = members[trials[members] > start]
-            yield members, run
+            yield members, segment
 
 
 def entries(cube: Cube, space: Space, batch: Sequence[Outcomes], metrics: Sequence[str]) -> Entries:

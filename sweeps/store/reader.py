@@ -34,7 +34,7 @@ def open_results(store: str | os.PathLike[str], *, squeeze: bool = True) -> xr.D
         name: {value: position // chunk_sizes[name] for position, value in enumerate(values)}
         for name, values in cube.axes.items()
     }
-    results.encoding["trial_chunk"] = cube.tiling.run
+    results.encoding["trial_chunk"] = cube.tiling.segment_length
 
     positions: dict[str, int | Indices] = {}
     for name in cube.axes:

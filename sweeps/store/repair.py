@@ -77,8 +77,8 @@ def has_results(cube: Cube) -> Callable[[str], bool]:
     return lambda label: done_by_label().get(label, 0) > 0
 
 
-def repair(cube: Editor) -> None:
-    """Mark done trials that have lost a value as not run, and recount. Add to `cube.damage`."""
+def repair(cube: Editor) -> Census:
+    """Mark done trials that have lost a value as not run, add to `cube.damage`, and recount."""
     counts = census(cube, cube.identity.metrics)
     cube.damage += _lost_status_chunks(cube, counts.completed)
     if counts.losses or cube.damage:
@@ -89,6 +89,7 @@ def repair(cube: Editor) -> None:
         counts = census(cube)
     requested = _mended_requested(cube, counts.completed)
     cube.save({"requested": requested, "completed": counts.completed})
+    return counts
 
 
 def _lost_status_chunks(cube: Cube, completed: NDArray[np.int64]) -> list[str]:
@@ -98,12 +99,12 @@ def _lost_status_chunks(cube: Cube, completed: NDArray[np.int64]) -> list[str]:
     """
     status, tiling = cube.array("status"), cube.tiling
     stored = set(status.listing().chunks)
-    runs = tiling.runs(cube.cells("requested"))
-    is_ahead = cube.cells("completed") > completed
+    segment_counts = tiling.segment_counts(cube.per_cell("requested"))
+    is_ahead = cube.per_cell("completed") > completed
     expected = [
-        tiling.chunk(column, run)
+        tiling.chunk(column, segment)
         for column in np.unique(tiling.column[is_ahead.ravel()])
-        for run in range(runs[column])
+        for segment in range(segment_counts[column])
     ]
     return [status.key(chunk) for chunk in expected if chunk not in stored]
 
@@ -120,7 +121,7 @@ def _take_back(cube: Editor, loss: LostChunk) -> None:
 
 def _mended_requested(cube: Editor, completed: NDArray[np.int64]) -> NDArray[np.int64]:
     """Return `requested`, raised to the last stored trial wherever a chunk of it was lost."""
-    requested = cube.cells("requested").copy()
+    requested = cube.per_cell("requested").copy()
     is_short = (requested < completed).ravel()
     if not is_short.any():
         return requested
@@ -150,6 +151,6 @@ def forget(cube: Editor, label: str) -> None:
 
 
 def _clear(cube: Editor, name: str, estimator: int) -> None:
-    counts = cube.cells(name).copy()
+    counts = cube.per_cell(name).copy()
     counts[estimator] = 0
     cube.save({name: counts})

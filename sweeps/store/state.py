@@ -107,7 +107,7 @@ def state(folder: Folder) -> State:
 
 def _asked(cube: Cube) -> NDArray[np.int64]:
     """Return how many trials the store is to hold in each row. A shard holds only its share."""
-    requested, identity = cube.cells("requested"), cube.identity
+    requested, identity = cube.per_cell("requested"), cube.identity
     if not identity.shard:
         return requested
     shard = Shard.parse(identity.shard)
@@ -121,7 +121,7 @@ def _asked(cube: Cube) -> NDArray[np.int64]:
 def _searches(cube: Cube) -> list[TargetState]:
     searches = []
     for name, target in targets.stored(cube.catalog.attributes).items():
-        codes, counts = np.unique_counts(cube.cells(name))
+        codes, counts = np.unique_counts(cube.per_cell(name))
         stops = {
             Stop(code).name.lower(): count
             for code, count in sorted(zip(codes.tolist(), counts.tolist(), strict=True))

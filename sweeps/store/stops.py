@@ -24,7 +24,7 @@ def read(cube: Cube, target: Target, space: Space, settings: Indices) -> NDArray
     for name, stored_target in targets.stored(cube.catalog.attributes).items():
         if stored_target == target:
             rows = rows_of(cube, space, settings, name)
-            codes[rows != ABSENT] = cube.cells(name).ravel()[rows[rows != ABSENT]]
+            codes[rows != ABSENT] = cube.per_cell(name).ravel()[rows[rows != ABSENT]]
     return codes
 
 
@@ -33,7 +33,7 @@ def write(
 ) -> None:
     """Save a target's codes, given as `read` returns them."""
     name = variable(cube, target)
-    everywhere = cube.cells(name).copy()
+    everywhere = cube.per_cell(name).copy()
     everywhere.reshape(-1)[rows_of(cube, space, settings, name)] = codes
     cube.save({name: everywhere})
 
@@ -52,7 +52,7 @@ def variable(cube: Editor, target: Target) -> str:
 def reopen(cube: Editor, estimators: Indices | slice) -> None:
     """Mark every search of these estimators as unfinished, so that a run goes over it again."""
     for name in targets.stored(cube.catalog.attributes):
-        codes = cube.cells(name).copy()
+        codes = cube.per_cell(name).copy()
         was_searched = codes[estimators] != Stop.NOT_SEARCHED
         codes[estimators] = np.where(was_searched, Stop.UNFINISHED, Stop.NOT_SEARCHED)
         cube.save({name: codes})
@@ -61,7 +61,7 @@ def reopen(cube: Editor, estimators: Indices | slice) -> None:
 def forget(cube: Editor, estimator: int) -> None:
     """Mark an estimator as never searched."""
     for name in targets.stored(cube.catalog.attributes):
-        codes = cube.cells(name).copy()
+        codes = cube.per_cell(name).copy()
         codes[estimator] = Stop.NOT_SEARCHED
         cube.save({name: codes})
 
@@ -72,7 +72,7 @@ def lift_limits(cube: Editor, space: Space, cells: Indices, grows: NDArray[np.bo
     `grows` says which estimators get more trials in which of the `cells`.
     """
     for name in targets.stored(cube.catalog.attributes):
-        codes = cube.cells(name).copy()
+        codes = cube.per_cell(name).copy()
         rows = rows_of(cube, space, cells, name)[grows]
         rows = rows[rows != ABSENT]
         at_a_limit = ~np.isin(codes.ravel()[rows], _NOT_AT_A_LIMIT)

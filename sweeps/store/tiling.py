@@ -28,7 +28,7 @@ class Tiling:
     """The chunks of the per-trial arrays, seen as a table.
 
     A *row* is one estimator in one cell, named by its flat index in `shape`. The chunks that hold
-    the same rows form a *column*. Each chunk of a column holds one *run* of those rows' trials.
+    the same rows form a *column*. Each chunk of a column holds one *segment* of those rows' trials.
     """
 
     shape: tuple[int, ...]
@@ -37,8 +37,8 @@ class Tiling:
     """The lengths of a chunk, with that of the trials last."""
 
     @property
-    def run(self) -> int:
-        """The number of trials in a run."""
+    def segment_length(self) -> int:
+        """The number of trials in a segment."""
         return self.chunk_shape[-1]
 
     @cached_property
@@ -59,26 +59,26 @@ class Tiling:
         axes = zip(self.shape, sizes, strict=True)
         return _flat_indices([np.arange(length) % size for length, size in axes], sizes)
 
-    def chunk(self, column: int, run: int) -> Chunk:
-        """Return the chunk that holds one run of a column."""
-        return (*map(int, np.unravel_index(column, self.grid)), run)
+    def chunk(self, column: int, segment: int) -> Chunk:
+        """Return the chunk that holds one segment of a column."""
+        return (*map(int, np.unravel_index(column, self.grid)), segment)
 
     def locate(self, rows: Indices, trials: Indices) -> list[Located]:
         """Return where pairs of a row and a trial lie, chunk by chunk."""
-        runs, trials_in_run = np.divmod(trials, self.run)
-        slots = self.offset[rows] * np.intp(self.run) + trials_in_run
-        run_count = int(runs.max(initial=0)) + 1
-        chunk_numbers = self.column[rows].astype(np.int64) * run_count + runs
+        segments, trials_in_segment = np.divmod(trials, self.segment_length)
+        slots = self.offset[rows] * np.intp(self.segment_length) + trials_in_segment
+        segment_count = int(segments.max(initial=0)) + 1
+        chunk_numbers = self.column[rows].astype(np.int64) * segment_count + segments
         return [
-            Located(self.chunk(*divmod(number, run_count)), members, slots[members])
+            Located(self.chunk(*divmod(number, segment_count)), members, slots[members])
             for number, members in grouped(chunk_numbers)
         ]
 
-    def runs(self, requested: NDArray[np.int64]) -> NDArray[np.int64]:
+    def segment_counts(self, requested: NDArray[np.int64]) -> NDArray[np.int64]:
         """Return, for each column, how many of its chunks hold requested trials."""
         most_trials = np.zeros(math.prod(self.grid), np.int64)
         np.maximum.at(most_trials, self.column, requested.ravel())
-        return chunks_to_cover(most_trials, self.run)
+        return chunks_to_cover(most_trials, self.segment_length)
 
 
 def _flat_indices(by_axis: list[Indices], shape: Sequence[int]) -> NDArray[np.int32]:

@@ -1,7 +1,7 @@
 """A store that is open for writing, and the few verbs by which a run or a merge changes it.
 
-Each verb names its trials in full, by a `Request` or a `Space`. None depends on an earlier call,
-except that trials are declared before they are appended.
+Each verb names its trials in full, by a `Request` or a `Space`, so the store keeps no current
+request. Cells are declared before their trials are appended, or their searches' stops are saved.
 """
 
 import json
@@ -64,22 +64,18 @@ class Store:
         """Whether leftover chunks are to be deleted before more trials are declared."""
 
         before = cube.identity
+        # These may refuse the run, and so come before any write.
         self._identity, stale = reconcile(before, asked, repair.has_results(cube), redo, keep)
         self._check_size(extent.axes)
-        # Nothing has been written so far, so a refusal leaves the store as it was.
         self.is_redefined = self._identity != before
         self.stale = sorted(set(stale) & set(cube.axes["estimator"]))
         """The estimators whose results count as missing, and which `drop_stale` will drop."""
-        if cube.is_copy:
+
+        if cube.is_copy:  # made by another program, with chunks of its own
             self._rewrite(before)
-        repair.repair(self.cube)
-        for_now = self._identity
-        if self.stale:  # until they go, the store says which code they came from
-            estimators = for_now.estimators | before.estimators
-            for_now = replace(for_now, code=before.code, estimators=estimators)
-        if for_now.parameters != before.parameters:
-            self._rewrite(for_now)
-        self._save_identity(for_now)
+        self.may_have_failures = bool(repair.repair(self.cube).failed.any())
+        """False if no result is stored as failed, which saves reading statuses to count them."""
+        self._take_on_identity()
 
     def declare(self, request: Request, expected: Extent | None = None) -> None:
         """Record that these trials are asked for, and their theory. Readers skip all others.
@@ -90,7 +86,7 @@ class Store:
         self._check_size(axes)
         self.cube.grow(axes, int(request.trials.max(initial=0)), request.theory)
         rows = rows_of(self.cube, request.space, request.cells)
-        requested = self.cube.cells("requested").copy()
+        requested = self.cube.per_cell("requested").copy()
         grows = request.trials > requested.ravel()[rows]
         requested.reshape(-1)[rows[grows]] = request.trials[grows]
         if grows.any():
@@ -98,7 +94,7 @@ class Store:
                 self.cube.tidy()
                 self._should_tidy = False
             self.cube = self.cube.rechunked(requested, expected)
-        self.cube.save({"requested": requested, **self._theory_after(request, rows)})
+        self.cube.save({"requested": requested, **self._revise_theory(request, rows)})
 
     def missing(self, request: Request, retry_failed: bool = False) -> Missing:
         """Return what the store lacks of a request, which need not have been declared."""
@@ -113,11 +109,12 @@ class Store:
         self.put(placement.entries(self.cube, space, batch, self._metrics), failures)
 
     def put(self, entries: Entries, failures: Sequence[Failure]) -> None:
-        """Write trials by the cube's own rows, with examples of their failures."""
+        """Write results by the cube's own rows, with examples of their failures."""
         cube = self.cube
         examples.save_failures(cube, [*examples.failures(cube), *failures])
+        self.may_have_failures |= bool((entries.values["status"] == FAILED).any())
         status_before = cube.put(entries)
-        completed = cube.cells("completed").copy()
+        completed = cube.per_cell("completed").copy()
         np.add.at(completed.reshape(-1), entries.rows[status_before == NOT_RUN], 1)
         cube.save({"completed": completed})
         if (status_before == FAILED).any():  # a retry may have mended what an example shows
@@ -150,28 +147,26 @@ class Store:
 
     def lift_limits(self, request: Request) -> None:
         """Withdraw the limits at which searches stopped, where a request is about to add trials."""
-        rows = rows_of(self.cube, request.space, request.cells)
-        requested = np.zeros_like(request.trials)
-        requested[rows != ABSENT] = self.cube.cells("requested").ravel()[rows[rows != ABSENT]]
-        stops.lift_limits(self.cube, request.space, request.cells, request.trials > requested)
+        grows = request.trials > self.requested(request.space, request.cells).trials
+        stops.lift_limits(self.cube, request.space, request.cells, grows)
 
     def has_trials(self) -> bool:
         """Return whether any trial has been stored, done or failed."""
-        return bool(self.cube.cells("completed").any())
+        return bool(self.cube.per_cell("completed").any())
 
-    def count_failed(self, labels: Sequence[str]) -> int:
-        """Return how many trials of these estimators are stored as failed."""
-        if not any(failure["estimator"] in labels for failure in examples.failures(self.cube)):
-            return 0
-        failed = repair.census(self.cube).failed
-        return int(failed[self.cube.positions("estimator", labels)].sum())
+    def requested(self, space: Space, cells: Indices) -> Request:
+        """Return all that has ever been declared in these cells, as a request without theory."""
+        rows = rows_of(self.cube, space, cells)
+        trials = np.zeros(rows.shape, np.int64)
+        trials[rows != ABSENT] = self.cube.per_cell("requested").ravel()[rows[rows != ABSENT]]
+        return Request(space, cells, trials, np.zeros(len(cells)), {})
 
     def drop_stale(self) -> dict[str, int]:
         """Drop the results that are to be computed again, and return their counts by estimator."""
         counts = {}
         for label in self.stale:
             position = self.cube.axes["estimator"].index(label)
-            counts[label] = int(self.cube.cells("completed")[position].sum())
+            counts[label] = int(self.cube.per_cell("completed")[position].sum())
             self.forget(label)
         self.stale = []
         self._save_identity(self._identity)
@@ -192,6 +187,19 @@ class Store:
         if marked:
             self.cube.annotate({"unrepeatable": json.dumps(marked)})
 
+    def _take_on_identity(self) -> None:
+        """Give the store the run's parameters and definitions, except those of stale results.
+
+        Until such results are dropped, the store goes on saying which code they came from.
+        """
+        stored, identity = self.cube.identity, self._identity
+        if self.stale:
+            estimators = identity.estimators | stored.estimators
+            identity = replace(identity, code=stored.code, estimators=estimators)
+        if identity.parameters != stored.parameters:
+            self._rewrite(identity)
+        self._save_identity(identity)
+
     def _check_size(self, axes: Mapping[str, Sequence[Value]]) -> None:
         stored = self.cube.axes
         check_cube([len({*stored.get(name, ()), *axes[name]}) for name in self._identity.kinds])
@@ -205,7 +213,7 @@ class Store:
         self.cube.identity = identity
         self.cube.annotate(identity.attributes())
 
-    def _theory_after(self, request: Request, rows: Indices) -> dict[str, Floats]:
+    def _revise_theory(self, request: Request, rows: Indices) -> dict[str, Floats]:
         """Return the theory's variables with the request's values in them.
 
         If an estimator's theory has been edited, the old one must not live on: it goes from the
@@ -214,7 +222,7 @@ class Store:
         is_asked = request.trials > 0
         rows, arrays = rows[is_asked], {}
         for name in set(THEORY.values()) & set(self.cube.variables):
-            values = self.cube.cells(name).copy()
+            values = self.cube.per_cell(name).copy()
             old = values.ravel()[rows]
             new = request.theory[name][is_asked] if name in request.theory else np.nan
             is_edited = ~np.isnan(old) & ~np.isclose(old, new, rtol=1e-9, atol=0)

@@ -65,7 +65,7 @@ class SimulatedWorkers:
 
     def _outcomes(self, block):
         counts = [len(span.trials) for span in block.spans]
-        cells = [block.cells[span.cell] for span in block.spans]
+        cells = [block.parameters[span.cell] for span in block.spans]
         ratio = np.repeat([cell["n"] / 1e3 / cell["a"] / cell["b"] for cell in cells], counts)
         draws = self._rng.random(len(ratio))
         loss = 1.0 * (draws < ndtr(-1.645 * ratio**0.5)) if self._binary else draws / ratio

@@ -66,7 +66,7 @@ class Scripted:
             if not work.attempts_lost and self._lose():
                 return [(work, Loss("The worker process died."))]
             self.ended.append(work)
-            return [(work, run_block(study, work.spans, work.cells, 60.0))]
+            return [(work, run_block(study, work.spans, work.parameters, 60.0))]
 
 
 def search(store, choose, overrides=(), **options):
@@ -84,7 +84,9 @@ def search(store, choose, overrides=(), **options):
 
 
 def scales_of(work):
-    return {cell["scale"] for cell in work.cells.values()} if isinstance(work, Block) else set()
+    return (
+        {cell["scale"] for cell in work.parameters.values()} if isinstance(work, Block) else set()
+    )
 
 
 def test_a_search_runs_to_its_end_while_another_has_not_had_its_first_trials(tmp_path):

@@ -8,6 +8,7 @@ import pytest
 import xarray as xr
 
 from ratesweep import analysis, sweeps
+from ratesweep.analysis.targets import Stop
 from ratesweep.sweeps import InputError
 from ratesweep.sweeps.designs import design_of, ladder, searches
 from ratesweep.sweeps.executors import allocation
@@ -200,3 +201,22 @@ def test_merged_searches_keep_what_either_found(law):
         sweeps.merge(order, output := "_".join([*order, "merged"]))
         found = analysis.sample_complexity(sweeps.open(output))["sample_complexity"].item()
         assert found == pytest.approx(1e3 if "grid" in order else np.nan, rel=0.15, nan_ok=True)
+
+
+def test_the_exit_code_counts_failures_in_the_settings_asked_for_alone(law, command):
+    needy = ["law.yaml", "estimators=[law.needy]", "target.precision=0.15"]
+    assert command("run", *needy, "grid.scale=1e3")[0] == 1  # from n = 20 to 100
+    assert command("run", *needy, "grid.scale=1e3")[0] == 1  # with nothing left to do
+    assert command("run", *needy, "grid.scale=2e3", "target.min_n=200")[0] == 0
+
+
+def test_memory_is_the_limit_even_if_the_next_rungs_are_refused(law, monkeypatch):
+    monkeypatch.setattr(allocation, "memory", lambda: 300)
+    edit("law.py", "self.n >= 20", "self.n.bit_count() == 1")
+    edit("law.py", "    def theory", "    def memory_bytes(self): return self.n\n\n    def theory")
+    assert law("grid.scale=1e3")["target_0"].item() == Stop.MEMORY
+
+
+def test_a_least_n_between_rungs_may_lie_above_the_default_limit(law):
+    edit("law.py", "    def theory", "    def memory_bytes(self): return self.n\n\n    def theory")
+    assert law("grid.scale=1e9", "target.min_n=2e7")["n"].values.tolist() == [round(2**24.5)]

@@ -11,6 +11,8 @@ import pytest
 
 from ratesweep import analysis, sweeps
 from ratesweep.sweeps import InputError
+from ratesweep.sweeps.run.spotcheck.check import SpotCheck
+from ratesweep.sweeps.store.writer import Store
 
 from studies import STORE, assert_same_numbers, edit, launch, snapshot
 
@@ -236,6 +238,23 @@ def test_a_redo_that_is_refused_drops_nothing(command):
     assert command("run", "study.yaml", "--redo", "mean")[0] == 2
     assert_same_numbers(sweeps.open(STORE), before)
     assert "The code of mean has changed" in command("run", "study.yaml")[2]
+
+
+def test_a_redo_that_is_interrupted_before_the_check_drops_nothing(command, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    before = run()
+    with monkeypatch.context() as patch:
+        patch.setattr(SpotCheck, "finish", interrupt)
+        _, _, err = command("run", "study.yaml", "--redo", "mean")
+    assert err.endswith("To resume: ratesweep run study.yaml --redo mean\n")
+    assert_same_numbers(sweeps.open(STORE), before)
+
+    monkeypatch.setattr(Store, "append", interrupt)
+    _, _, err = command("run", "study.yaml", "--redo", "mean")
+    assert "Dropped the 300 stored results of mean" in err
+    assert err.endswith("To resume: ratesweep run study.yaml\n")
 
 
 def test_shards_from_before_and_after_an_edit_do_not_merge(command):

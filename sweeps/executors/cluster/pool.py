@@ -84,7 +84,9 @@ class Pool:
     def submit(self, work: Work) -> None:
         if isinstance(work, Block):
             task = self._with_memory(self._work, work.memory)
-            handle = task.remote(self._launch, work.spans, work.cells, self._options.block_seconds)
+            handle = task.remote(
+                self._launch, work.spans, work.parameters, self._options.block_seconds
+            )
         else:
             handle = self._with_memory(self._examine, work.memory).remote(self._launch, work)
         self._running[handle] = work

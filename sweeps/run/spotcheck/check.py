@@ -1,4 +1,4 @@
-"""One run's spot check: which probes it sends, and what it makes of their results.
+"""One run's spot check: which probes it sends, and what it makes of their answers.
 
 A few new trials run twice, in another order and process, and a few stored trials run again. The
 probes go out ahead of the run's first blocks, and nothing waits for them but the store.
@@ -117,28 +117,28 @@ class SpotCheck:
         self._running.append(job)
         return job.probe
 
-    def finish(self, probe: Probe, result: Observed | Loss) -> Outcomes | None:
-        """Take in a probe's result, and return any outcomes that the run can store.
+    def finish(self, probe: Probe, answer: Observed | Loss) -> Outcomes | None:
+        """Take in a probe's answer, and return any outcomes that the run can store.
 
-        With the last result, this raises `Refusal` if the check has failed.
+        With the last answer, this raises `Refusal` if the check has failed.
         """
         job = next(job for job in self._running if job.probe is probe)
         self._running.remove(job)
-        if isinstance(result, Loss):
+        if isinstance(answer, Loss):
             job.losses += 1
             if job.losses < _ATTEMPTS:
                 # Fewer trials may avoid one that kills its worker.
                 job.probe = job.probe._replace(spans=job.probe.spans[: 2 * job.probe.least])
                 self._waiting.append(job)
                 return None
-            say(f"A part of the spot check could not be made. {result.reason}")
-            result = Observed(None, {})
-        job.observations = result.observations
+            say(f"A part of the spot check could not be made. {answer.reason}")
+            answer = Observed(None, {})
+        job.observations = answer.observations
         if self.is_over:
             self._judge()
         if job is not self._first:
             return None
-        if outcomes := result.outcomes:
+        if outcomes := answer.outcomes:
             self._schedule.finish(self._reserved, outcomes.spans, outcomes.span_seconds)
         else:
             self._schedule.finish(self._reserved, [], [])

@@ -49,7 +49,7 @@ class StoredTrials:
         self._runs = schema.runs(cube.catalog.attributes)
         self._positions = cube.positions("estimator", labels)
         self._cell_count = int(np.prod(cube.shape[1:]))
-        self._completed = cube.cells("completed").reshape(cube.shape[0], self._cell_count).copy()
+        self._completed = cube.per_cell("completed").reshape(cube.shape[0], self._cell_count).copy()
         self._completed[cube.positions("estimator", stale)] = 0
 
     def probes(self, growing: Container[int]) -> list[StoredProbe]:
@@ -164,7 +164,7 @@ class StoredTrials:
 
     def _first_trials(self, name: str, estimators: list[int], cell: int) -> NDArray[Any]:
         """Return a variable's first chunk of trials in a cell, as (estimator, trial)."""
-        return self._cube.run_of(name, self._rows(estimators, cell), 0)
+        return self._cube.segment_of(name, self._rows(estimators, cell), 0)
 
 
 def _telling(values: Floats) -> list[int]:

@@ -92,3 +92,11 @@ def test_a_floor_that_is_fitted_below_zero_sends_no_prediction_to_zero():
     assert "floor" in analysis.fit(results)["model"][0]
     table = analysis.predict(results, {"n": 1e6})
     np.testing.assert_array_less(3 * table["d"] / 1e6 / 10, table["value"])
+
+
+@pytest.mark.parametrize(("name", "column"), [("distance", "distance"), ("value", "grid.value")])
+def test_a_parameter_may_have_the_name_of_a_column_of_a_prediction(results, name, column):
+    renamed = results.rename(d=name).assign_attrs(parameters=["n", name])
+    table = analysis.predict(renamed, {"n": 1e4, name: [2, 8]})
+    expected = analysis.predict(results, {"n": 1e4, "d": [2, 8]})
+    assert table.equals(expected.rename(columns={"d": column}))
