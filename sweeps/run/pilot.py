@@ -151,7 +151,8 @@ def _features(space: Space, cells: Indices) -> Floats:
             columns.append(np.log(axis)[positions])
         else:
             columns.append(axis[positions] / (abs(axis).max() or 1))
-    return np.nan_to_num(np.array(columns, float).T, posinf=0)
+    features: Floats = np.nan_to_num(np.transpose(columns), posinf=0)
+    return features
 
 
 def _extrapolated(measured: Floats, features: Floats) -> Floats:

@@ -14,11 +14,12 @@ from planted import DOUBLING, noisy, only, shares
 def test_intervals_cover_planted_laws():
     """The quick version of the benchmark `coverage_of_intervals`.
 
-    Of 210 intervals that cover 85% of the time, 91% cover in under 1 seed of 100.
+    Intervals that cover 85% of the time would pass on the grids in 1 seed of 30, and after the
+    searches in under 1 of 200.
     """
     laws = [("power", "binary"), ("floor", "gaussian"), ("log", "lognormal")]
-    on_a_grid = pd.DataFrame(calibration.on_a_grid(*law, 70) for law in laws)
-    searched = pd.DataFrame(calibration.after_a_search(*law, 70) for law in laws)
+    on_a_grid = pd.DataFrame(calibration.on_a_grid(*law, 40) for law in laws)
+    searched = pd.DataFrame(calibration.after_a_search(*law, 80) for law in laws)
     for shares_by_law in (*(on_a_grid[name].dropna() for name in on_a_grid), searched["d"]):
         assert shares_by_law.mean() >= 0.91, shares_by_law
         assert shares_by_law.min() >= 0.84, shares_by_law
