@@ -35,11 +35,11 @@ class Design(Protocol):
     def next_request(self, store: Store, is_pending: IsPending) -> Request | None:
         """Return more trials to ask for, if any. All that are not pending are in the store."""
 
-    def save(self, store: Store, requests: Sequence[Request]) -> None:
+    def declare_and_save(self, store: Store, requests: Sequence[Request]) -> None:
         """Declare the requests that it has made since the last call, and save its state."""
 
     def count_failed(self, store: Store) -> int:
-        """Return how many of the results that it rests on are stored as failed."""
+        """Return how many results are stored as failed in the cells that it may ask for."""
 
     def stage(self) -> str:
         """Return how far it has got, or nothing if the progress line can give the time left."""

@@ -39,7 +39,7 @@ class FixedGrid:
         self._has_asked = True
         return self.request
 
-    def save(self, store: Store, requests: Sequence[Request]) -> None:
+    def declare_and_save(self, store: Store, requests: Sequence[Request]) -> None:
         for request in requests:
             store.lift_limits(request)  # a grid may pass the limit that stopped a search
             store.declare(request)

@@ -137,15 +137,17 @@ class Search:
         self._means: dict[int, _RungMean] = {}  # by n, where the trials are usable
         self._failed: set[int] = set()  # the n at which failures have made them unusable
         self._binary = True  # whether every value so far is 0 or 1
-        self._ask({self._open_rungs.first(): _FEWEST_TRIALS})
+        self._ask_for_more({self._open_rungs.first(): _FEWEST_TRIALS})
 
     def _decide(self, crossing: Crossing) -> None:
         """Ask for the next round's trials, or stop."""
+        is_above_everywhere = crossing.first_below == math.inf
+        is_below_everywhere = crossing.last_above == 0
         if not self._means:
             self._seek_a_rung_that_works()
-        elif crossing.first_below == math.inf:
+        elif is_above_everywhere:
             self._climb(crossing)
-        elif crossing.last_above == 0:
+        elif is_below_everywhere:
             self._descend(crossing)
         elif self._fails_near(crossing):
             self._avoid_failures(crossing)
@@ -165,7 +167,7 @@ class Search:
         if n is None:
             self.stop = Stop.FAILURES
         else:
-            self._ask({n: _FEWEST_TRIALS})
+            self._ask_for_more({n: _FEWEST_TRIALS})
 
     def _climb(self, crossing: Crossing) -> None:
         """Go on to a larger n, unless failures or a floor show that it is no use."""
@@ -213,9 +215,9 @@ class Search:
         edge = max(self.asked) if upwards else min(self.asked)
         n = self._open_rungs.beyond(edge, upwards=upwards, stride=stride)
         if n is not None:
-            self._ask({n: _FEWEST_TRIALS})
+            self._ask_for_more({n: _FEWEST_TRIALS})
         elif doubtful is not None:
-            self._ask({doubtful: self.asked[doubtful]})
+            self._ask_for_more({doubtful: self.asked[doubtful]})
         else:
             self.stop = self._open_rungs.limit_beyond(edge, upwards=upwards)
 
@@ -235,7 +237,7 @@ class Search:
         if len(inside) < _FEWEST_RUNGS_INSIDE or len(failed) >= _FAILED_RUNGS_TO_GIVE_UP:
             self.stop = Stop.FAILURES
         else:
-            self._ask({inside[len(inside) // 2]: _FEWEST_TRIALS})
+            self._ask_for_more({inside[len(inside) // 2]: _FEWEST_TRIALS})
 
     def _is_precise(self, crossing: Crossing) -> bool:
         """Return whether the interval is narrow enough, and rests on enough trials to believe."""
@@ -263,7 +265,7 @@ class Search:
         low, high = int(crossing.last_above), int(crossing.first_below)
         inside = self._open_rungs.between(low, high)
         if inside:
-            self._ask({inside[len(inside) // 2]: max(self.asked[low], self.asked[high])})
+            self._ask_for_more({inside[len(inside) // 2]: max(self.asked[low], self.asked[high])})
         else:
             self.stop = Stop.STEP
 
@@ -294,13 +296,13 @@ class Search:
         if not has_estimate:  # the ends of the bracket may be flukes
             for n in (low, high):
                 wanted[n] = max(wanted.get(n, 0), _BRACKET_END_SHARE * new_trials)
-        self._ask({n: math.ceil(trials) for n, trials in wanted.items()})
+        self._ask_for_more({n: math.ceil(trials) for n, trials in wanted.items()})
 
     def _trials_near(self, centre: float) -> int:
         low, high = centre / _NEAR, centre * _NEAR
         return sum(trials for n, trials in self.asked.items() if low <= n <= high)
 
-    def _ask(self, more: dict[int, int]) -> None:
+    def _ask_for_more(self, more: dict[int, int]) -> None:
         """Ask for `more` trials, by n, or stop if they would pass `target.max_trials`."""
         totals = {n: max(self.asked.get(n, 0) + more[n], _FEWEST_TRIALS) for n in more}
         if sum((self.asked | totals).values()) > self._target.max_trials:

@@ -42,7 +42,7 @@ class _PlacedSearch(NamedTuple):
 
 
 class _Ask(NamedTuple):
-    """The trials that one search wants at one n."""
+    """The trials, counted from trial 0, that one search wants at one n."""
 
     estimator: int
     cell: int
@@ -56,12 +56,13 @@ class Searches:
         self, sweep: Sweep, target: Target, memory: MemoryLimit, retrace_finished: bool
     ) -> None:
         self._sweep, self._target, self._retrace_finished = sweep, target, retrace_finished
+        # Under a target the grid's first axis, n, is a placeholder. The ladder takes its place.
         self.space = Space(sweep.labels, sweep.grid.axes | {"n": list(LADDER)})
         self.extent = Extent(
             {"estimator": sweep.labels, **sweep.grid.axes, "n": LADDER[:_BUSY_RUNGS]},
             _TYPICAL_TRIALS,
         )
-        self._settings = self.space.numbers(sweep.grid.cells)
+        self._lowest_cells = self.space.numbers(sweep.grid.cells)
         """The cell of each setting at the lowest rung."""
         self._cells_a_rung = int(np.prod(self.space.shape[1:]))  # n is the first axis
         self._new_stops: dict[tuple[int, int], Stop] = {}
@@ -80,17 +81,17 @@ class Searches:
 
         They find their earlier trials in the store, and so retrace their paths at no cost.
         """
-        stops = store.stops(self._target, self.space, self._settings)
+        stops = store.stops(self._target, self.space, self._lowest_cells)
         earlier = [each for each in self._unfinished if stops[each.place] != Stop.NOT_SEARCHED]
         if earlier:  # this asks for no new trial, but reopens them if their theory has been edited
             store.declare(self._request(earlier), self.extent)
-            stops = store.stops(self._target, self.space, self._settings)
+            stops = store.stops(self._target, self.space, self._lowest_cells)
         if not self._retrace_finished:
             self._unfinished = [
                 each for each in self._unfinished if stops[each.place] in _TO_RESUME
             ]
         for each in self._unfinished:
-            # One that has found N* is only retraced to retry failed trials, and keeps its answer.
+            # One that has found N* is retraced to retry failures. Its stop stays until that ends.
             if stops[each.place] not in FOUND:
                 self._new_stops[each.place] = Stop.UNFINISHED
 
@@ -105,21 +106,21 @@ class Searches:
             asking, self._has_asked = self._unfinished, True
         return self._request(asking) if asking else None
 
-    def save(self, store: Store, requests: Sequence[Request]) -> None:
+    def declare_and_save(self, store: Store, requests: Sequence[Request]) -> None:
         for request in requests:
             store.declare(request, self.extent)
         if self._new_stops:
-            stops = store.stops(self._target, self.space, self._settings)
+            stops = store.stops(self._target, self.space, self._lowest_cells)
             for estimator_and_setting, stop in self._new_stops.items():
                 stops[estimator_and_setting] = stop
-            store.save_stops(self._target, self.space, self._settings, stops)
+            store.save_stops(self._target, self.space, self._lowest_cells, stops)
             self._new_stops = {}
 
     def count_failed(self, store: Store) -> int:
         if not store.may_have_failures:
             return 0
         rungs = np.arange(len(LADDER))[:, None]
-        cells = (rungs * self._cells_a_rung + self._settings).ravel()
+        cells = (rungs * self._cells_a_rung + self._lowest_cells).ravel()
         return store.missing(store.requested(self.space, np.sort(cells))).failed
 
     def stage(self) -> str:
@@ -160,7 +161,7 @@ class Searches:
         return surveyed_request(self.space, cells, counts, in_order)
 
     def _asks(self, each: _PlacedSearch) -> list[_Ask]:
-        lowest = int(self._settings[each.setting])
+        lowest = int(self._lowest_cells[each.setting])
         return [
             _Ask(each.estimator, lowest + _INDEX_OF[n] * self._cells_a_rung, each.search.asked[n])
             for n in each.search.fresh

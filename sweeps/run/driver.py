@@ -52,7 +52,7 @@ def execute(sweep: Sweep, flags: Flags, connect: Connect = _connect_to_ray) -> i
 
 
 def _fill_grid(sweep: Sweep, loop: Loop, connection: _Connection) -> None:
-    loop.ask()
+    loop.flush_and_ask()
     stored = loop.done_before + loop.failed_before
     say(f"{sweep.store}: {stored:,} results stored, {loop.progress.total:,} to run")
     connection.compute(loop, may_give_up=not loop.done_before)
@@ -60,7 +60,7 @@ def _fill_grid(sweep: Sweep, loop: Loop, connection: _Connection) -> None:
 
 def _search(sweep: Sweep, target: Target, loop: Loop, connection: _Connection) -> None:
     say(f"{sweep.store}: searching for the n at which {target.metric} falls to {target.level:g}")
-    loop.ask()
+    loop.flush_and_ask()
     connection.compute(loop, may_give_up=False)  # trials that fail at a small n may work higher up
 
 

@@ -14,7 +14,7 @@ from ratesweep.tasks.outcomes import Outcomes
 # A kill loses what is in the buffer, and a flush rewrites whole chunks. The `stores` benchmark
 # measures the balance.
 _LEAST_WAIT, _MOST_WAIT = 2.0, 7.0  # seconds between flushes
-_WAIT_A_SECOND = 200  # within those bounds, for each second that the last flush took
+_WAIT_PER_FLUSH_SECOND = 200  # within those bounds, for each second that the last flush took
 _MOST_BUFFERED = 2**19  # results
 
 
@@ -23,6 +23,8 @@ class Intake:
 
     If the store has earlier trials, the intake starts by holding: no trial enters, and none that is
     stale is dropped, until `release`. The loop calls that once the spot check has passed.
+    A store with no trials has nothing to protect, so the intake writes from the start, and
+    `take_back` empties the store again if the check fails.
     """
 
     def __init__(self, store: Store, design: Design, sweep: Sweep, record: RunRecord) -> None:
@@ -44,7 +46,7 @@ class Intake:
         """Have the design save its state and its new requests, unless they are being held."""
         if not self.is_holding:
             requests, self._requests = self._requests, []
-            self._design.save(self._store, requests)
+            self._design.declare_and_save(self._store, requests)
 
     def add_outcomes(self, outcomes: Outcomes) -> None:
         """Keep outcomes for the next flush."""
@@ -69,7 +71,7 @@ class Intake:
             with signals.saving:
                 self._store.append(self._design.space, batch)
         ended = time.monotonic()
-        wait = _WAIT_A_SECOND * (ended - began)
+        wait = _WAIT_PER_FLUSH_SECOND * (ended - began)
         self._flush_at = ended + min(max(wait, _LEAST_WAIT), _MOST_WAIT)
 
     def release(self) -> None:
@@ -88,7 +90,7 @@ class Intake:
     def take_back(self) -> None:
         """Leave the store without any result of this run, as the spot check has failed."""
         self._take_outcomes()
-        if not self.is_holding:  # so all that the store has is from this run
+        if not self.is_holding:  # the check has not passed, so the store began with no trials
             for label in self._sweep.labels:
                 self._store.forget(label)
 

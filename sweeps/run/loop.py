@@ -32,7 +32,7 @@ _HOPELESS_SLOW_FAILURES, _HOPELESS_SECONDS = 5, 15
 
 
 class Loop:
-    """One run's work. Call `ask`; then `compute` if there is any to do; then `close`."""
+    """One run's work. Call `flush_and_ask`; then `compute` if there is any to do; then `close`."""
 
     def __init__(self, sweep: Sweep, flags: Flags, design: Design, store: Store) -> None:
         self._sweep, self._flags, self._design, self._store = sweep, flags, design, store
@@ -49,9 +49,12 @@ class Loop:
         self.done_before = self.failed_before = 0
         """The results that were asked for and already in the store."""
 
-    def ask(self) -> None:
-        """Schedule what the store lacks of the design's requests, until the design has to wait."""
-        self._intake.flush()  # since the design reads from the store every trial that has ended
+    def flush_and_ask(self) -> None:
+        """Write the outcomes so far, and schedule what the store lacks of any new requests.
+
+        The two go together, since a design reads from the store every trial that has ended.
+        """
+        self._intake.flush()
         while request := self._design.next_request(self._store, self._schedule.is_pending):
             self._intake.add_request(request)
             missing = self._store.missing(request, self._flags.retry_failed)
@@ -100,8 +103,8 @@ class Loop:
                 self._receive(work, answer, is_interrupted=bool(signals))
             if signals or self._intake.is_holding:
                 continue
-            if self._should_ask():
-                self.ask()
+            if self._should_flush():
+                self.flush_and_ask()
             if may_give_up and self._is_hopeless():
                 self._give_up()
                 return
@@ -119,7 +122,7 @@ class Loop:
             return None
         return self._schedule.take(workers)
 
-    def _should_ask(self) -> bool:
+    def _should_flush(self) -> bool:
         """Return whether a flush is due, or workers would stand idle for want of a request.
 
         A design learns of its trials from the store. So when no block is left to hand out, any

@@ -1,4 +1,7 @@
-"""SIGINT and SIGTERM: neither lands inside Ray or a write, and a run ends soon after either."""
+"""SIGINT and SIGTERM: neither lands inside Ray or a flush, and a run ends soon after either.
+
+Any other write may be cut short by one, which is as safe as a kill.
+"""
 
 import os
 import signal

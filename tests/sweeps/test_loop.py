@@ -103,6 +103,30 @@ def test_a_search_runs_to_its_end_while_another_has_not_had_its_first_trials(tmp
     np.testing.assert_allclose(table["sample_complexity"], np.multiply(SCALES, 10), rtol=0.4)
 
 
+def unseeded(data):
+    return np.random.default_rng().random()
+
+
+def test_a_run_that_is_killed_just_before_its_spot_check_ends_is_checked_on_resuming(tmp_path):
+    settings = {"experiment": Decay, "estimators": [unseeded], "grid": {"n": [1, 2]}, "trials": 50}
+    sweep = loading.load(settings | {"store": str(tmp_path / "store")}, [])
+
+    def all_but_the_second_probe(submitted):
+        blocks = [index for index, work in enumerate(submitted) if isinstance(work, Block)]
+        if not blocks and len(submitted) == 1:
+            raise Killed
+        return blocks[0] if blocks else 0
+
+    def run(choose):
+        driver.execute(sweep, Flags(), connect=lambda _: nullcontext(Scripted(sweep, choose)))
+
+    with pytest.raises(Killed):
+        run(all_but_the_second_probe)
+    assert sweeps.open(tmp_path / "store")["completed"].sum() > 90
+    with pytest.raises(sweeps.InputError, match="generator with no seed"):
+        run(lambda submitted: 0)
+
+
 def test_searches_store_the_same_after_any_order_of_answers_losses_and_kills(tmp_path):
     search(tmp_path / "calm", lambda submitted: 0)
     rng = np.random.default_rng(0)

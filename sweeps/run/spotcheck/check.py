@@ -63,6 +63,7 @@ class SpotCheck:
             (_Job(stored.probe), stored) for stored in self._stored_probes(store, missing)
         ]
         self._first = self._second = None
+        self._first_outcomes: Outcomes | None = None
         if spans := self._spans_to_run_twice(missing):
             self._first = _Job(choice.new_trials(request, spans))
             self._reserved: Block = schedule.reserve(self._first.probe.spans[0])
@@ -118,9 +119,10 @@ class SpotCheck:
         return job.probe
 
     def finish(self, probe: Probe, answer: Observed | Loss) -> Outcomes | None:
-        """Take in a probe's answer, and return any outcomes that the run can store.
+        """Take in a probe's answer. With the last, raise `Refusal`, or return outcomes to store.
 
-        With the last answer, this raises `Refusal` if the check has failed.
+        Those are the run's first trials. As they wait for the verdict, a run that is killed before
+        it always leaves work for the next one, and so a new check.
         """
         job = next(job for job in self._running if job.probe is probe)
         self._running.remove(job)
@@ -134,15 +136,17 @@ class SpotCheck:
             say(f"A part of the spot check could not be made. {answer.reason}")
             answer = Observed(None, {})
         job.observations = answer.observations
-        if self.is_over:
-            self._judge()
-        if job is not self._first:
+        if job is self._first:
+            self._first_outcomes = answer.outcomes
+        if not self.is_over:
             return None
-        if outcomes := answer.outcomes:
+        self._judge()
+        if self._first_outcomes:
+            outcomes = self._first_outcomes
             self._schedule.finish(self._reserved, outcomes.spans, outcomes.span_seconds)
-        else:
+        elif self._first:
             self._schedule.finish(self._reserved, [], [])
-        return outcomes
+        return self._first_outcomes
 
     def _judge(self) -> None:
         """Compare all that the probes have seen: raise `Refusal`, or note the `facts`."""

@@ -14,8 +14,8 @@ from planted import DOUBLING, noisy, only, shares
 def test_intervals_cover_planted_laws():
     """The quick version of the benchmark `coverage_of_intervals`.
 
-    Intervals that cover 85% of the time would pass on the grids in 1 seed of 30, and after the
-    searches in under 1 of 200.
+    Intervals that cover 85% of the time would pass on the grids in 1 seed of 46, and after the
+    searches in 1 of 364.
     """
     laws = [("power", "binary"), ("floor", "gaussian"), ("log", "lognormal")]
     on_a_grid = pd.DataFrame(calibration.on_a_grid(*law, 40) for law in laws)
