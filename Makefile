@@ -5,7 +5,7 @@ PYTHON ?= python$(shell cat .python-version)
 
 demo: build/demo/installed
 	build/demo/bin/ratesweep run lingam_local estimators=[sobolev] target.precision=0.2 store=results/lingam_demo.zarr
-	build/demo/bin/ratesweep run rgg
+	build/demo/bin/ratesweep run rgg trials=6 store=results/rgg_demo.zarr
 
 PAPERS = lingam_local lingam_equal lingam_phase lingam_rules lingam_decay \
 	rgg_rate rgg_complexity rgg_rank quadratic

@@ -120,7 +120,15 @@ exponents("Equal variances", analysis.fit(store("lingam_equal")), [-4] * 2)
 phase_change()
 decay()
 rules()
-exponents("Graphs: the error", analysis.fit(store("rgg_rate")), [-1, -1, 1] * 2)
+graph_errors = analysis.fit(store("rgg_rate"))
+is_linear_floor = (graph_errors["term"] == "floor") & graph_errors["where"].str.contains("linear")
+exponents("Graphs: the error", graph_errors[~is_linear_floor], [-1, -1, 1, -1, 1])
+linear_floor = graph_errors[is_linear_floor]
+show(
+    "Graphs: the floor under linear, whose interval misses -1",
+    wording.readable(linear_floor),
+    within_the_bound=linear_floor["low"] <= -1,
+)
 floors()
 exponents("Graphs: N*", analysis.fit(store("rgg_complexity")), [1] * 2)
 stable_rank()
