@@ -16,8 +16,7 @@ from ratesweep import analysis, sweeps
 from ratesweep.tasks import lingam, rgg
 
 import servers
-from simulated import SOURCE
-from stores import N, simulate, spread
+from stores import SOURCE, N, simulate, spread
 from studies import COMMAND
 from timing import best, header, row
 

@@ -19,23 +19,6 @@ from ratesweep.sweeps.spec import loading
 from ratesweep.tasks.observation import Observed
 from ratesweep.tasks.outcomes import Outcomes
 
-SOURCE = """
-from dataclasses import dataclass
-
-@dataclass(frozen=True)
-class Law:
-    n: int
-    a: float = 1.0
-    b: float = 1.0
-    metrics = ("loss",)
-
-    def sample(self, rng): return rng.random(), None
-    def score(self, estimate, truth): return {"loss": estimate}
-    def theory(self, estimator): return {"sample_complexity": self.a * self.b, "sharp": True}
-
-def rule(data): return data
-"""
-
 
 class SimulatedWorkers:
     """An `Executor`. Each trial claims a millisecond, so a block has 1,000. N* is 1,000·a·b."""

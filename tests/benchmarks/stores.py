@@ -15,8 +15,24 @@ from pathlib import Path
 
 import numpy as np
 
-from simulated import SOURCE
 from timing import header, row
+
+SOURCE = """
+from dataclasses import dataclass
+
+@dataclass(frozen=True)
+class Law:
+    n: int
+    a: float = 1.0
+    b: float = 1.0
+    metrics = ("loss",)
+
+    def sample(self, rng): return rng.random(), None
+    def score(self, estimate, truth): return {"loss": estimate}
+    def theory(self, estimator): return {"sample_complexity": self.a * self.b, "sharp": True}
+
+def rule(data): return data
+"""
 
 
 def spread(count, decades=2):
