@@ -83,7 +83,8 @@ def test_a_job_is_submitted_stopped_and_submitted_again(ray, cluster, there, stu
     assert (listed["id"], listed["state"]) == (job, "running"), ask("logs", job).stdout
     assert ask("stop", job).stdout == f"{job}: stopped\n"
     stopped = json.loads(launch("status", STORE, "--json").stdout)
-    assert (stopped["running"], stopped["pending"] > 0) == (False, True)
+    assert stopped["running"] is False
+    assert stopped["pending"] > 0
 
     Path("slow").unlink()
     watch = subprocess.Popen([*COMMAND, "status", STORE, "--watch"], stdout=subprocess.PIPE)
@@ -107,14 +108,18 @@ def test_what_a_cluster_refuses_leaves_no_store(cluster, there):
 
     address = f"cluster.address={cluster.address}"
     code, message = refusal(address, code="ray.__version__ = '2.0.0'")
-    assert (code, "Version mismatch" in message, "2.0.0" in message) == (2, True, True)
+    assert code == 2
+    assert "Version mismatch" in message
+    assert "2.0.0" in message
     code, message = refusal(address, "grid.n=1e8")
-    assert (code, "largest node has 1.0 GB" in message) == (2, True)
+    assert code == 2
+    assert "largest node has 1.0 GB" in message
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         nobody = f"127.0.0.1:{closed.getsockname()[1]}"
         code, message = refusal(f"cluster.address={nobody}")
-    assert (code, f"Cannot reach a Ray head at {nobody}" in message) == (1, True)
+    assert code == 1
+    assert f"Cannot reach a Ray head at {nobody}" in message
 
 
 def test_losing_the_head_leaves_a_store_that_resumes(ray, cluster, there):

@@ -28,7 +28,9 @@ def test_failures_are_replayed_and_retried(command):
     where = [f"{name}={value}" for name, value in failure["cell"].items()]
     where.append(f"trial={failure['trial']}")
     code, out, err = command("replay", STORE, *where)
-    assert (code, "(as stored)" in out, "too large (stored: failed)" in out) == (1, True, True)
+    assert code == 1
+    assert "(as stored)" in out
+    assert "too large (stored: failed)" in out
     assert 'raise ValueError("too large")' in err
     debugged = launch("replay", STORE, *where, "--pdb", input="p len(data) * 7\nc\n")
     assert f"(Pdb) {7 * failure['cell']['n']}" in debugged.stdout
@@ -48,7 +50,9 @@ def test_failures_are_replayed_and_retried(command):
 def test_a_sweep_in_which_everything_fails_stops_early(command):
     edit("study.py", "data[0] > 1", "True")
     code, _, err = command("run", "study.yaml", "estimators=[study.fragile]", "trials=1e6")
-    assert (code, "Stopped early" in err, 'raise ValueError("too large")' in err) == (1, True, True)
+    assert code == 1
+    assert "Stopped early" in err
+    assert 'raise ValueError("too large")' in err
     assert json.loads(command("status", STORE, "--json")[1])["pending"] > 4e6
 
 
@@ -77,7 +81,9 @@ def test_a_full_disk_gives_a_clear_error_and_a_store_that_resumes(command, monke
             "ratesweep.sweeps.store.editor.Editor.tidy", lambda _: partial.symlink_to("/dev/full")
         )
         code, _, err = command("run", "study.yaml")
-    assert (code, os.strerror(errno.ENOSPC) in err, "resumes" in err) == (1, True, True)
+    assert code == 1
+    assert os.strerror(errno.ENOSPC) in err
+    assert "resumes" in err
     assert_same_numbers(sweeps.run("study.yaml"), sweeps.run("study.yaml", ["store=calm"]))
 
 
@@ -89,7 +95,8 @@ def test_a_read_only_store_is_read_and_not_written(command):
         pytest.skip("this file system cannot be made read-only for root")
     try:
         code, _, err = command("run", "study.yaml")
-        assert (code, "Cannot write to the store" in err) == (2, True)
+        assert code == 2
+        assert "Cannot write to the store" in err
         assert command("query", STORE)[0] == command("status", STORE)[0] == 0
     finally:
         subprocess.run([change, "-R", unlock, STORE], check=True)
@@ -116,7 +123,9 @@ def test_a_plan_counts_and_forecasts_and_writes_nothing(command):
     own = numpy_generator().get_state(legacy=False)
     fresh = json.loads(command("plan", "study.yaml", "--json")[1])
     np.testing.assert_equal(numpy_generator().get_state(legacy=False), own)
-    assert (fresh["cells"], fresh["missing"], Path("results").exists()) == (6, 600, False)
+    assert fresh["cells"] == 6
+    assert fresh["missing"] == 600
+    assert not Path("results").exists()
     assert 8e6 < fresh["peak_memory_bytes"] < 9e6
     assert fresh["cpu_hours"] > 0
     sweeps.run("study.yaml", ["grid.n=10,20", "trials=7"])

@@ -26,7 +26,9 @@ def test_limits_are_stored_and_change_no_result(command):
     assert "sigma→0" in command("fit", STORE, "--limit", "sigma=0")[1]
     declare('{"sigma": 0}')
     code, out, err = command("run", "study.yaml", *WIDE)
-    assert (code, "0 to run" in err, "sigma→0" in out) == (0, True, True)
+    assert code == 0
+    assert "0 to run" in err
+    assert "sigma→0" in out
 
 
 @pytest.mark.parametrize(
@@ -80,7 +82,8 @@ def test_a_coverage_is_not_said_to_fall_to_a_level(command):
     edit("study.py", "estimate - truth}", f"estimate - truth, {cover}}}")
     sweeps.run("study.yaml")
     out = command("fit", STORE, "--metric", "cover")[1]
-    assert ("Exponents of cover" in out, "falls to" in out) == (True, False)
+    assert "Exponents of cover" in out
+    assert "falls to" not in out
 
 
 def test_the_graph_theorem_says_nothing_of_the_density():

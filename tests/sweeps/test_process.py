@@ -152,4 +152,5 @@ def test_a_wheel_runs_beside_the_users_own_tasks_analysis_and_conf(tmp_path):
 
 def test_kills_at_random_moments(ray, study):
     landed, polls = kills.torture(3)
-    assert (landed.total() >= 3, polls > 0) == (True, True)
+    assert landed.total() >= 3
+    assert polls > 0

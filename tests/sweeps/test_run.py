@@ -135,7 +135,8 @@ def test_failures_are_stored_shown_and_not_run_again(command):
     ):
         assert "ValueError: too large" in text
     code, _, err = command(*arguments)
-    assert (code, "0 to run" in err) == (1, True)
+    assert code == 1
+    assert "0 to run" in err
 
 
 def test_a_mapping_with_classes_and_functions():

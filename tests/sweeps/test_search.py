@@ -120,7 +120,8 @@ def test_a_level_that_is_not_reached_is_a_bound_and_enters_no_fit(law, command):
     rules = "estimators=[law.coin,law.fragile,law.needy]"
     code, out, _ = command("run", "law.yaml", rules, "target.max_n=1e5", "target.precision=0.15")
     table = analysis.sample_complexity(sweeps.open(STORE)).set_index(["estimator", "scale"])
-    assert (code, "> 92682 (n reached its limit, target.max_n)" in out) == (1, True)
+    assert code == 1
+    assert "> 92682 (n reached its limit, target.max_n)" in out
     assert table["sample_complexity"].dropna().to_dict() == {
         ("needy", 1e3): pytest.approx(1e3, rel=0.25)
     }
@@ -140,7 +141,8 @@ def test_limits_on_trials_memory_and_a_growing_draw(law, monkeypatch):
 
     bound, reason = stopped("target.max_trials=600")
     low, high = map(float, bound.split(" to "))
-    assert (low < 1e3 < high, reason) == (True, "the trials reached target.max_trials")
+    assert low < 1e3 < high
+    assert reason == "the trials reached target.max_trials"
     monkeypatch.setattr("ratesweep.sweeps.designs.rungs.DEFAULT_MAX_N", 4096)
     edit("law.py", "rng.random(), None", "rng.random(self.n)[0], None")
     assert stopped("estimators=[law.coin]") == ("> 4096", "n reached its limit, target.max_n")

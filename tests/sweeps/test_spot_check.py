@@ -78,7 +78,9 @@ def test_global_generators_repeat_across_runs(draw, command):
 def test_trials_that_are_all_the_same_are_refused(draw, command):
     edit("study.py", DRAW, lines(*draw))
     code, _, err = command("run", "study.yaml")
-    assert (code, "Every trial draws the same data" in err, "trials: 1" in err) == (2, True, True)
+    assert code == 2
+    assert "Every trial draws the same data" in err
+    assert "trials: 1" in err
     assert stored_results(command) == 0
     assert command("run", "study.yaml", "trials=1")[0] == 0
     assert command("run", "study.yaml")[0] == 2
@@ -100,20 +102,23 @@ def test_a_deterministic_study_gets_its_exponent_from_one_trial():
 def test_fixed_data_may_meet_a_random_estimator(command):
     edit("study.py", DRAW, "return np.arange(self.n), 0.0")
     code, _, err = command("run", "study.yaml", "estimators=[study.resampled]")
-    assert (code, "the same data in every trial" in err) == (0, True)
+    assert code == 0
+    assert "the same data in every trial" in err
 
 
 def test_a_metric_that_never_moves_is_no_sign_of_fixed_data(command):
     edit("study.py", DRAW, "return np.random.binomial(1, 1e-9, self.n), 0.0")
     code, _, err = command("run", "study.yaml")
-    assert (code, "same data" in err) == (0, False)
+    assert code == 0
+    assert "same data" not in err
 
 
 def test_data_may_hold_rng_for_the_estimator_to_draw_from(command):
     edit("study.py", DRAW, "return {'rng': rng}, 0.0")
     edit("study.py", ESTIMATE, "return data['rng'].normal() > 99")
     code, _, err = command("run", "study.yaml", "estimators=[mean]")
-    assert (code, "same data" in err) == (0, False)
+    assert code == 0
+    assert "same data" not in err
 
 
 UNSEEDED = {
@@ -129,7 +134,8 @@ UNSEEDED = {
 def test_a_draw_that_does_not_repeat_is_refused(data, command):
     edit("study.py", DRAW, f"return {data}, 0.0")
     code, _, err = command("run", "study.yaml", "estimators=[mean]")
-    assert (code, "Location.sample does not repeat" in err) == (2, True)
+    assert code == 2
+    assert "Location.sample does not repeat" in err
     values = re.search(r"Trial \d+ of mean at n=.* was (\S+), and then (\S+)\. ", err).groups()
     assert float(values[0]) != float(values[1])
     assert stored_results(command) == 0
@@ -138,7 +144,8 @@ def test_a_draw_that_does_not_repeat_is_refused(data, command):
 def test_the_second_run_has_another_process_even_on_one_worker():
     edit("study.py", DRAW, f"return {UNSEEDED['hash']}, 0.0")
     ended = launch("run", "study.yaml", "cluster.workers=1")
-    assert (ended.returncode, "does not repeat" in ended.stderr) == (2, True)
+    assert ended.returncode == 2
+    assert "does not repeat" in ended.stderr
 
 
 def test_a_child_process_with_no_seed_is_refused():
@@ -154,7 +161,9 @@ def test_a_warm_start_in_a_global_is_refused(score, command):
     edit("study.py", ESTIMATE, lines(*warm, indent=4))
     edit("study.py", SCORE, score)
     code, _, err = command("run", "study.yaml")
-    assert (code, "error: mean does not repeat" in err, "warm start" in err) == (2, True, True)
+    assert code == 2
+    assert "error: mean does not repeat" in err
+    assert "warm start" in err
     assert stored_results(command) == 0
 
 
@@ -202,7 +211,9 @@ def test_an_edited_file_is_refused_like_edited_code(more, command):
     before = run()
     Path("shift.txt").write_text("0.01")
     code, _, err = command("run", "study.yaml", more)
-    assert (code, "stored results of mean" in err, "--redo mean to" in err) == (2, True, True)
+    assert code == 2
+    assert "stored results of mean" in err
+    assert "--redo mean to" in err
     assert_same_numbers(sweeps.open(STORE), before)
     code, out, _ = command("replay", STORE, "n=10", "sigma=1", "trial=3")
     assert (code, out.count("a mismatch"), out.count("as stored")) == (1, 1, 1)
@@ -217,7 +228,8 @@ def test_a_new_estimator_gets_the_data_that_the_stored_ones_got(command):
     Path("shift.txt").write_text("0.1")
     new = ["run", "study.yaml", "estimators=[study.resampled]"]
     code, _, err = command(*new)
-    assert (code, "Location.sample draws other data" in err) == (2, True)
+    assert code == 2
+    assert "Location.sample draws other data" in err
     assert sweeps.open(STORE)["estimator"].values.tolist() == ["mean", "trim10"]
     assert command(*new, "--keep")[0] == command(*new, "trials=60")[0] == 0
 
@@ -229,7 +241,8 @@ def test_other_data_is_seen_where_no_stored_metric_shows_it(command):
     run()
     Path("shift.txt").write_text("0.1")
     code, _, err = command("run", "study.yaml", "trials=60")
-    assert (code, "Location.sample draws other data" in err) == (2, True)
+    assert code == 2
+    assert "Location.sample draws other data" in err
 
 
 def test_a_redo_that_is_refused_drops_nothing(command):
@@ -264,7 +277,9 @@ def test_shards_from_before_and_after_an_edit_do_not_merge(command):
         Path("shift.txt").write_text(str(shard))
         run(f"shard={shard}/2")
     code, _, err = command("merge", *shards, "-o", STORE)
-    assert (code, "other code or data" in err, Path(STORE).exists()) == (2, True, False)
+    assert code == 2
+    assert "other code or data" in err
+    assert not Path(STORE).exists()
     run("shard=1/2", redo="mean")
     assert command("merge", *shards, "-o", STORE)[0] == 0
 
@@ -275,7 +290,8 @@ def test_keep_accepts_an_edited_file_once(command):
     run()
     Path("shift.txt").write_text("0.01")
     code, _, err = command("run", "study.yaml", "trials=60", "--keep")
-    assert (code, "now come out differently" in err) == (0, True)
+    assert code == 0
+    assert "now come out differently" in err
     assert command("run", "study.yaml", "trials=70")[0] == 0
     Path("shift.txt").write_text("0.02")
     assert command("run", "study.yaml", "trials=80")[0] == 2
@@ -304,7 +320,8 @@ def test_code_that_cannot_repeat_says_so_everywhere(command):
     edit("study.py", DRAW, f"return {UNSEEDED['default_rng']}, 0.0")
     for trials in (20, 30):
         code, out, _ = command("run", "study.yaml", "repeatable=false", f"trials={trials}")
-        assert (code, "repeatable: false" in out) == (0, True)
+        assert code == 0
+        assert "repeatable: false" in out
     sweeps.merge([STORE], "merged")
     analysis.report(sweeps.open("merged"), "page.html")
     assert "repeatable: false" in Path("page.html").read_text()

@@ -215,7 +215,8 @@ def test_a_store_that_outgrows_its_chunks_gets_new_ones(monkeypatch):
 @pytest.mark.parametrize("frozen", sorted(FROZEN.glob("*.zarr")), ids=lambda path: path.stem)
 def test_a_released_store_opens_whole_and_extends(frozen):
     results, plain = sweeps.open(frozen), xr.open_zarr(frozen)
-    assert (results["kind"].item(), results["flag"].item()) == ("é", False)
+    assert results["kind"].item() == "é"
+    assert not results["flag"].item()
     np.testing.assert_array_equal(results["draw"], plain["draw"].sortby("n").squeeze())
     key = b'[0, "Frozen", {"n": 10, "scale": 2}]'
     draws = [stream(key, trial).random() for trial in range(8)]

@@ -231,6 +231,7 @@ def test_a_folder_made_in_the_s3_console_counts_as_empty(s3):
     place, root = folder.folder_at(f"{s3}/store"), (FROZEN / "zarr.json").read_bytes()
     assert place.is_vacant()
     place.create({"zarr.json": root})
-    assert (place.is_vacant(), list(place.read(["zarr.json"]))) == (False, [root])
+    assert not place.is_vacant()
+    assert list(place.read(["zarr.json"])) == [root]
     with pytest.raises(InputError, match="holds something else"):
         sweeps.merge([FROZEN], f"{s3}/used")

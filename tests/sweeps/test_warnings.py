@@ -38,11 +38,9 @@ def test_warnings_are_counted_by_estimator_and_cell(command):
     edit("study.py", 'raise ValueError("too large")', WARNS)
     code, out, _ = command("run", "study.yaml", BOTH)
     expected = {(n, sigma): above_one(n, sigma) for n in (10, 100, 1000) for sigma in (1, 2)}
-    assert (code, f"({expected[10, 2]} warned)" in out, "did not <converge>" in out) == (
-        0,
-        True,
-        True,
-    )
+    assert code == 0
+    assert f"({expected[10, 2]} warned)" in out
+    assert "did not <converge>" in out
 
     summary = analysis.summarize(sweeps.open(STORE), "error").set_index(["estimator", "n", "sigma"])
     assert summary["warned"]["fragile"].to_dict() == expected
@@ -128,7 +126,8 @@ def test_query_gives_every_metric_that_is_named(command):
     assert {row["metric"] for row in rows} == {"error", "squared_error"}
     assert "error,squared_error" in command("query", STORE, *both, "--trials")[1]
     code, _, err = command("fit", STORE, *both)
-    assert (code, "--metric" in err) == (2, True)
+    assert code == 2
+    assert "--metric" in err
 
 
 @pytest.mark.parametrize("attributes", [{}, {"metrics": ["loss"], "parameters": ["n"]}])
