@@ -57,14 +57,15 @@ def surveyed_request(
 ) -> Request:
     """Return a request with the memory and the theory from `surveys`, which has one a cell."""
     memory = np.zeros(len(cells))
-    theory: dict[str, Floats] = {}
+    by_term: dict[str, Floats] = {}
     for column, survey in enumerate(surveys):
         memory[column] = survey.memory
         for estimator, rate in survey.rates.items():
             for term, value in rate.items():
-                if term not in THEORY:
-                    raise unknown("term of a theory:", term, THEORY)
-                if THEORY[term] not in theory:
-                    theory[THEORY[term]] = np.full(trials.shape, math.nan)
-                theory[THEORY[term]][estimator, column] = cast(float, value)
+                if term not in by_term:
+                    if term not in THEORY:
+                        raise unknown("term of a theory:", term, THEORY)
+                    by_term[term] = np.full(trials.shape, math.nan)
+                by_term[term][estimator, column] = cast(float, value)
+    theory = {THEORY[term]: values for term, values in by_term.items()}
     return Request(space, cells, trials, memory, theory)

@@ -29,14 +29,14 @@ class _Backlog:
     """What is left to do in one cell, and what is known of its cost."""
 
     memory: float
+    pending: list[int]
+    """The trials that are waiting or running, by estimator."""
     turn: int = 0
     """Its place among the cells of equal rank."""
     rank: float | None = None
     """Its rank in the queue, or None if it is not queued."""
     waiting: list[Span] = field(default_factory=list)
     """The spans that no block has taken. The next one is at the end."""
-    pending: dict[int, int] = field(default_factory=dict)
-    """The trials that are waiting or running, by estimator."""
     cost: float | None = None
     """The seconds that one result took, once any has been timed."""
 
@@ -69,7 +69,7 @@ class Schedule:
         # The store lists cells chunk by chunk, and its last ones tend to have the largest n.
         for span, memory in zip(reversed(spans), reversed(memories), strict=True):
             if span.cell not in self._cells:
-                self._cells[span.cell] = _Backlog(memory)
+                self._cells[span.cell] = _Backlog(memory, [0] * len(self._space.labels))
             backlog = self._cells[span.cell]
             if not backlog.waiting:
                 backlog.turn = next(self._turns)
@@ -78,7 +78,7 @@ class Schedule:
 
     def is_pending(self, estimator: int, cell: int) -> bool:
         """Return whether trials of an estimator in a cell are waiting or running."""
-        return cell in self._cells and estimator in self._cells[cell].pending
+        return cell in self._cells and self._cells[cell].pending[estimator] > 0
 
     def has_waiting(self) -> bool:
         """Return whether `take` has a block to give."""
@@ -114,9 +114,10 @@ class Schedule:
                 break
             share = seconds if backlog.cost else self._block_seconds * _UNTIMED_SHARE
             count = int(min(room, math.ceil(share / trial_seconds)))
-            spans.append(self._cut(cell, count, rank_if_untimed=_LAST))
-            seconds -= len(spans[-1].trials) * trial_seconds
-            room -= len(spans[-1].trials)
+            span = self._cut(cell, count, rank_if_untimed=_LAST)
+            spans.append(span)
+            seconds -= len(span.trials) * trial_seconds
+            room -= len(span.trials)
         return self._block(spans) if spans else None
 
     def reserve(self, span: Span) -> Block:
@@ -131,13 +132,15 @@ class Schedule:
             cost = max(spent / results_in(span), 1e-9)
             if self._cells[span.cell].cost is None:
                 first_costs.append(cost)
-            self._settle(span)
+            self._count(span, -1)
+            self._tried.add(span.cell)
             self._set_cost(span.cell, cost)
         if first_costs:
             self._guess = sum(first_costs) / len(first_costs)
         for index, span in enumerate(block.spans):
             reached = len(finished[index].trials) if index < len(finished) else 0
-            self._put_back(span._replace(trials=span.trials[reached:]), rank_if_untimed=_FIRST)
+            rest = Span(span.cell, span.estimators, span.trials[reached:])
+            self._put_back(rest, rank_if_untimed=_FIRST)
 
     def lose(self, block: Block, loss: Loss) -> Span | None:
         """Retry a block whose worker died, in halves, until the one result to blame is found.
@@ -152,7 +155,8 @@ class Schedule:
             self._retries.append(block._replace(attempts_lost=attempts))
             return None
         (culprit,) = block.spans
-        self._settle(culprit)
+        self._count(culprit, -1)
+        self._tried.add(culprit.cell)
         return culprit
 
     def _block(self, spans: list[Span]) -> Block:
@@ -192,25 +196,20 @@ class Schedule:
             backlog.rank = rank
             heapq.heappush(self._queue, (rank, backlog.turn, span.cell))
 
-    def _settle(self, span: Span) -> None:
-        self._tried.add(span.cell)
-        self._count(span, -1)
-
     def _count(self, span: Span, sign: int) -> None:
         """Add a span to what is pending, or with a sign of -1 take it off."""
         backlog = self._cells[span.cell]
+        trials = sign * len(span.trials)
         for estimator in span.estimators:
-            backlog.pending[estimator] = backlog.pending.get(estimator, 0) + sign * len(span.trials)
-            if not backlog.pending[estimator]:
-                del backlog.pending[estimator]
+            backlog.pending[estimator] += trials
         if backlog.cost:
-            self._timed_seconds += sign * results_in(span) * backlog.cost
+            self._timed_seconds += trials * len(span.estimators) * backlog.cost
         else:
-            self._untimed_results += sign * results_in(span)
+            self._untimed_results += trials * len(span.estimators)
 
     def _set_cost(self, cell: int, cost: float) -> None:
         backlog = self._cells[cell]
-        results = sum(backlog.pending.values())
+        results = sum(backlog.pending)
         if backlog.cost is None:
             self._untimed_results -= results
         self._timed_seconds += results * (cost - (backlog.cost or 0.0))

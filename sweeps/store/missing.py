@@ -104,16 +104,17 @@ def _spans(stretch: Statuses, is_missing: NDArray[np.bool_]) -> Iterator[Span]:
 def _gaps(is_missing: NDArray[np.bool_]) -> Iterator[tuple[tuple[int, ...], range]]:
     """Yield evenly spaced columns of (estimator, trial) that lack the same estimators."""
     length = is_missing.shape[1]
-    edges = np.flatnonzero((is_missing[:, 1:] != is_missing[:, :-1]).any(axis=0)) + 1
+    (before_edges,) = (is_missing[:, 1:] != is_missing[:, :-1]).any(axis=0).nonzero()
+    edges = before_edges + 1
     # Where shards are missing, the gaps repeat. A span for each gap would grow with the trials.
     if period := _period(is_missing, edges):
         alike = [range(start, length, period) for start in range(period)]
     else:
         alike = [range(start, stop) for start, stop in pairwise([0, *edges.tolist(), length])]
-    lacks_any = is_missing.any(axis=0).tolist()
     for columns in alike:
-        if lacks_any[columns.start]:
-            yield tuple(np.flatnonzero(is_missing[:, columns.start]).tolist()), columns
+        (estimators,) = is_missing[:, columns.start].nonzero()
+        if len(estimators):
+            yield tuple(estimators.tolist()), columns
 
 
 def _period(is_missing: NDArray[np.bool_], edges: Indices) -> int | None:

@@ -1,11 +1,11 @@
 """Translate between a run's coordinates and a cube's rows: for statuses, moments and outcomes."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ratesweep.analysis.measures.moments import Moments
 from ratesweep.analysis.schema import DONE, FAILED, WARNED
 from ratesweep.sweeps.store.cube import ABSENT, Cube, Entries
 from ratesweep.sweeps.store.geometry import grouped
@@ -14,6 +14,9 @@ from ratesweep.sweeps.store.request import Indices, Request, Space
 from ratesweep.sweeps.store.shards import Shard
 from ratesweep.tasks.outcomes import Outcomes
 from ratesweep.tasks.protocol import Value
+
+if TYPE_CHECKING:
+    from ratesweep.analysis.measures.moments import Moments
 
 _ABSENT_AT_ONCE = 1024  # rows; arbitrary, and bounds only the memory
 
@@ -68,6 +71,8 @@ def statuses(
 
 def moments(cube: Cube, metric: str, rows: Indices, trials: NDArray[np.int64]) -> Moments:
     """Return the moments of the first `trials` in each row, even where the cube has more."""
+    from ratesweep.analysis.measures.moments import Moments  # `status` has no need of its SciPy
+
     totals, length = Moments(len(rows)), cube.tiling.segment_length
     for members, segment in _walk(cube, rows, trials):
         status = cube.segment_of("status", rows[members], segment)

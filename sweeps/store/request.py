@@ -38,12 +38,15 @@ class Space:
 
     def cell(self, number: int) -> dict[str, Value]:
         """Return the parameters of one cell."""
-        cell, stride = {}, math.prod(self.shape)
-        for name, values in self.axes.items():
-            stride //= len(values)
-            position, number = divmod(number, stride)
-            cell[name] = values[position]
-        return cell
+        return {
+            name: values[number // stride % len(values)] for name, values, stride in self._strides
+        }
+
+    @cached_property
+    def _strides(self) -> list[tuple[str, list[Value], int]]:
+        """Each parameter, its values, and the step in a cell's number between two of them."""
+        steps = [math.prod(self.shape[axis + 1 :]) for axis in range(len(self.shape))]
+        return list(zip(self.axes, self.axes.values(), steps, strict=True))
 
     def positions(self, cells: Indices) -> dict[str, Indices]:
         """Return where these cells lie along each axis."""

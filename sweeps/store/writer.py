@@ -115,7 +115,8 @@ class Store:
         self.may_have_failures |= bool((entries.values["status"] == FAILED).any())
         status_before = cube.put(entries)
         completed = cube.per_cell("completed").copy()
-        np.add.at(completed.reshape(-1), entries.rows[status_before == NOT_RUN], 1)
+        one = completed.dtype.type(1)  # `at` is ten times as fast if it need not convert
+        np.add.at(completed.reshape(-1), entries.rows[status_before == NOT_RUN], one)
         cube.save({"completed": completed})
         if (status_before == FAILED).any():  # a retry may have mended what an example shows
             standing = examples.not_done_since(cube, examples.failures(cube))
