@@ -19,10 +19,9 @@ reproduce: build/demo/installed
 	build/demo/bin/python docs/findings.py results
 
 # The tests start many processes, and each would compile the source again if it may not be cached.
-# They also wait for servers and the disk, so three at once fill two cores.
 test: build/test/installed
 	build/test/bin/python -m compileall -q analysis conf sweeps tasks
-	OPENBLAS_NUM_THREADS=1 build/test/bin/python -m pytest --numprocesses 3 --dist loadfile
+	OPENBLAS_NUM_THREADS=1 build/test/bin/python -m pytest --numprocesses 2 --dist loadfile
 
 # mypy does not follow the mapping in pyproject.toml, so it gets the four folders as links.
 lint: build/lint/installed

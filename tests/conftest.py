@@ -1,5 +1,3 @@
-import gc
-
 import pytest
 from hypothesis import settings
 
@@ -11,10 +9,6 @@ from studies import SOURCE, SWEEP
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
-
-
-def pytest_collection_finish():
-    gc.freeze()  # or every collection would walk through all the libraries that are imported
 
 
 @pytest.fixture(scope="session")
