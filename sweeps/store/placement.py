@@ -70,15 +70,17 @@ def statuses(
 
 
 def moments(cube: Cube, metric: str, rows: Indices, trials: NDArray[np.int64]) -> Moments:
-    """Return the moments of the first `trials` in each row, even where the cube has more."""
+    """Return the moments of the first `trials` in each row, even where the cube has more.
+
+    Those trials must all have ended. A failure's value is NaN, so `status` need not be read.
+    """
     from ratesweep.analysis.measures.moments import Moments  # `status` has no need of its SciPy
 
     totals, length = Moments(len(rows)), cube.tiling.segment_length
     for members, segment in _walk(cube, rows, trials):
-        status = cube.segment_of("status", rows[members], segment)
         values = cube.segment_of(metric, rows[members], segment)
         is_asked = segment * length + np.arange(length) < trials[members, None]
-        totals.add(members, np.where((status == DONE) & is_asked, values, np.nan))
+        totals.add(members, np.where(is_asked, values, np.nan))
     return totals
 
 

@@ -59,9 +59,9 @@ class SimulatedWorkers:
 
 
 if __name__ == "__main__":
+    began = time.perf_counter()
     sweep = loading.load(sys.argv[1], sys.argv[2:])
     executor = SimulatedWorkers(binary="binary" in sweep.store)
-    began = time.perf_counter()
     driver.execute(sweep, Flags(), connect=lambda _: nullcontext(executor))
     seconds, peak = time.perf_counter() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     print(json.dumps([executor.blocks, executor.results, seconds, peak * 1024]))
