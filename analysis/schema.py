@@ -24,7 +24,16 @@ THEORY = {term: f"theory_{term}" for term in Rate.__annotations__}
 WARNED = "trial_warned"
 """The variable that is 1 where a trial raised a warning. A store has it once one has."""
 
-_RESERVED = {"estimator", "trial", "seconds", "status", "requested", "completed", WARNED}
+UNSCORED, SCORED, MISSING = 0, 1, 2
+"""The codes in a metric's own status, which count only where the trial is done."""
+
+FORM = "trial_form"
+"""The variable that says how each trial's kept numbers make its estimate and truth, or is 0."""
+
+POINT = "point"
+"""The dimension that the parameters of a sweep's `points` share."""
+
+_RESERVED = {"estimator", "trial", "seconds", "status", "requested", "completed", WARNED, FORM}
 _RESERVED |= set(THEORY.values())
 
 # The columns that the analysis puts beside the parameters'.
@@ -69,6 +78,27 @@ def check_counts(requested: Any, completed: Any) -> None:
 def is_reserved(name: str) -> bool:
     """Return whether a store needs this name, so that no parameter or metric may have it."""
     return name in _RESERVED or bool(re.fullmatch(r"target_\d+", name))
+
+
+def status_of(metric: str) -> str:
+    """Return the name of a metric's own status. Without one, it has a value in every done trial."""
+    return f"{metric}.status"
+
+
+def size(attributes: Mapping[Any, Any]) -> str | None:
+    """Return the parameter or the metric's axis that plays the part of n, if any does."""
+    return str(attributes.get("size", "n")) or None
+
+
+def axes(attributes: Mapping[Any, Any]) -> dict[str, str]:
+    """Return the axis of each metric and kept output that has several numbers in a trial."""
+    listed = json.loads(attributes.get("axes", "{}")) | json.loads(attributes.get("outputs", "{}"))
+    return {name: axis for name, axis in listed.items() if axis}
+
+
+def outputs(results: xr.Dataset) -> list[str]:
+    """Return the variables of a Dataset that hold kept estimates and truths."""
+    return [name for name in json.loads(results.attrs.get("outputs", "{}")) if name in results]
 
 
 def as_list(attribute: str | Sequence[str]) -> list[str]:
