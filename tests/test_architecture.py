@@ -12,7 +12,7 @@ SOURCES = sorted(
 )
 
 
-LAYERS = ["cli", "run", "designs", "executors", "spec", "store"]
+LAYERS = ["cli", "run", "designs", "executors", "spec", "store", "tabular"]
 """The folders of `sweeps`, from the top. Each may import only those after it."""
 
 

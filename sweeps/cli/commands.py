@@ -239,7 +239,7 @@ def merge(stores: list[str], output: str) -> int:
 
 def direction(file: str, method: str | None, json: bool, **table_options: Any) -> int:
     from ratesweep.sweeps.cli.direction import report
-    from ratesweep.sweeps.cli.readers.options import TableOptions
+    from ratesweep.sweeps.tabular.options import TableOptions
 
     print(report(Path(file), TableOptions(**table_options), method=method, as_json=json))
     return 0
@@ -255,8 +255,9 @@ def recover(
     json: bool,
     **table_options: Any,
 ) -> int:
-    from ratesweep.sweeps.cli.readers.options import EdgeOptions, TableOptions
+    from ratesweep.sweeps.cli.readers.options import EdgeOptions
     from ratesweep.sweeps.cli.recover import report
+    from ratesweep.sweeps.tabular.options import TableOptions
 
     summary = report(
         Path(file),

@@ -6,8 +6,8 @@ import re
 from pathlib import Path
 
 from ratesweep.sweeps.cli.console import notes_on
-from ratesweep.sweeps.cli.readers.options import TableOptions
 from ratesweep.sweeps.cli.readers.pairs import ColumnPair, read_pair
+from ratesweep.sweeps.tabular.options import TableOptions
 from ratesweep.tasks import lingam
 from ratesweep.tasks.errors import InputError
 

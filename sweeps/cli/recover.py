@@ -5,10 +5,11 @@ from pathlib import Path
 
 from ratesweep.sweeps.cli.console import notes_on
 from ratesweep.sweeps.cli.factors import check_output, write_factors
-from ratesweep.sweeps.cli.readers import files
 from ratesweep.sweeps.cli.readers.graphs import read_graph
 from ratesweep.sweeps.cli.readers.network import Network
-from ratesweep.sweeps.cli.readers.options import EdgeOptions, TableOptions
+from ratesweep.sweeps.cli.readers.options import EdgeOptions
+from ratesweep.sweeps.tabular import files
+from ratesweep.sweeps.tabular.options import TableOptions
 from ratesweep.tasks import rgg
 from ratesweep.tasks.errors import InputError, require, unknown
 from ratesweep.tasks.rgg.estimators import ESTIMATORS

@@ -10,7 +10,8 @@ from scipy import sparse, stats
 from scipy.io import mmwrite
 
 from ratesweep.sweeps.cli.readers.graphs import read_graph
-from ratesweep.sweeps.cli.readers.options import EdgeOptions, TableOptions
+from ratesweep.sweeps.cli.readers.options import EdgeOptions
+from ratesweep.sweeps.tabular.options import TableOptions
 from ratesweep.tasks import rgg
 from ratesweep.tasks.errors import InputError
 

@@ -6,9 +6,9 @@ import sys
 import numpy as np
 import pytest
 
-from ratesweep.sweeps.cli.readers import files
-from ratesweep.sweeps.cli.readers.options import TableOptions
 from ratesweep.sweeps.cli.readers.pairs import read_pair
+from ratesweep.sweeps.tabular import files
+from ratesweep.sweeps.tabular.options import TableOptions
 from ratesweep.tasks import lingam
 from ratesweep.tasks.errors import InputError
 

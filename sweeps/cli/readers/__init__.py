@@ -1,14 +1,5 @@
 """The readers of people's own files, for the commands `direction` and `recover`.
 
-The two ways in are `pairs.read_pair` and `graphs.read_graph`. Both take a text table through the
-same steps:
-
-1. `files` reads the bytes, within the size limits, and `text` decodes them and empties comments.
-2. `sniffing` looks at the first rows for the separator, and `header` for the columns' names.
-3. `table` describes the columns, so that the caller can choose among them.
-4. `parsing` has pandas read every row, and checks the result.
-
-A reader never guesses in silence. What is faulty or ambiguous raises an `InputError` that names the
-remedy, and what is skipped or assumed adds a sentence to the list `notes`, which the command
-prints. docs/data.md states the rules.
+The two ways in are `pairs.read_pair` and `graphs.read_graph`. Both read a text table through
+`sweeps.tabular`, and follow its rule of never guessing in silence.
 """

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ratesweep.sweeps.cli.readers.network import choose_weight, is_weight_name
-from ratesweep.sweeps.cli.readers.numerals import is_numeral
 from ratesweep.sweeps.cli.readers.options import EdgeOptions
-from ratesweep.sweeps.cli.readers.sniffing import Preview
-from ratesweep.sweeps.cli.readers.table import TextTable
-from ratesweep.sweeps.cli.readers.text import Row
+from ratesweep.sweeps.tabular.numerals import is_numeral
+from ratesweep.sweeps.tabular.sniffing import Preview
+from ratesweep.sweeps.tabular.table import TextTable
+from ratesweep.sweeps.tabular.text import Row
 from ratesweep.tasks.errors import InputError
 
 # The customary names of the ends, once `_stem` has made "from" of FromNodeId and "1" of node_1.

@@ -13,14 +13,14 @@ from ratesweep.sweeps.cli.readers.edge_columns import (
     find_edge_columns,
     named_ends,
 )
-from ratesweep.sweeps.cli.readers.header import SETTLE_HEADER, find_header
 from ratesweep.sweeps.cli.readers.network import ListedEdges, Network, from_edges
-from ratesweep.sweeps.cli.readers.numerals import MISSING, is_numeral
 from ratesweep.sweeps.cli.readers.options import EdgeOptions
-from ratesweep.sweeps.cli.readers.parsing import ParsedTable, parse
-from ratesweep.sweeps.cli.readers.sniffing import Preview
-from ratesweep.sweeps.cli.readers.table import TextTable
-from ratesweep.sweeps.cli.readers.text import Row
+from ratesweep.sweeps.tabular.header import SETTLE_HEADER, find_header
+from ratesweep.sweeps.tabular.numerals import MISSING, is_numeral
+from ratesweep.sweeps.tabular.parsing import ParsedTable, parse
+from ratesweep.sweeps.tabular.sniffing import Preview
+from ratesweep.sweeps.tabular.table import TextTable
+from ratesweep.sweeps.tabular.text import Row
 from ratesweep.tasks.errors import InputError
 
 _NO_VERTEX = -1  # pandas' code for a missing value

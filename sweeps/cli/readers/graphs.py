@@ -4,16 +4,17 @@ import re
 from codecs import BOM_UTF8
 from pathlib import Path
 
-from ratesweep.sweeps.cli.readers import files
 from ratesweep.sweeps.cli.readers.edge_columns import customary_header
 from ratesweep.sweeps.cli.readers.edge_list import read_edge_list
-from ratesweep.sweeps.cli.readers.header import data_rows, find_header
 from ratesweep.sweeps.cli.readers.network import Network, from_matrix
 from ratesweep.sweeps.cli.readers.networkx_formats import read_dictionary_edges, read_graphml
-from ratesweep.sweeps.cli.readers.options import EdgeOptions, TableOptions
-from ratesweep.sweeps.cli.readers.sniffing import Preview, sniff
+from ratesweep.sweeps.cli.readers.options import EdgeOptions
 from ratesweep.sweeps.cli.readers.stored_matrix import read_matrix_market, read_numpy
 from ratesweep.sweeps.cli.readers.text_matrix import count_rows, read_text_matrix
+from ratesweep.sweeps.tabular import files
+from ratesweep.sweeps.tabular.header import data_rows, find_header
+from ratesweep.sweeps.tabular.options import TableOptions
+from ratesweep.sweeps.tabular.sniffing import Preview, sniff
 from ratesweep.tasks.errors import InputError
 
 _NOT_READ = (".gml", ".gexf", ".net", ".dot", ".gv", ".json", ".adjlist", ".pkl", ".gpickle")

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from ratesweep.sweeps.cli.readers import files
 from ratesweep.sweeps.cli.readers.options import EdgeOptions
+from ratesweep.sweeps.tabular import files
 from ratesweep.tasks.errors import InputError, require
 
 type VertexNames = Sequence[str] | range

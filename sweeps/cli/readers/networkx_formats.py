@@ -8,7 +8,6 @@ from xml.parsers import expat
 import networkx as nx
 import numpy as np
 
-from ratesweep.sweeps.cli.readers import files
 from ratesweep.sweeps.cli.readers.network import (
     ListedEdges,
     Network,
@@ -17,6 +16,7 @@ from ratesweep.sweeps.cli.readers.network import (
     is_weight_name,
 )
 from ratesweep.sweeps.cli.readers.options import EdgeOptions
+from ratesweep.sweeps.tabular import files
 from ratesweep.tasks.errors import InputError
 from ratesweep.tasks.protocol import Floats
 

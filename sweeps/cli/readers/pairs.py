@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ratesweep.sweeps.cli.readers import files
-from ratesweep.sweeps.cli.readers.header import SETTLE_HEADER, find_header
-from ratesweep.sweeps.cli.readers.numerals import is_numeral
-from ratesweep.sweeps.cli.readers.options import TableOptions
-from ratesweep.sweeps.cli.readers.parsing import parse
-from ratesweep.sweeps.cli.readers.sniffing import sniff
-from ratesweep.sweeps.cli.readers.table import TextTable
+from ratesweep.sweeps.tabular import files
+from ratesweep.sweeps.tabular.header import SETTLE_HEADER, find_header
+from ratesweep.sweeps.tabular.numerals import is_numeral
+from ratesweep.sweeps.tabular.options import TableOptions
+from ratesweep.sweeps.tabular.parsing import parse
+from ratesweep.sweeps.tabular.sniffing import sniff
+from ratesweep.sweeps.tabular.table import TextTable
 from ratesweep.tasks.errors import InputError
 
 _WHOLE_NUMBER = re.compile(r"-?[0-9]{1,18}")  # 18 digits fit in 64 bits

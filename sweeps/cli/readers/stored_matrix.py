@@ -17,7 +17,7 @@ from numpy.lib import format as npy
 from scipy import io as scipy_io
 from scipy import sparse
 
-from ratesweep.sweeps.cli.readers import files
+from ratesweep.sweeps.tabular import files
 from ratesweep.tasks.errors import InputError
 
 # What the libraries raise on a damaged file.

@@ -4,14 +4,14 @@ import re
 
 import numpy as np
 
-from ratesweep.sweeps.cli.readers.header import SETTLE_HEADER, data_rows, find_header
 from ratesweep.sweeps.cli.readers.network import Network, VertexNames, from_matrix
-from ratesweep.sweeps.cli.readers.numerals import is_numeral
 from ratesweep.sweeps.cli.readers.options import EdgeOptions
-from ratesweep.sweeps.cli.readers.parsing import parse
-from ratesweep.sweeps.cli.readers.sniffing import Preview
-from ratesweep.sweeps.cli.readers.table import TextTable
-from ratesweep.sweeps.cli.readers.text import Row
+from ratesweep.sweeps.tabular.header import SETTLE_HEADER, data_rows, find_header
+from ratesweep.sweeps.tabular.numerals import is_numeral
+from ratesweep.sweeps.tabular.parsing import parse
+from ratesweep.sweeps.tabular.sniffing import Preview
+from ratesweep.sweeps.tabular.table import TextTable
+from ratesweep.sweeps.tabular.text import Row
 from ratesweep.tasks.errors import InputError
 
 _FILLED_ROW = re.compile(r"[^\s,;|\"].*")  # from a row's first value to the end of its line

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from ratesweep.sweeps.cli.readers.header import data_rows
-from ratesweep.sweeps.cli.readers.numerals import MISSING, is_numeral
-from ratesweep.sweeps.cli.readers.sniffing import Preview
-from ratesweep.sweeps.cli.readers.text import Row
+from ratesweep.sweeps.tabular.header import data_rows
+from ratesweep.sweeps.tabular.numerals import MISSING, is_numeral
+from ratesweep.sweeps.tabular.sniffing import Preview
+from ratesweep.sweeps.tabular.text import Row
 from ratesweep.tasks.errors import InputError, unknown
 
 _INDEX_NAME = re.compile(

@@ -11,10 +11,10 @@ from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 
-from ratesweep.sweeps.cli.readers import files
-from ratesweep.sweeps.cli.readers.numerals import MISSING, is_numeral
-from ratesweep.sweeps.cli.readers.options import TableOptions
-from ratesweep.sweeps.cli.readers.text import Row, decode, empty_comments, split_rows
+from ratesweep.sweeps.tabular import files
+from ratesweep.sweeps.tabular.numerals import MISSING, is_numeral
+from ratesweep.sweeps.tabular.options import TableOptions
+from ratesweep.sweeps.tabular.text import Row, decode, empty_comments, split_rows
 from ratesweep.tasks.errors import InputError
 
 # These bound the rows that are examined in Python, and so the time. All are arbitrary.

@@ -15,10 +15,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ratesweep.sweeps.cli.readers import files
-from ratesweep.sweeps.cli.readers.numerals import MISSING, decimal_mark, is_numeral
-from ratesweep.sweeps.cli.readers.table import TextTable, ragged_row
-from ratesweep.sweeps.cli.readers.text import Row, split_rows
+from ratesweep.sweeps.tabular import files
+from ratesweep.sweeps.tabular.numerals import MISSING, decimal_mark, is_numeral
+from ratesweep.sweeps.tabular.table import TextTable, ragged_row
+from ratesweep.sweeps.tabular.text import Row, split_rows
 from ratesweep.tasks.errors import InputError
 
 _TAIL_CHARACTERS = 2**14  # at the file's end, which are searched for a decimal mark; arbitrary

@@ -1,8 +1,8 @@
 """Telling apart a table's titles, its header and its rows of data."""
 
-from ratesweep.sweeps.cli.readers.numerals import MISSING, is_numeral
-from ratesweep.sweeps.cli.readers.sniffing import Preview
-from ratesweep.sweeps.cli.readers.text import Row
+from ratesweep.sweeps.tabular.numerals import MISSING, is_numeral
+from ratesweep.sweeps.tabular.sniffing import Preview
+from ratesweep.sweeps.tabular.text import Row
 from ratesweep.tasks.errors import InputError
 
 SETTLE_HEADER = "Pass --header LINE for the line that names the columns, or --no-header."
