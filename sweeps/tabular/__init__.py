@@ -7,6 +7,8 @@ A text table goes through these steps:
 3. `table` describes the columns, so that the caller can choose among them.
 4. `parsing` has pandas read every row, and checks the result.
 
+`frames.read_frame` takes all four for a table with named columns, and also reads Parquet.
+
 A reader never guesses in silence. What is faulty or ambiguous raises an `InputError` that names the
 remedy, and what is skipped or assumed adds a sentence to the list `notes`, which the command
 prints. docs/data.md states the rules.

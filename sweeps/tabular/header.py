@@ -1,5 +1,7 @@
 """Telling apart a table's titles, its header and its rows of data."""
 
+from collections.abc import Collection
+
 from ratesweep.sweeps.tabular.numerals import MISSING, is_numeral
 from ratesweep.sweeps.tabular.sniffing import Preview
 from ratesweep.sweeps.tabular.text import Row
@@ -29,6 +31,14 @@ def find_header(preview: Preview) -> Row | None:
                 "Pass --header LINE to say which."
             )
     return candidates[-1]
+
+
+def header_with(preview: Preview, names: Collection[str]) -> Row | None:
+    """Return the first row with most of these names, unless the user named the header."""
+    if preview.options.header is not None or not preview.rows:
+        return None
+    best = max(preview.rows, key=lambda row: row.count_of(names))
+    return best if best.count_of(names) else None
 
 
 def data_rows(preview: Preview, header: Row | None) -> list[Row]:

@@ -36,8 +36,11 @@ class ParsedTable:
     """The cells, with a row under its line's number and a column under its position from 0."""
     decimal: str
 
-    def numbers(self, column: int) -> NDArray[Any]:
-        """Return a column's numbers, with NaN for a missing value. Anything else is refused."""
+    def numbers(self, column: int, *, infinite: bool = False) -> NDArray[Any]:
+        """Return a column's numbers, with NaN for a missing value. Anything else is refused.
+
+        So is an infinity, unless `infinite` allows it.
+        """
         cells = self.frame[column]
         missing = cells.isna()
         if cells.dtype.kind in "iuf":
@@ -46,7 +49,7 @@ class ParsedTable:
             cells = cells.astype(str).str.strip()
             missing |= cells.isin(MISSING)
             values = _to_numbers(cells.mask(missing), self.decimal)
-        stray = ~missing & ~np.isfinite(values)
+        stray = ~missing & (np.isnan(values) if infinite else ~np.isfinite(values))
         if stray.any():
             raise self._not_numbers(column, cells[stray])
         return values.to_numpy()
@@ -59,11 +62,16 @@ class ParsedTable:
                 f"{_list_lines(self.frame.index[dropped].tolist())}."
             )
 
-    def check_no_totals(self) -> None:
-        """Refuse a last row that is labelled as a spreadsheet's totals, unlike the rows above."""
+    def check_no_totals(self, words: Collection[int] = ()) -> None:
+        """Refuse a last row that is labelled as a spreadsheet's totals, unlike the rows above.
+
+        In the columns of `words`, mean and sum in lower case are data, such as a method's name.
+        """
         line = self.frame.index[-1]
-        for _, cells in self.frame.items():
+        for column, cells in self.frame.items():
             label = str(cells[line]).strip()
+            if column in words and label in ("mean", "sum", "average"):
+                continue
             if _TOTALS_LABEL.fullmatch(label) and (cells == cells[line]).sum() == 1:
                 raise InputError(
                     f"Line {line} ({label!r}) looks like a row of totals. Delete it, or rename it "

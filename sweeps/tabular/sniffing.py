@@ -6,6 +6,7 @@ of decimal commas.
 
 import re
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -74,14 +75,19 @@ class Preview:
         return ["", *self.text.split("\n")]
 
 
-def sniff(path: Path, content: bytes, options: TableOptions) -> Preview:
-    """Return the preview of the table in `content`, the bytes of the file at `path`."""
+def sniff(
+    path: Path, content: bytes, options: TableOptions, expected: Collection[str] = ()
+) -> Preview:
+    """Return the preview of the table in `content`, the bytes of the file at `path`.
+
+    A line with names that are `expected` of its columns settles the separator.
+    """
     suffix = files.format_suffix(path)
     if suffix in _NOT_TEXT:
         raise InputError(f"{suffix} files are not read. Save the table as CSV.")
     text, comment_lines = empty_comments(decode(content, options.encoding), options.header)
     lines = _first_lines(text)
-    separator = _separator(lines)
+    separator = _separator_between(expected, lines) or _separator(lines)
     if separator == "\t" and " " in text:
         # A row that was added by hand to a file of tabs often has spaces in their place.
         text = _SPACED_NUMBERS.sub(lambda line: "\n" + "\t".join(line[0].split()), text)
@@ -104,6 +110,25 @@ def _first_lines(text: str) -> list[str]:
     if rows == 0:
         raise InputError("It is empty.")
     return lines
+
+
+def _separator_between(names: Collection[str], lines: list[str]) -> str | None:
+    """Return the separator that parts one line into the most `names`, if that is two or more.
+
+    If a line is one of the names and no more, the table has one column, and a tab will do.
+    """
+    if not names:
+        return None
+    rows = {separator: split_rows(lines[:_SEPARATOR_ROWS], separator) for separator in "\t;|, "}
+    found = {
+        separator: max((row.count_of(names) for row in rows[separator]), default=0)
+        for separator in rows
+    }
+    best = max(found, key=found.__getitem__)
+    if found[best] >= 2:
+        return best
+    has_lone_name = any(len(row.cells) == 1 and row.count_of(names) for row in rows["\t"])
+    return "\t" if has_lone_name else None
 
 
 def _separator(lines: list[str]) -> str:

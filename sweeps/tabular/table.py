@@ -11,6 +11,8 @@ from ratesweep.sweeps.tabular.sniffing import Preview
 from ratesweep.sweeps.tabular.text import Row
 from ratesweep.tasks.errors import InputError, unknown
 
+RARE = 10  # what holds for under one row in so many is an exception; arbitrary
+
 _INDEX_NAME = re.compile(
     r"""
     (?i: (.*[ _.-])?id      # id, Patient ID, patient_id
@@ -79,6 +81,20 @@ class TextTable:
         if name and self.names.count(name) == 1:
             return name
         return f"column {column + 1}"
+
+    def is_meant_as_numbers(self, column: int) -> bool:
+        """Return whether a column has numbers. A few suffice, so that spoilt cells get named."""
+        values = self.first_values(column)
+        if not values:
+            return self.names[column] != ""  # its numbers may begin further down
+        return RARE * sum(map(is_numeral, values)) > len(values)
+
+    def is_named_as_index(self, column: int) -> bool:
+        """Return whether a column is headed as the rows' names are, or is an unnamed first one."""
+        name = self.names[column]
+        if not name:
+            return column == 0
+        return bool(_INDEX_NAME.fullmatch(name)) and self.is_index(column)
 
     def is_index(self, column: int) -> bool:
         """Return whether a column numbers the rows, to judge by its name or by its values."""

@@ -36,6 +36,11 @@ class Row(NamedTuple):
         """The number of cells that are not empty."""
         return len(self.cells) - self.cells.count("")
 
+    def count_of(self, names: Iterable[str]) -> int:
+        """Return how many of `names` are among the cells, in any letter case."""
+        cells = {cell.casefold() for cell in self.cells}
+        return len(cells.intersection(name.casefold() for name in names))
+
 
 def decode(content: bytes, encoding: str) -> str:
     """Return the text, without a byte-order mark, and with a newline at the end of every line."""

@@ -13,12 +13,11 @@ from ratesweep.sweeps.tabular.numerals import is_numeral
 from ratesweep.sweeps.tabular.options import TableOptions
 from ratesweep.sweeps.tabular.parsing import parse
 from ratesweep.sweeps.tabular.sniffing import sniff
-from ratesweep.sweeps.tabular.table import TextTable
+from ratesweep.sweeps.tabular.table import RARE, TextTable
 from ratesweep.tasks.errors import InputError
 
 _WHOLE_NUMBER = re.compile(r"-?[0-9]{1,18}")  # 18 digits fit in 64 bits
 _DECIMAL_COMMA_NUMBER = re.compile(r"-?\d+(,\d+)?")
-_RARE = 10  # what holds for under one row in so many is an exception; arbitrary
 
 
 class ColumnPair(NamedTuple):
@@ -51,7 +50,7 @@ def read_pair(path: Path, options: TableOptions, notes: list[str]) -> ColumnPair
 def _only_two(table: TextTable, notes: list[str]) -> list[int]:
     """Return the numeric columns besides any index, which must be exactly two."""
     columns = range(len(table.names))
-    numeric = [column for column in columns if _is_meant_as_numbers(table, column)]
+    numeric = [column for column in columns if table.is_meant_as_numbers(column)]
     indices = [column for column in numeric if table.is_index(column)]
     chosen = [column for column in numeric if column not in indices]
     if len(chosen) != 2:
@@ -64,15 +63,6 @@ def _only_two(table: TextTable, notes: list[str]) -> list[int]:
     if ignored:
         notes.append(f"Ignored as index or text: {_labels(table, ignored)}.")
     return chosen
-
-
-def _is_meant_as_numbers(table: TextTable, column: int) -> bool:
-    """Return whether a column has numbers. A few suffice, so that its spoilt cells get named."""
-    values = table.first_values(column)
-    if not values:
-        return table.names[column] != ""  # its numbers may begin further down
-    numerals = [value for value in values if is_numeral(value)]
-    return _RARE * len(numerals) > len(values)
 
 
 def _labels(table: TextTable, columns: list[int]) -> str:
@@ -119,7 +109,7 @@ def _first_row_stands_out(table: TextTable, numbers: list[int]) -> bool:
         numerals = [cells[column] for column in preview.numeric_columns]
         if numerals and _are_whole(numerals):
             whole_rows.append([int(cell) for cell in numerals])
-    if _RARE * len(whole_rows) < len(full_rows):
+    if RARE * len(whole_rows) < len(full_rows):
         return True  # whole numbers above fractions
     if len(whole_rows) < 2 or len(numbers) != len(preview.numeric_columns):
         return False
