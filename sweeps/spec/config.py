@@ -21,7 +21,7 @@ from hydra.errors import HydraException
 from omegaconf import DictConfig, ListConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from ratesweep.sweeps.spec import sweep_file
+from ratesweep.sweeps.spec import points, sweep_file
 from ratesweep.sweeps.spec.grammar import first_line
 from ratesweep.sweeps.spec.overrides import apply_override
 from ratesweep.sweeps.spec.placeholders import Placeholders
@@ -70,20 +70,27 @@ def _read(source: Source, overrides: Sequence[str]) -> Config:
     placeholders = Placeholders()
     name, folder = None, Path.cwd()
     if isinstance(source, Mapping):
-        config = _compose_users(OmegaConf.create(placeholders.substituted(source)))
+        written = placeholders.substituted(placeholders.with_points_held(source))
+        config = _compose_users(OmegaConf.create(written))
     elif isinstance(source, str) and source in presets():
         name = source
         config = _compose_preset(source)
     else:
         path = _existing_file(os.fspath(source))
         name, folder = path.stem, path.parent
-        config = _compose_users(sweep_file.read(path, os.fspath(source)))
+        written = OmegaConf.to_container(sweep_file.read(path, os.fspath(source)))
+        config = _compose_users(OmegaConf.create(placeholders.with_points_held(written)))
 
     _settle_budget(config, _overridden_budget_keys(overrides), "The command")
     overridden = [apply_override(config, text, placeholders) for text in overrides]
-    settings = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
+    resolved = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
+    settings = placeholders.restored(resolved)
+    if file := points.file_of(settings.get("points")):
+        # The path is made absolute, so that a replay and a job can find the file.
+        base = Path.cwd() if {"points", "points.file"} & {*overridden} else folder
+        settings["points"] = points.with_file(settings["points"], base / file)
     return Config(
-        settings=placeholders.restored(settings),
+        settings=settings,
         name=name,
         folders=[folder, Path.cwd()],
         store_folder=Path.cwd() if "store" in overridden else folder,

@@ -7,6 +7,7 @@ from omegaconf import DictConfig, ListConfig, OmegaConf
 
 _SCALARS = (int, float, bool, str, type(None))
 _LONGEST_LIST = 1000  # that OmegaConf is given, as it takes 0.1 ms for each item; arbitrary
+_MOST_POINTS = 50  # that it is given, as it takes 1 ms for each; arbitrary
 
 
 class Placeholders:
@@ -20,6 +21,13 @@ class Placeholders:
         placeholder = f"\0object {len(self._objects)}"
         self._objects[placeholder] = value
         return placeholder
+
+    def with_points_held(self, settings: Any) -> Any:
+        """Return a sweep's settings with a placeholder for many points that interpolate nothing."""
+        points = settings.get("points") if type(settings) is dict else None
+        if type(points) is list and len(points) > _MOST_POINTS and "${" not in repr(points):
+            return settings | {"points": self.hold(points)}
+        return settings
 
     def substituted(self, value: Any) -> Any:
         """Return `value` as plain data, with a placeholder for everything else in it."""

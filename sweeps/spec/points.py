@@ -31,14 +31,13 @@ def read(given: Any, parameters: Mapping[str, Parameter], folder: Path, seed: in
     """
     notes: list[str] = []
     source = "points"
-    if isinstance(given, str | os.PathLike):
-        given = {"file": given}
     try:
-        if isinstance(given, Mapping) and "sobol" in given:
+        if path := file_of(given):
+            source = f"points ({path.name})"
+            options = _table_options(given) if isinstance(given, Mapping) else TableOptions()
+            written = _from_file(folder / path, options, parameters, notes)
+        elif isinstance(given, Mapping) and "sobol" in given:
             written = _from_sobol(given, parameters, seed)
-        elif isinstance(given, Mapping) and "file" in given:
-            source = f"points ({given['file']})"
-            written = _from_file(given, parameters, folder, notes)
         elif _is_frame(given):
             written = _from_frame(given, parameters)
         else:
@@ -49,6 +48,18 @@ def read(given: Any, parameters: Mapping[str, Parameter], folder: Path, seed: in
     for note in notes:
         print(f"{source}: {note}", file=sys.stderr)
     return points
+
+
+def file_of(given: Any) -> Path | None:
+    """Return the file that the setting `points` names, if it names one."""
+    if isinstance(given, Mapping) and "sobol" not in given:
+        given = given.get("file")
+    return Path(given).expanduser() if isinstance(given, str | os.PathLike) else None
+
+
+def with_file(given: Any, path: Path) -> Any:
+    """Return a setting that names a file, with this path in its place."""
+    return {**given, "file": str(path)} if isinstance(given, Mapping) else str(path)
 
 
 def _from_sobol(
@@ -70,12 +81,10 @@ def _from_sobol(
 
 
 def _from_file(
-    given: Mapping[str, Any], parameters: Mapping[str, Parameter], folder: Path, notes: list[str]
+    path: Path, options: TableOptions, parameters: Mapping[str, Parameter], notes: list[str]
 ) -> _Written:
     from ratesweep.sweeps.tabular.frames import read_frame  # pandas is slow to import
 
-    options = _table_options(given)
-    path = folder / Path(str(given["file"])).expanduser()
     if not path.is_file():
         raise InputError(f"There is no file {path}. `points` is {_FORMS}.")
     words = [name for name, parameter in parameters.items() if parameter.kind in (str, bool)]

@@ -54,7 +54,7 @@ def shifted(count: int, names: Sequence[str], seed: int) -> NDArray[np.float64]:
     """Return the first points as (point, name). Each is uniform on the open unit cube."""
     digests = [shake_128(f"sobol {seed} {name}".encode()).digest(_BITS // 8) for name in names]
     shifts = np.array([int.from_bytes(digest) for digest in digests], np.uint32)
-    return ((digits(count, len(names)) ^ shifts) + 0.5) / 2**_BITS
+    return np.asarray(((digits(count, len(names)) ^ shifts) + 0.5) / 2**_BITS)
 
 
 def digits(count: int, dimensions: int) -> NDArray[np.uint32]:

@@ -47,7 +47,7 @@ def read_frame(
     parsed = parse(table, notes, numeric=numeric, verbatim=as_written)
     parsed.check_no_totals(words=as_written)
     _check_unnamed_are_empty(parsed)
-    cells = {}
+    cells: dict[str, Any] = {}
     for column in columns:
         if column in numeric:
             cells[table.names[column]] = parsed.numbers(column, infinite=True)
@@ -102,7 +102,7 @@ def _tidied(cells: pd.Series[Any], missing: Collection[str]) -> pd.Series[Any]:
     ]
     for code, text in enumerate(tidied):
         if isinstance(text, str) and "\n" in text and len(missing) == 1:
-            line = cells.index[codes == code][0]
+            line = int(cells.index[codes == code][0])
             raise InputError(f"Line {line} opens a quote that it does not close.")
     # A missing cell has the code -1, and so takes the entry that is appended here.
     values = np.array([*(None if text in missing else text for text in tidied), None], object)

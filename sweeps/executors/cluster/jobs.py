@@ -21,6 +21,7 @@ from ray.job_submission import JobSubmissionClient
 from ratesweep.sweeps.executors import sources
 from ratesweep.sweeps.executors.cluster import private
 from ratesweep.sweeps.executors.cluster.session import WORKER_ENVIRONMENT, answer_within
+from ratesweep.sweeps.spec import points
 from ratesweep.sweeps.spec.sweep import Sweep
 from ratesweep.sweeps.store import provenance
 from ratesweep.tasks.errors import InputError
@@ -56,6 +57,10 @@ class Server:
             raise InputError(f"{sweep.store} is in Ray's temporary folder. Choose a lasting place.")
         origin = json.dumps(provenance.origin(sweep.searched))
         staged = {f"work/{name}": text for name, text in sources.of_user(sweep.folders).items()}
+        if path := points.file_of(settings.get("points")):
+            name = f"points-{path.name}"  # no module is called so, and the suffix stays
+            staged[f"work/{name}"] = path.read_bytes()
+            settings["points"] = points.with_file(settings["points"], Path(name))
         staged["work/sweep.yaml"] = yaml.safe_dump(_literal(settings), sort_keys=False).encode()
         command = ["python", "-P", "-m", "ratesweep.sweeps", "run", "sweep.yaml", *flags]
         with tempfile.TemporaryDirectory() as folder, self._asking():
