@@ -11,14 +11,25 @@ if TYPE_CHECKING:
     from ratesweep.analysis.complexity.table import sample_complexity
     from ratesweep.analysis.exponents.prediction import predict
     from ratesweep.analysis.exponents.table import fit
+    from ratesweep.analysis.measures.measure import measure
     from ratesweep.analysis.measures.summary import summarize
     from ratesweep.analysis.selection import select
 
-__all__ = ["figures", "fit", "predict", "report", "sample_complexity", "select", "summarize"]
+__all__ = [
+    "figures",
+    "fit",
+    "measure",
+    "predict",
+    "report",
+    "sample_complexity",
+    "select",
+    "summarize",
+]
 
 # Imported on first use: `ratesweep status` needs the schema alone, and has a second to run in.
 _HOMES = {
     "fit": "exponents.table",
+    "measure": "measures.measure",
     "predict": "exponents.prediction",
     "sample_complexity": "complexity.table",
     "select": "selection",

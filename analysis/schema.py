@@ -41,6 +41,8 @@ _STATISTIC_COLUMNS = frozenset(
     {"metric", "mean", "se", "low", "high", "done", "failed", "pending", "binary", "usable"}
     | {"level", "sample_complexity", "log_se", "bound", "stopped", "fewest_samples"}
     | {"warned", "paired", "paired_ratio", "paired_low", "paired_high"}
+    | {"measure", "value", "missing", "paired_difference", "paired_difference_se"}
+    | {"paired_difference_low", "paired_difference_high"}
 )
 
 WHOLE_STORE = "whole_store"
@@ -94,6 +96,12 @@ def axes(attributes: Mapping[Any, Any]) -> dict[str, str]:
     """Return the axis of each metric and kept output that has several numbers in a trial."""
     listed = json.loads(attributes.get("axes", "{}")) | json.loads(attributes.get("outputs", "{}"))
     return {name: axis for name, axis in listed.items() if axis}
+
+
+def axis(results: xr.Dataset, name: str) -> str | None:
+    """Return a variable's axis, if it has one and a selection has not dropped it."""
+    along = axes(results.attrs).get(name)
+    return along if along in results.variables else None
 
 
 def outputs(results: xr.Dataset) -> list[str]:
@@ -150,7 +158,7 @@ def limits(attributes: Mapping[Any, Any]) -> dict[str, float]:
     return {name: float(text) for name, text in json.loads(attributes.get("limits", "{}")).items()}
 
 
-def checked_limits(given: Any, names: Sequence[str]) -> dict[str, float]:
+def checked_limits(given: Any, names: Sequence[str], size: str | None = "n") -> dict[str, float]:
     """Return as numbers the limits that a user gives for some of `names`, or refuse them.
 
     >>> checked_limits({"d": "inf", "beta": 0}, ["n", "d", "beta"])
@@ -166,8 +174,8 @@ def checked_limits(given: Any, names: Sequence[str]) -> dict[str, float]:
             value = math.inf if limit == "∞" else float(limit)
         except TypeError, ValueError:
             value = math.nan
-        if name == "n" and value != math.inf:
-            raise InputError(f"The limit of n must be inf, not {limit!r}.")
+        if name == size and value != math.inf:
+            raise InputError(f"The limit of {size} must be inf, not {limit!r}.")
         if value not in (0, math.inf):
             raise InputError(f"The limit of {name} must be 0 or inf, not {limit!r}.")
         checked[name] = value

@@ -52,15 +52,16 @@ class Moments:
         """Return each row's sample variance, which is NaN if it has fewer than two values."""
         return self._squares / np.where(self.count > 1, self.count - 1, np.nan)
 
-    def columns(self) -> dict[str, Floats]:
+    def columns(self, *, wilson: bool = True) -> dict[str, Floats]:
         """Return a summary's columns `mean`, `se`, `low` and `high`.
 
         The interval is Wilson's if every value in every row is 0 or 1, and otherwise Student's.
+        A caller that knows of other values, in rows that are not here, turns `wilson` off.
         """
         mean = self.mean
         count = np.where(self.count > 0, self.count, np.nan)
         se = np.sqrt(self.variance / count)
-        if self.binary.all():
+        if wilson and self.binary.all():
             share = mean.clip(0, 1)
             low, high = _wilson_low(share, count), 1 - _wilson_low(1 - share, count)
         else:

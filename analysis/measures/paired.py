@@ -1,102 +1,105 @@
-"""Ratios of two estimators' means, on the draws that both completed."""
+"""Ratios and differences of two estimators' measures, on the draws that both completed.
+
+Each interval is built from the two measures' own intervals and their correlation. From Student's,
+that is Fieller's for the ratio and the paired t for the difference. From Wilson's it stays right at
+no errors.
+"""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from ratesweep.analysis.measures.moments import Moments
-from ratesweep.analysis.measures.slabs import RequestedCells
+from ratesweep.analysis.measures import estimates
+from ratesweep.analysis.measures.estimates import Estimate
+from ratesweep.analysis.measures.samples import Batch, Sample
 from ratesweep.tasks.errors import unknown
 from ratesweep.tasks.protocol import Floats
 
+RATIO = ("paired_ratio", "paired_low", "paired_high")
+DIFFERENCE = tuple(f"paired_difference{end}" for end in ("", "_se", "_low", "_high"))
+COLUMNS = ("paired", *RATIO, *DIFFERENCE)
+"""The columns that a baseline adds to a table."""
 
-def paired_ratios(
-    results: xr.Dataset, metrics: Sequence[str], baseline: str
+
+class Baseline(NamedTuple):
+    """The baseline is the estimator with which each is compared."""
+
+    label: str
+    position: int
+    """Where it lies among the Dataset's estimators."""
+
+    @classmethod
+    def among(cls, results: xr.Dataset, label: str) -> Self:
+        labels = results["estimator"].values.ravel().tolist()
+        if label not in labels:
+            raise unknown("baseline", label, labels)
+        return cls(label, labels.index(label))
+
+    def rows_in(self, batch: Batch) -> NDArray[np.bool_]:
+        """Return which rows of a batch are the baseline's own."""
+        return (batch.table["estimator"] == self.label).to_numpy()
+
+
+def compared(
+    estimate: Callable[[Sample], Estimate],
+    sample: Sample,
+    of_baseline: Sample,
+    *,
+    is_baseline: NDArray[np.bool_],
+    are_shares: bool,
 ) -> dict[str, NDArray[Any]]:
-    """Return the columns that a baseline adds to the table of `summarize`."""
-    labels = results["estimator"].values.ravel().tolist()
-    if baseline not in labels:
-        raise unknown("baseline", baseline, labels)
-    cells = RequestedCells(results)
-    is_baseline = (cells.table()["estimator"] == baseline).to_numpy()
-    pairs = {metric: _PairedMoments(len(is_baseline)) for metric in metrics}
-    for slab in cells.slabs(metrics):
-        of_baseline = cells.beside(slab, labels.index(baseline))
-        for metric, pair in pairs.items():
-            pair.add(slab.rows, slab.values[metric], of_baseline.values[metric])
-
-    # These are (cell, metric), which is the order of the summary's rows.
-    counts = np.stack([pair.top.count for pair in pairs.values()], axis=-1)
-    with np.errstate(all="ignore"):
-        ratio, low, high = np.stack([pair.ratio() for pair in pairs.values()], axis=-1)
-    for values in (ratio, low, high):
-        values[is_baseline] = 1.0
-    return {
-        "paired": counts.ravel(),
-        "paired_ratio": ratio.ravel(),
-        "paired_low": low.ravel(),
-        "paired_high": high.ravel(),
-    }
+    """Return the `COLUMNS` of one measure. `are_shares` says that it is a mean of 0s and 1s."""
+    own, other = estimate(sample.beside(of_baseline)), estimate(of_baseline.beside(sample))
+    correlation = estimates.correlation(own, other)
+    se = _difference_error(own.se, other.se, correlation)
+    if are_shares:
+        # Newcombe's continuity correction: a few shared errors prove no close correlation.
+        correction = 0.5 / ((own.done - 1) * own.done * own.se * other.se)
+        correlation = np.fmin(correlation, (correlation - correction).clip(0))
+    gap = own.value - other.value
+    down = _difference_error(own.value - own.low, other.high - other.value, correlation)
+    up = _difference_error(own.high - own.value, other.value - other.low, correlation)
+    ratios = np.where(is_baseline, 1.0, ratio(own, other, correlation, are_shares=are_shares))
+    differences = np.where(is_baseline, 0.0, [gap, se, gap - down, gap + up])
+    return dict(zip(COLUMNS, [own.done, *ratios, *differences], strict=True))
 
 
-class _PairedMoments:
-    """Paired moments are those of a ratio's top and bottom, over the trials that both completed."""
+def ratio(own: Estimate, other: Estimate, correlation: Floats, *, are_shares: bool) -> Floats:
+    """Return the ratio of two estimates and the two ends of its interval, along a first index."""
+    sign = np.where(own.value * other.value < 0, -1, 1)
+    top, bottom = _Size.of(own), _Size.of(other)
+    low, high = _interval_of_ratio(top, bottom, sign * correlation)
+    may_be_negative = bottom.value < bottom.down
+    if not are_shares:
+        may_be_negative |= bottom.value == 0
+    is_open = np.isinf([top.down, top.up, bottom.down, bottom.up]).any(axis=0)
+    low = np.where(may_be_negative | is_open, -math.inf, low)
+    high = np.where(is_open, math.inf, high)
+    value = sign * top.value / bottom.value
+    return np.array([value, np.where(sign > 0, low, -high), np.where(sign > 0, high, -low)])
 
-    def __init__(self, rows: int) -> None:
-        self.top = Moments(rows)
-        self.bottom = Moments(rows)
-        self.difference = Moments(rows)
 
-    def add(self, rows: NDArray[np.intp], top: Floats, bottom: Floats) -> None:
-        """Take in values of (row, trial), which are NaN where a trial is not done."""
-        difference = top - bottom
-        both_done = np.isfinite(difference)
-        self.top.add(rows, np.where(both_done, top, np.nan))
-        self.bottom.add(rows, np.where(both_done, bottom, np.nan))
-        self.difference.add(rows, difference)
-
-    def ratio(self) -> Floats:
-        """Return the ratio of the means and the two ends of its interval, along a first index.
-
-        The interval is built from each mean's own and their correlation. From two Student
-        intervals that is Fieller's. From Wilson's it stays right at no errors.
-        """
-        sign = np.where(self.top.mean * self.bottom.mean < 0, -1, 1)
-        top, bottom = _Size.of(self.top), _Size.of(self.bottom)
-        low, high = _interval_of_ratio(top, bottom, sign * self._correlation())
-        may_be_negative = bottom.value < bottom.down
-        if not self.bottom.binary.all():
-            may_be_negative |= bottom.value == 0
-        low = np.where(may_be_negative, -math.inf, low)
-        ratio = sign * top.value / bottom.value
-        return np.array([ratio, np.where(sign > 0, low, -high), np.where(sign > 0, high, -low)])
-
-    def _correlation(self) -> Floats:
-        top, bottom = self.top, self.bottom
-        covariance = (top.variance + bottom.variance - self.difference.variance) / 2
-        if top.binary.all() and bottom.binary.all():
-            # Newcombe's continuity correction: a few shared errors prove no close correlation.
-            covariance = np.minimum(covariance, (covariance - 0.5 / (top.count - 1)).clip(0))
-        correlation = covariance / np.sqrt(top.variance * bottom.variance)
-        return np.nan_to_num(correlation, posinf=0).clip(-1, 1)
+def _difference_error(first: Floats, second: Floats, correlation: Floats) -> Floats:
+    """Return the error of a difference, given those of its two terms."""
+    error = np.sqrt((first - second) ** 2 + 2 * (1 - correlation) * first * second)
+    return np.where(np.isinf(first + second), math.inf, error)
 
 
 class _Size(NamedTuple):
-    """A size is a mean's absolute value, and how far its interval reaches down and up."""
+    """A size is an estimate's absolute value, and how far its interval reaches down and up."""
 
     value: Floats
     down: Floats
     up: Floats
 
     @classmethod
-    def of(cls, moments: Moments) -> Self:
-        columns = moments.columns()
-        mean = columns["mean"]
-        return cls(abs(mean), mean - columns["low"], columns["high"] - mean)
+    def of(cls, estimate: Estimate) -> Self:
+        arms = [estimate.value - estimate.low, estimate.high - estimate.value]
+        return cls(abs(estimate.value), *np.where(estimate.value < 0, arms[::-1], arms))
 
 
 def _interval_of_ratio(top: _Size, bottom: _Size, correlation: Floats) -> tuple[Floats, Floats]:

@@ -18,7 +18,7 @@ WIDTH = 80
 """The width of a terminal."""
 
 _MOST_DIGITS = 6  # significant ones in an estimate, however small its error; arbitrary
-_COUNTS = ("done", "failed", "pending", "warned", "paired")
+_COUNTS = ("done", "failed", "pending", "missing", "warned", "paired")
 
 
 class _EstimateColumns(NamedTuple):
@@ -33,6 +33,12 @@ class _EstimateColumns(NamedTuple):
 _ESTIMATES = [
     _EstimateColumns("mean", "low", "high", others=("se",)),
     _EstimateColumns("paired_ratio", "paired_low", "paired_high"),
+    _EstimateColumns(
+        "paired_difference",
+        "paired_difference_low",
+        "paired_difference_high",
+        others=("paired_difference_se",),
+    ),
 ]
 
 _LATEX = str.maketrans(
@@ -49,6 +55,11 @@ def number(value: float) -> str:
     if math.isnan(value):
         return "-"
     return f"{value:.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.4g}"
+
+
+def spell_key(value: Any) -> str:
+    """Return a coordinate as text. An axis is NaN, so blank, in rows that do not lie along it."""
+    return "" if isinstance(value, float) and math.isnan(value) else spell_value(value)
 
 
 def decimals(error: float) -> int:
@@ -141,7 +152,7 @@ def titled(table: pd.DataFrame, keys: Iterable[str], title: str = "") -> str:
     """Return the table as `text`, with the keys and counts that never change in a heading."""
     keys = [key for key in keys if key in table]
     counts = [name for name in _COUNTS if name in table and name not in keys]
-    constant = {name: table[name].iloc[0] for name in keys + counts if table[name].nunique() == 1}
+    constant = {name: table[name].iloc[0] for name in keys + counts if _is_constant(table[name])}
     heading = wrapped(" at ".join(part for part in (title, spell(constant)) if part))
     body = text(table.drop(columns=list(constant)), keys)
     return f"{heading}\n{body}".lstrip("\n")
@@ -176,6 +187,10 @@ def json_list(pieces: Iterable[pd.DataFrame]) -> Iterator[str]:
     yield "[]\n" if is_first else "\n]\n"
 
 
+def _is_constant(column: pd.Series) -> bool:
+    return column.nunique() == 1 and not column.hasnans
+
+
 def _are_numeric(table: pd.DataFrame) -> list[bool]:
     return [dtype.kind in "iuf" for dtype in table.dtypes]
 
@@ -191,10 +206,8 @@ def _text_columns(table: pd.DataFrame, exact: Iterable[str]) -> list[list[str]]:
     columns = []
     for name in table.columns:
         values = table[name].tolist()
-        if table[name].dtype.kind != "f":
-            columns.append([name, *map(str, values)])
-        elif name in exact:
-            columns.append([name, *map(spell_value, values)])
+        if table[name].dtype.kind != "f" or name in exact:
+            columns.append([name, *map(spell_key, values)])
         elif name in errors:
             columns.append([name, *map(rounded, values, errors[name], strict=True)])
         else:
@@ -222,7 +235,7 @@ def _inert_table(table: pd.DataFrame) -> pd.DataFrame:
             continue
         if len(column) and isinstance(column.iloc[0], list):
             column = column.map(json.dumps)
-        table[name] = column.map({entry: _inert(entry) for entry in column.unique()})
+        table[name] = column.map({entry: _inert(entry) for entry in column.dropna().unique()})
     return table.rename(columns=_inert)
 
 

@@ -14,7 +14,6 @@ from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any
 
 from ratesweep import analysis, sweeps
-from ratesweep.analysis import schema
 from ratesweep.analysis.measures import tables
 from ratesweep.analysis.targets import Target
 from ratesweep.sweeps.cli.assignments import parse_limits, parse_prediction, parse_selection
@@ -131,7 +130,7 @@ def query(
 ) -> int:
     import pandas as pd
 
-    from ratesweep.analysis.measures.summary import trial_tables
+    from ratesweep.analysis.measures.trials import trial_tables
 
     if trials and baseline:
         raise InputError("--baseline compares means, so it cannot go with --trials.")
@@ -155,7 +154,7 @@ def query(
     else:
         filled = [piece for piece in pieces if len(piece) > 0]
         table = pd.concat(filled) if filled else summary.head(0)
-        keys = [*schema.key_columns(results), "metric"]
+        keys = list(summary.loc[:, :"metric"].columns)
         print(tables.latex(table, keys) if format == "latex" else tables.titled(table, keys))
     _print_notes(summary)
     return 0

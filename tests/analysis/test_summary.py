@@ -6,7 +6,7 @@ from scipy import stats
 
 from ratesweep import analysis
 from ratesweep.analysis.measures import slabs, tables
-from ratesweep.analysis.measures.summary import trial_tables
+from ratesweep.analysis.measures.trials import trial_tables
 from ratesweep.tasks.errors import InputError
 
 import planted

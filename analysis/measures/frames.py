@@ -1,0 +1,60 @@
+"""Put one table together from those of several measures."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import NDArray
+
+from ratesweep.analysis.measures import counts
+from ratesweep.analysis.measures.samples import Batch, Source
+
+type Columns = Mapping[str, NDArray[Any]]
+"""Some columns of a table, by name."""
+
+ESTIMATE = ("value", "se", "low", "high")
+
+
+def over_batches(
+    source: Source, compute: Callable[[Batch], Mapping[str, Columns]], names: Sequence[str]
+) -> dict[str, pd.DataFrame]:
+    """Return for each of `names` the columns that `compute` gives it, over all the rows."""
+    parts: dict[str, list[pd.DataFrame]] = {name: [] for name in names}
+    for batch in source.batches():
+        # A row with too few values, or with infinite ones, comes out as NaN.
+        with np.errstate(all="ignore"):
+            computed = compute(batch)
+        for name in names:
+            parts[name].append(pd.DataFrame(computed[name], index=batch.rows))
+    return {
+        name: pd.concat(own).sort_index() if own else pd.DataFrame() for name, own in parts.items()
+    }
+
+
+def measure_frame(source: Source, name: str, columns: pd.DataFrame) -> pd.DataFrame:
+    """Return one measure's rows with their coordinates, indexed by cell."""
+    if columns.empty:
+        columns = pd.DataFrame(columns=[*ESTIMATE, *counts.COLUMNS], dtype=float)
+    frame = source.table.assign(measure=name).join(columns)
+    return frame.set_axis(frame.index // source.cells.rows_per_cell)
+
+
+def stacked(results: xr.Dataset, frames: Sequence[pd.DataFrame], label: str) -> pd.DataFrame:
+    """Return frames that are indexed by cell as one table with notes, a cell after another.
+
+    The column `label` names a frame's values. An axis stands before it, and is NaN in the rows that
+    do not lie along it.
+    """
+    keys = {name: None for frame in frames for name in frame.columns[: list(frame).index(label)]}
+    table = pd.concat(frames).sort_index(kind="stable")
+    notes = counts.notes(results, table, label)
+    table = table[[*keys, *(name for name in table if name not in keys)]].reset_index(drop=True)
+    table.attrs["notes"] = notes
+    return table
+
+
+def without_zero_counts(table: pd.DataFrame) -> pd.DataFrame:
+    """Return a table without those counts, other than `done`, that are 0 in every row."""
+    return table.drop(columns=[name for name in counts.COLUMNS[1:] if not table[name].any()])

@@ -1,0 +1,183 @@
+"""The values that an expression takes in the trials of some cells, in bounded memory."""
+
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import NDArray
+
+from ratesweep.analysis import schema
+from ratesweep.analysis.measures.counts import Counts, with_warnings
+from ratesweep.analysis.measures.expressions import Expression
+from ratesweep.analysis.measures.moments import Moments
+from ratesweep.analysis.measures.slabs import RequestedCells, Rows, Slab
+from ratesweep.tasks.errors import InputError
+from ratesweep.tasks.protocol import Floats
+
+
+class Sample:
+    """A sample is some rows' values, in pieces of (row, trial). A NaN is no value.
+
+    It can be gone through again and again. One that is `held` is a single piece, which is made
+    once. Any other is made anew each time.
+    """
+
+    def __init__(self, make: Callable[[], Iterable[Floats]], rows: int, *, held: bool) -> None:
+        self.rows, self.held = rows, held
+        self._make = make
+        self._pieces: list[Floats] = []
+
+    def __iter__(self) -> Iterator[Floats]:
+        if not self.held:
+            return iter(self._make())
+        if not self._pieces:
+            self._pieces = list(self._make())
+        return iter(self._pieces)
+
+    def map(self, function: Callable[..., Floats], *others: Sample) -> Sample:
+        """Return a function of these values and of the others', trial by trial."""
+        return Sample(lambda: map(function, self, *others, strict=True), self.rows, held=self.held)
+
+    def beside(self, other: Sample) -> Sample:
+        """Return the values of those trials that have one in the other sample too."""
+        return self.map(lambda own, others: np.where(np.isnan(others), np.nan, own), other)
+
+    def total(self) -> Floats:
+        """Return the sum of each row."""
+        return sum((np.nansum(piece, axis=1) for piece in self), np.zeros(self.rows))
+
+    def moments(self) -> Moments:
+        moments = Moments(self.rows)
+        for piece in self:
+            moments.add(np.arange(self.rows), piece)
+        return moments
+
+
+class Source:
+    """The source reads the variables that some expressions need, a batch of rows at a time."""
+
+    def __init__(self, results: xr.Dataset, expressions: Sequence[Expression]) -> None:
+        self.cells = RequestedCells(results, axis_of(results, *expressions))
+        self.table = self.cells.table()
+        names = dict.fromkeys(name for expression in expressions for name in expression.names)
+        per_trial = [name for name in names if "trial" in results[name].dims]
+        self.variables = with_warnings(results, per_trial)
+
+    def batches(self) -> Iterator[Batch]:
+        return (Batch(self, rows) for rows in self.cells.groups())
+
+    def is_binary(self, expression: Expression) -> bool:
+        """Return whether the expression is 0 or 1 in every trial of every cell."""
+        pieces = (piece for batch in self.batches() for piece in batch.sample(expression))
+        return all(((piece == 0) | (piece == 1) | np.isnan(piece)).all() for piece in pieces)
+
+
+class Batch:
+    """A batch is all the trials of some rows, or those of another estimator in the same cells."""
+
+    def __init__(self, source: Source, rows: Rows, estimator: int | None = None) -> None:
+        self.rows = rows
+        self._source, self._estimator = source, estimator
+        self._spans = source.cells.spans(rows, source.variables)
+        self._latest: tuple[int, Slab] | None = None
+        self._others: dict[int, Batch] = {}
+        self._first_seen: dict[tuple[int, str], bytes] = {}
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """Return the estimator and the parameters of each row."""
+        return self._source.table.iloc[self.rows]
+
+    def beside(self, estimator: int) -> Batch:
+        """Return the same cells and trials of the estimator at this position."""
+        if estimator not in self._others:
+            self._others[estimator] = Batch(self._source, self.rows, estimator)
+        return self._others[estimator]
+
+    def sample(self, expression: Expression) -> Sample:
+        """Return an expression's values."""
+        per_row = {
+            name: self.table[schema.column(name)].to_numpy(float)[:, None]
+            for name in expression.names
+            if name not in self._source.variables
+        }
+
+        def evaluate(slab: Slab) -> Floats:
+            values = expression.evaluate(slab.values | per_row)
+            if len(per_row) < len(expression.names):
+                return values
+            return np.where(slab.status == schema.DONE, values, np.nan)
+
+        return Sample(lambda: map(evaluate, self._slabs()), len(self.rows), held=self._is_held)
+
+    def counts(self, names: Sequence[str]) -> Counts:
+        """Return the counts of the trials, for a value that is made of these variables."""
+        counts = Counts(self._source.cells.requested[self.rows], names)
+        for slab in self._slabs():
+            counts.add(np.arange(len(self.rows)), slab)
+        return counts
+
+    @property
+    def _is_held(self) -> bool:
+        return len(self._spans) == 1
+
+    def _slabs(self) -> Iterator[Slab]:
+        source = self._source
+        for index, span in enumerate(self._spans):
+            if self._latest is None or self._latest[0] != index:
+                slab = source.cells.slab(self.rows, span, source.variables, self._estimator)
+                self._latest = index, slab if self._is_held else self._as_first_seen(index, slab)
+            yield self._latest[1]
+
+    def _as_first_seen(self, index: int, slab: Slab) -> Slab:
+        """Return a slab without what a live writer has added since its first reading."""
+
+        def added(name: str, is_absent: NDArray[np.bool_]) -> NDArray[np.bool_] | None:
+            now = zlib.compress(np.packbits(is_absent).tobytes(), level=1)
+            first = self._first_seen.setdefault((index, name), now)
+            if first == now:
+                return None
+            bits = np.unpackbits(np.frombuffer(zlib.decompress(first), np.uint8))
+            return np.asarray(bits[: is_absent.size].reshape(is_absent.shape) > is_absent)
+
+        if (new := added("status", slab.status != schema.DONE)) is not None:
+            slab.status[new] = schema.NOT_RUN
+            for values in slab.values.values():
+                values[new] = np.nan
+        for name, unscored in slab.unscored.items():
+            if (new := added(name, unscored)) is not None:
+                unscored[new], slab.values[name][new] = True, np.nan
+        return slab
+
+
+def expression_in(results: xr.Dataset, text: str) -> Expression:
+    """Return an expression of a Dataset's metrics, kept outputs and numeric parameters."""
+    outputs = schema.outputs(results)
+    per_trial = [*schema.metrics(results), *outputs]
+    axes = [axis for name, axis in schema.axes(results.attrs).items() if name in per_trial]
+    others = [*schema.parameters(results), *axes, "seconds"]
+    known = per_trial + [
+        name for name in others if name in results.variables and results[name].dtype.kind in "biuf"
+    ]
+    aliases = {
+        name.removeprefix("kept_").removeprefix("estimate_"): name
+        for name in outputs
+        if name.startswith(("kept_", "estimate_"))
+    }
+    return Expression(text, dict.fromkeys(known), kind="metric", aliases=aliases)
+
+
+def axis_of(results: xr.Dataset, *expressions: Expression) -> str | None:
+    """Return the axis along which these expressions have several values in a trial, if any."""
+    axes = schema.axes(results.attrs)
+    axes |= {axis: axis for axis in axes.values()}
+    used = {name: axes[name] for each in expressions for name in each.names if name in axes}
+    # An axis that was selected down to one value gives way to one that was not.
+    whole = {name: axis for name, axis in used.items() if axis in results.dims}
+    if len(set(whole.values())) > 1:
+        listed = ", ".join(f"{name} along {axis}" for name, axis in whole.items())
+        raise InputError(f"Cannot combine values along different axes: {listed}.")
+    kept = (axis for axis in (whole or used).values() if axis in results.variables)
+    return next(kept, None)
