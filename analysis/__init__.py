@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from ratesweep.analysis.complexity.table import sample_complexity
     from ratesweep.analysis.exponents.prediction import predict
     from ratesweep.analysis.exponents.table import fit
+    from ratesweep.analysis.measures.from_table import from_table
     from ratesweep.analysis.measures.measure import measure
     from ratesweep.analysis.measures.summary import summarize
     from ratesweep.analysis.selection import select
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 __all__ = [
     "figures",
     "fit",
+    "from_table",
     "measure",
     "predict",
     "report",
@@ -29,6 +31,7 @@ __all__ = [
 # Imported on first use: `ratesweep status` needs the schema alone, and has a second to run in.
 _HOMES = {
     "fit": "exponents.table",
+    "from_table": "measures.from_table",
     "measure": "measures.measure",
     "predict": "exponents.prediction",
     "sample_complexity": "complexity.table",

@@ -1,6 +1,7 @@
 """The `ratesweep` command: parse the arguments, call a command, and turn errors into exit codes."""
 
 import gc
+import keyword
 import os
 import shlex
 import signal
@@ -63,7 +64,8 @@ def _call(name: str, arguments: list[str]) -> int:
     options = parsers[name].parse_intermixed_args(arguments)
     from ratesweep.sweeps.cli import commands  # slow, so only once --help is ruled out
 
-    code: int = getattr(commands, name)(**vars(options))
+    function = f"{name}_" if keyword.iskeyword(name) else name
+    code: int = getattr(commands, function)(**vars(options))
     sys.stdout.flush()  # so that a broken pipe shows here, and not at exit
     return code
 

@@ -53,6 +53,7 @@ def command_parsers() -> dict[str, argparse.ArgumentParser]:
         ),
         ("replay", _replay, "run one trial again, in the foreground"),
         ("merge", _merge, "unite shards, or any stores of one sweep"),
+        ("import", _import, "make a store of a CSV or Parquet file with a row for each trial"),
         ("submit", _submit, "hand a sweep to a cluster, and print the job's id"),
         ("jobs", _jobs, "list the sweeps that a cluster was handed"),
         ("logs", _logs, "print a job's output"),
@@ -94,8 +95,8 @@ def _run(parser: _Parser) -> None:
         "--redo",
         action="append",
         default=[],
-        metavar="LABEL",
-        help="drop this estimator's stored results and compute them again",
+        metavar="LABEL|METRIC",
+        help="drop this estimator's stored results, or this metric's, and compute them again",
     )
     parser.add_argument("--keep", action="store_true", help="an edit to the code changes no result")
     parser.add_argument("--retry-failed", action="store_true", help="run failed trials again")
@@ -120,7 +121,9 @@ def _query(parser: _Parser) -> None:
     _add_format(parser)
     parser.add_argument("--metric", action="append", help="only this metric; repeat it for more")
     parser.add_argument("--trials", action="store_true", help="a row for each trial")
-    parser.add_argument("--baseline", metavar="LABEL", help="add paired ratios to this estimator")
+    parser.add_argument(
+        "--baseline", metavar="LABEL", help="add paired ratios and differences to this estimator"
+    )
 
 
 def _fit(parser: _Parser) -> None:
@@ -159,6 +162,17 @@ def _replay(parser: _Parser) -> None:
 
 def _merge(parser: _Parser) -> None:
     parser.add_argument("stores", nargs="+", metavar="STORE")
+    parser.add_argument("-o", "--output", required=True, metavar="STORE")
+
+
+def _import(parser: _Parser) -> None:
+    _add_table_file(parser)
+    parser.add_argument("--estimator", required=True, metavar="COLUMN", help="names the method")
+    parser.add_argument("--trial", required=True, metavar="COLUMN", help="names the repetition")
+    parser.add_argument(
+        "--parameters", metavar="A,B", help="these name a cell; other numeric columns are metrics"
+    )
+    parser.add_argument("--size", metavar="NAME", help="the parameter that plays the part of n")
     parser.add_argument("-o", "--output", required=True, metavar="STORE")
 
 
@@ -235,7 +249,11 @@ def _add_selection(parser: _Parser) -> None:
 
 
 def _add_fitted_quantity(parser: _Parser) -> None:
-    parser.add_argument("--metric", help="this metric, not the target's or the first")
+    parser.add_argument(
+        "--metric",
+        "--measure",
+        help="not the target's metric or the first, but this, or a measure: 'median(abs(error))'",
+    )
     parser.add_argument(
         "--level", type=float, help="fit N*, the n at which the mean falls to LEVEL"
     )

@@ -14,6 +14,7 @@ from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any
 
 from ratesweep import analysis, sweeps
+from ratesweep.analysis import commas
 from ratesweep.analysis.measures import tables
 from ratesweep.analysis.targets import Target
 from ratesweep.sweeps.cli.assignments import parse_limits, parse_prediction, parse_selection
@@ -171,7 +172,7 @@ def fit(
 ) -> int:
     results = analysis.select(sweeps.open(store), parse_selection(where))
     fit_options["limits"] = parse_limits(limits)
-    joint = [name.strip() for name in parameters.split(",") if name.strip()]
+    joint = _names(parameters)
     if predict and joint:
         raise InputError("--predict fits the parameters that it names, so it cannot go with --in.")
     if predict:
@@ -236,6 +237,31 @@ def merge(stores: list[str], output: str) -> int:
     return 1 if merged.disagreeing else 0
 
 
+def import_(
+    file: str,
+    estimator: str,
+    trial: str,
+    parameters: str | None,
+    size: str | None,
+    output: str,
+    **table_options: Any,
+) -> int:
+    from ratesweep.sweeps.cli.importing import import_table
+    from ratesweep.sweeps.tabular.options import TableOptions
+
+    summary = import_table(
+        Path(file),
+        TableOptions(**table_options),
+        estimator=estimator,
+        trial=trial,
+        parameters=None if parameters is None else _names(parameters),
+        size=size,
+        output=output,
+    )
+    print(summary)
+    return 0
+
+
 def direction(file: str, method: str | None, json: bool, **table_options: Any) -> int:
     from ratesweep.sweeps.cli.direction import report
     from ratesweep.sweeps.tabular.options import TableOptions
@@ -269,6 +295,11 @@ def recover(
     )
     print(summary)
     return 0
+
+
+def _names(text: str) -> list[str]:
+    """Return the names in an option such as `--in a,b`."""
+    return [name for name in commas.split(text) if name]
 
 
 def _print_fit(results: xr.Dataset, format: str, **fit_options: Any) -> None:
