@@ -1,5 +1,6 @@
 """How far two runs of one trial may differ by rounding alone."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -14,6 +15,7 @@ def tolerance(values: Sequence[float], size: float = 0.0) -> float:
 
     `size` is its usual size in other cells, since here it may be nothing but rounding.
     """
+    values = [value for value in values if not math.isnan(value)] or [0.0]  # NaN is missing
     middle = float(np.median(values))
     deviation = float(np.median(np.abs(np.subtract(values, middle))))
     # With a single value, there is room for rounding in single precision.

@@ -13,7 +13,7 @@ from ratesweep.tasks.protocol import Rate, Value
 if TYPE_CHECKING:
     import xarray as xr
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 NOT_RUN, DONE, FAILED = 0, 1, 2
 """The codes in the variable `status`, which has one for each trial."""
@@ -27,7 +27,7 @@ WARNED = "trial_warned"
 UNSCORED, SCORED, MISSING = 0, 1, 2
 """The codes in a metric's own status, which count only where the trial is done."""
 
-FORM = "trial_form"
+FORM = "trial.form"
 """The variable that says how each trial's kept numbers make its estimate and truth, or is 0."""
 
 POINT = "point"

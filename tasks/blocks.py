@@ -8,11 +8,13 @@ after the span. If one turns out to matter, the span runs again with it seeded f
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from time import perf_counter
+from typing import Any
 
 import numpy as np
 
 from ratesweep.tasks import global_generators
 from ratesweep.tasks.global_generators import GlobalGenerator
+from ratesweep.tasks.metrics import Metrics
 from ratesweep.tasks.outcomes import Log, Outcomes, Span
 from ratesweep.tasks.protocol import Value
 from ratesweep.tasks.trials import Guard, Runner, Study
@@ -49,7 +51,7 @@ def run_block(
     """Run `spans` in order, and stop after the trial that uses up `seconds`."""
     deadline = perf_counter() + seconds
     habits = habits or Habits()
-    log = Log(tuple(study.experiment.metrics))
+    log = Log(Metrics(study.experiment))
     finished, span_seconds = [], []
     with log.hearing_warnings():
         for span in spans:
@@ -70,11 +72,11 @@ def run_block(
     return log.outcomes(finished, span_seconds)
 
 
-def run_trial(study: Study, estimator: int, cell: dict[str, Value], trial: int) -> dict[str, float]:
+def run_trial(study: Study, estimator: int, cell: dict[str, Value], trial: int) -> dict[str, Any]:
     """Return one result of `run_block`. Its exception and its warnings are left to the caller."""
-    log = _RaisingLog(tuple(study.experiment.metrics))
+    log = _RaisingLog(Metrics(study.experiment))
     run_seeded(Runner(study, [estimator], cell, None), trial, log)
-    return dict(zip(log.metrics, log.values, strict=True))
+    return log.metrics.by_metric(log.values)
 
 
 def run_seeded(runner: Runner, trial: int, log: Log) -> None:

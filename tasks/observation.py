@@ -10,6 +10,7 @@ import numpy as np
 from ratesweep.tasks import global_generators
 from ratesweep.tasks.blocks import run_seeded
 from ratesweep.tasks.checksums import checksum, pickle_digest
+from ratesweep.tasks.metrics import Metrics
 from ratesweep.tasks.outcomes import Log, Outcomes, Span
 from ratesweep.tasks.protocol import Value
 from ratesweep.tasks.streams import Streams
@@ -34,6 +35,8 @@ class Probe(NamedTuple):
     """Bytes for one trial, or 0 if that is not known."""
     twin: bool
     """Whether this is one of a sweep's two probes that must not share a process."""
+    size: str | None
+    """The parameter that plays the part of n, if any does."""
     least: int = 2
     """How many trials run however long they take."""
     allowance: int = 0
@@ -54,6 +57,7 @@ class Observation(NamedTuple):
     """An observation is what was seen of one estimator's trial, which did not fail."""
 
     metrics: list[float]
+    """A number for each column."""
     draw: Trace
     estimate: Trace
 
@@ -76,7 +80,7 @@ class Observed(NamedTuple):
 
 def observe(study: Study, probe: Probe, guard: Guard | None = None) -> Observed:
     """Run those of a probe's spans that there is time for, and return what was seen."""
-    log = Log(tuple(study.experiment.metrics))
+    log = Log(Metrics(study.experiment))
     observations: dict[Place, Observation] = {}
     outcomes = None
     seconds_by_cell: dict[int, list[float]] = {}
@@ -115,7 +119,7 @@ def _guess_seconds(probe: Probe, cell: int, seconds_by_cell: dict[int, list[floa
         return min(seconds_by_cell[cell])
 
     def size(position: int) -> int:
-        return max(int(probe.cells[position]["n"]), 1)
+        return max(int(probe.cells[position][probe.size]), 1) if probe.size else 1
 
     guesses = []
     for timed_cell, seconds in seconds_by_cell.items():
@@ -147,12 +151,12 @@ class _Observer(Runner):
             return {}
         if not self.estimators:
             return {Place(cell, DRAW_ALONE, trial): Observation([], draw, draw)}
-        rows = np.reshape(log.values[first_value:], (-1, len(log.metrics))).tolist()
+        rows = np.reshape(log.values[first_value:], (-1, len(log.metrics.columns))).tolist()
         observations = {}
         for position, estimator, metrics in zip(
             self._span.estimators, self.estimators, rows, strict=True
         ):
-            failed = math.isnan(metrics[0])
+            failed = all(map(math.isnan, metrics))
             if not failed:
                 estimate = self._estimate_traces[estimator.label]
                 observations[Place(cell, position, trial)] = Observation(metrics, draw, estimate)

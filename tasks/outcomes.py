@@ -3,14 +3,17 @@
 import math
 import traceback
 import warnings
+from bisect import bisect_left
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ratesweep.tasks.kept import Form
+from ratesweep.tasks.metrics import Metrics
 from ratesweep.tasks.protocol import Floats, Value
 
 # These bound the text that a store keeps of each example, in characters. Both are arbitrary.
@@ -49,13 +52,22 @@ class Warned(TypedDict):
     trial: int
 
 
+class Kept(NamedTuple):
+    """These are the kept estimates and truths of the rows that share a form."""
+
+    form: Form
+    rows: NDArray[np.intp]
+    numbers: Floats
+    """An array of (row, number)."""
+
+
 @dataclass(frozen=True)
 class Outcomes:
     """Outcomes have a row for each span, trial and estimator, in that order."""
 
     spans: list[Span]
     metrics: Floats
-    """An array of (row, metric). A failure's metrics are NaN."""
+    """An array of (row, column), with NaN for a missing value. A failure has no other."""
     seconds: NDArray[np.float32]
     """The time of each row's call to its estimator, or NaN for a failure."""
     failures: list[Failure]
@@ -64,6 +76,12 @@ class Outcomes:
     warned_rows: list[int] = field(default_factory=list)
     warnings: list[Warned] = field(default_factory=list)
     """The first warning of each estimator at each place in the code."""
+    kept: list[Kept] = field(default_factory=list)
+
+    @property
+    def is_failed(self) -> NDArray[np.bool_]:
+        """Whether each row is a failure."""
+        return np.asarray(np.isnan(self.metrics).all(axis=1))
 
 
 class _Examples[Example: (Failure, Warned)]:
@@ -86,7 +104,7 @@ class _Examples[Example: (Failure, Warned)]:
 class Log:
     """A log gathers the rows of a block, as its trials end."""
 
-    def __init__(self, metrics: tuple[str, ...]) -> None:
+    def __init__(self, metrics: Metrics) -> None:
         self.metrics = metrics
         self.values: list[float] = []
         """The metrics of every row, one row after another."""
@@ -94,29 +112,29 @@ class Log:
         """The warnings that no row has been charged with yet, by their place in the code."""
         self._seconds: list[float] = []
         self._warned_rows: list[int] = []
+        self._kept: dict[Form, tuple[list[int], list[list[float]]]] = {}
+        """For each form, its rows and the numbers of each."""
         self._failures: _Examples[Failure] = _Examples()
         self._warnings: _Examples[Warned] = _Examples()
 
     def __len__(self) -> int:
         return len(self._seconds)
 
-    def done(self, scores: Mapping[str, float], seconds: float) -> None:
-        """Add the row of a scored estimate. Raise, and add nothing, if a metric is unfit."""
-        row = []
-        try:
-            for metric in self.metrics:
-                score = scores[metric]
-                # float() would drop an imaginary part. The first test is there for speed.
-                if not isinstance(score, float) and isinstance(score, np.complexfloating):
-                    raise TypeError
-                score = float(score)
-                if not math.isfinite(score):
-                    raise ValueError(f"a metric is not finite: {metric}={score}")
-                row.append(score)
-        except LookupError, TypeError:
-            raise TypeError(
-                f"score() must map each of {self.metrics} to one real number, not {scores!r:.200}"
-            ) from None
+    def done(
+        self,
+        scores: Mapping[str, Any],
+        seconds: float,
+        kept: tuple[Form, list[float]] | None = None,
+    ) -> None:
+        """Add the row of a scored estimate. Raise, and add nothing, if it has no fit metric."""
+        row = self.metrics.row(scores)
+        if math.isnan(row[0]) and all(map(math.isnan, row)):
+            raise self.metrics.not_finite(self.metrics.columns[0], math.nan)
+        if kept:
+            form, numbers = kept
+            rows_so_far, numbers_so_far = self._kept.setdefault(form, ([], []))
+            rows_so_far.append(len(self._seconds))
+            numbers_so_far.append(numbers)
         self.values += row
         self._seconds.append(seconds)
 
@@ -133,7 +151,7 @@ class Log:
                 trial=trial,
             )
             self._failures.add(key, len(self), failure)
-        self.values += [math.nan] * len(self.metrics)
+        self.values += [math.nan] * len(self.metrics.columns)
         self._seconds.append(math.nan)
 
     def warned(
@@ -166,7 +184,10 @@ class Log:
 
     def rewind(self, rows: int) -> None:
         """Forget all but the first `rows` rows."""
-        del self.values[rows * len(self.metrics) :]
+        del self.values[rows * len(self.metrics.columns) :]
+        for kept_rows, numbers in self._kept.values():
+            staying = bisect_left(kept_rows, rows)
+            del kept_rows[staying:], numbers[staying:]
         del self._seconds[rows:]
         self._warned_rows = [row for row in self._warned_rows if row < rows]
         self._failures.rewind(rows)
@@ -176,10 +197,15 @@ class Log:
         """Return the rows so far, which are those of `spans`."""
         return Outcomes(
             spans=spans,
-            metrics=np.reshape(self.values, (-1, len(self.metrics))),
+            metrics=np.reshape(self.values, (-1, len(self.metrics.columns))),
             seconds=np.array(self._seconds, np.float32),
             failures=list(self._failures.by_key.values()),
             span_seconds=span_seconds,
             warned_rows=list(self._warned_rows),
             warnings=list(self._warnings.by_key.values()),
+            kept=[
+                Kept(form, np.array(rows), np.array(numbers, float))
+                for form, (rows, numbers) in self._kept.items()
+                if rows
+            ],
         )

@@ -13,13 +13,15 @@ An experiment is a frozen dataclass whose fields are its parameters. Beside the 
     The `Rate` predicted for this estimator in this cell, or None.
 `limits`
     A class-level mapping from parameters to the limits that the theory is about: 0 or infinity.
+`size`
+    The field, or the axis of a metric, that plays the part of n. By default it is `n`, if any is.
 `memory_bytes()`
     The peak memory of one trial.
 `version`
     Changes when the numbers do. An estimator may carry one too.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, ClassVar, Protocol, TypedDict
 
 import numpy as np
@@ -35,13 +37,14 @@ type Estimator = Callable[..., Any]
 class Experiment(Protocol):
     """An experiment draws data and scores estimates. Each instance is one cell of a sweep."""
 
-    metrics: ClassVar[tuple[str, ...]]
+    metrics: ClassVar[Collection[str]]
+    """Their names. A mapping can give each an axis, as in `{"path": {"lam": [0.1, 1]}}`."""
 
     def sample(self, rng: np.random.Generator) -> tuple[Any, Any]:
         """Return one draw: the data, which estimators see, and the truth, which they do not."""
 
-    def score(self, estimate: Any, truth: Any) -> Mapping[str, float]:
-        """Return a finite number for each of `metrics`."""
+    def score(self, estimate: Any, truth: Any) -> Mapping[str, Any]:
+        """Return a number or a vector for each of `metrics`. NaN and None stand for missing."""
 
 
 class Rate(TypedDict, total=False):

@@ -11,7 +11,7 @@ from functools import partial
 from time import perf_counter
 from typing import Any, Literal
 
-from ratesweep.tasks import global_generators
+from ratesweep.tasks import global_generators, kept
 from ratesweep.tasks.global_generators import GlobalGenerator
 from ratesweep.tasks.isolation import is_immutable, isolated
 from ratesweep.tasks.outcomes import Log
@@ -26,7 +26,8 @@ class Timeout(BaseException):
     """A call took too long. This is no `Exception`, which the user's code might catch."""
 
 
-_FAILURES = (Exception, SystemExit, Timeout)
+FAILURES = (Exception, SystemExit, Timeout)
+"""What the user's code may raise to fail a trial."""
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,8 @@ class Study:
     defaults: Mapping[str, Value]
     estimators: tuple[Labelled, ...]
     seed: int
+    most_kept: int = kept.DEFAULT_MOST
+    """The most numbers that are kept of an estimate, and of a truth. With 0, none are."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,6 +106,7 @@ class Runner:
             streams = Streams(estimator_key(key, estimator.label))
             call = guarded(estimator.bind(experiment, streams))
             self.estimators.append(BoundEstimator(estimator.label, streams, call))
+        self._most_kept = study.most_kept
         self._sample = guarded(experiment.sample)
         self._score = guarded(experiment.score)
 
@@ -141,7 +145,7 @@ class Runner:
             global_generators.seed(seeded, self.draw_streams.key, trial)
         try:
             data, truth = self.draw(trial)
-        except _FAILURES as error:
+        except FAILURES as error:
             self._fail_all(error, trial, log)
             return
         draw_warnings = log.take_raised()
@@ -152,7 +156,7 @@ class Runner:
                 global_generators.seed(seeded, estimator.streams.key, trial)
             try:
                 self._run_estimator(estimator, data, truth, trial, log)
-            except _FAILURES as error:
+            except FAILURES as error:
                 log.failed(error, estimator.label, self.cell, trial)
             if warnings.filters != filters:
                 _restore(filters)
@@ -168,7 +172,9 @@ class Runner:
         began = perf_counter()
         estimate = estimator.call(data_copy, trial)
         seconds = perf_counter() - began
-        log.done(self.score(estimate, isolated(truth), estimator, trial), seconds)
+        # Before `score`, which may change the estimate.
+        parts = kept.taken_apart(estimate, truth, self._most_kept) if self._most_kept else None
+        log.done(self.score(estimate, isolated(truth), estimator, trial), seconds, parts)
 
     def _fail_all(self, error: BaseException, trial: int, log: Log) -> None:
         """Log a failed draw as a failure of every estimator."""

@@ -8,7 +8,7 @@ from ratesweep.analysis.schema import spell
 from ratesweep.sweeps.designs.design import IsPending, MemoryLimit, surveyed_request
 from ratesweep.sweeps.spec.survey import survey
 from ratesweep.sweeps.spec.sweep import Sweep
-from ratesweep.sweeps.store.request import Extent, Request, Space
+from ratesweep.sweeps.store.request import Extent, Request
 from ratesweep.sweeps.store.writer import Store
 from ratesweep.tasks.errors import InputError
 
@@ -17,7 +17,7 @@ class FixedGrid:
     """A `Design`. Making one builds every cell, which the experiment may refuse."""
 
     def __init__(self, sweep: Sweep, trials: int, memory: MemoryLimit) -> None:
-        self.space = Space(sweep.labels, sweep.grid.axes)
+        self.space = sweep.identity.space(sweep.grid.axes)
         self.extent = Extent({"estimator": sweep.labels, **sweep.grid.axes}, trials)
         cells = self.space.numbers(sweep.grid.cells)
         counts = np.full((len(sweep.labels), len(cells)), trials)

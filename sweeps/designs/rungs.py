@@ -35,19 +35,20 @@ class ExperimentLimits:
         study: Study,
         estimator: int,
         setting: Mapping[str, Value],
+        size: str,
         target: Target,
         memory: float,
     ) -> None:
-        """`memory` is the most that one trial may take, in bytes."""
+        """`size` names the parameter n, and `memory` is the most bytes that a trial may take."""
         self._study, self._estimator, self._setting = study, estimator, setting
-        self._target, self._memory = target, memory
+        self._size, self._target, self._memory = size, target, memory
         self._surveys: dict[int, Survey | InputError] = {}
 
     def survey(self, n: int) -> Survey:
         """Return the memory and theory at n, or raise the experiment's refusal. Both are kept."""
         if n not in self._surveys:
             try:
-                self._surveys[n] = survey(self._study, {**self._setting, "n": n}, [self._estimator])
+                self._surveys[n] = survey(self._study, self._cell(n), [self._estimator])
             except InputError as error:
                 self._surveys[n] = error
         answer = self._surveys[n]
@@ -69,7 +70,7 @@ class ExperimentLimits:
 
     def floor_leads(self, n: int) -> bool:
         """Return whether the theory has a floor that is the larger part of the mean at n."""
-        if self._target.metric != self._study.experiment.metrics[0]:
+        if self._target.metric != next(iter(self._study.experiment.metrics)):
             return False  # a theory speaks of the first metric only
         rate = self.survey(n).rates.get(self._estimator, {})
         return rate.get("floor", 0.0) > rate.get("decay", np.inf)
@@ -84,6 +85,9 @@ class ExperimentLimits:
         if Stop.REFUSED in limits:
             self.survey(FIRST_RUNGS[limits.index(Stop.REFUSED)])  # raises the refusal
         raise InputError("No rung round(2^(j/4)) lies between target.min_n and target.max_n.")
+
+    def _cell(self, n: int) -> dict[str, Value]:
+        return {**self._setting, self._size: n}
 
     def _is_above_max_n(self, n: int) -> bool:
         if self._target.max_n is not None:
@@ -108,7 +112,7 @@ class ExperimentLimits:
 
     def _bytes_of_a_draw(self, n: int) -> float:
         """Return the experiment's estimate, or else a draw's peak, which leaves tracing on."""
-        instance = self._study.experiment(**{**self._setting, "n": n})
+        instance = self._study.experiment(**self._cell(n))
         memory_bytes = extra(instance, "memory_bytes")
         if memory_bytes:
             return float(memory_bytes())
@@ -129,13 +133,13 @@ class NumberedLimits(NamedTuple):
 
 
 def checked_limits(
-    study: Study, settings: Grid, target: Target, memory: float
+    study: Study, settings: Grid, size: str, target: Target, memory: float
 ) -> list[NumberedLimits]:
     """Return the limits of each setting and estimator, or refuse if any search could not start."""
     checked = []
     for number, setting in enumerate(settings):
         for estimator in range(len(study.estimators)):
-            limits = ExperimentLimits(study, estimator, setting, target, memory)
+            limits = ExperimentLimits(study, estimator, setting, size, target, memory)
             limits.check()
             checked.append(NumberedLimits(number, estimator, limits))
     return checked

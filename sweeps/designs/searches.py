@@ -16,7 +16,7 @@ from ratesweep.sweeps.designs.rungs import ExperimentLimits, checked_limits
 from ratesweep.sweeps.designs.search import Search, advance
 from ratesweep.sweeps.spec.survey import Survey
 from ratesweep.sweeps.spec.sweep import Sweep
-from ratesweep.sweeps.store.request import Extent, Request, Space
+from ratesweep.sweeps.store.request import Extent, Request
 from ratesweep.sweeps.store.writer import Store
 
 # What the store's chunks are shaped for: few of a setting's rungs get more than a few trials. The
@@ -57,9 +57,10 @@ class Searches:
     ) -> None:
         self._sweep, self._target, self._retrace_finished = sweep, target, retrace_finished
         # Under a target the grid's first axis, n, is a placeholder. The ladder takes its place.
-        self.space = Space(sweep.labels, sweep.grid.axes | {"n": list(LADDER)})
+        size = str(sweep.identity.size)
+        self.space = sweep.identity.space(sweep.grid.axes | {size: list(LADDER)})
         self.extent = Extent(
-            {"estimator": sweep.labels, **sweep.grid.axes, "n": LADDER[:_BUSY_RUNGS]},
+            {"estimator": sweep.labels, **sweep.grid.axes, size: LADDER[:_BUSY_RUNGS]},
             _TYPICAL_TRIALS,
         )
         self._lowest_cells = self.space.numbers(sweep.grid.cells)
@@ -72,7 +73,7 @@ class Searches:
             self._unfinished = [
                 _PlacedSearch(estimator, setting, limits, Search(target, limits))
                 for setting, estimator, limits in checked_limits(
-                    study, sweep.grid, target, memory.bytes
+                    study, sweep.grid, size, target, memory.bytes
                 )
             ]
 
@@ -86,12 +87,12 @@ class Searches:
         if earlier:  # this asks for no new trial, but reopens them if their theory has been edited
             store.declare(self._request(earlier), self.extent)
             stops = store.stops(self._target, self.space, self._lowest_cells)
-        if not self._retrace_finished:
+        if not (self._retrace_finished or store.may_lack_metrics):
             self._unfinished = [
                 each for each in self._unfinished if stops[each.place] in _TO_RESUME
             ]
         for each in self._unfinished:
-            # One that has found N* is retraced to retry failures. Its stop stays until that ends.
+            # One that has found N* is retraced only to mend trials. Its stop stays meanwhile.
             if stops[each.place] not in FOUND:
                 self._new_stops[each.place] = Stop.UNFINISHED
 

@@ -8,6 +8,7 @@ from ratesweep.sweeps.spec.sweep import Sweep
 from ratesweep.tasks.observation import Observed, Probe
 from ratesweep.tasks.outcomes import Outcomes, Span
 from ratesweep.tasks.protocol import Value
+from ratesweep.tasks.rescoring import Rescored, Rescoring
 
 
 class Block(NamedTuple):
@@ -28,9 +29,9 @@ class Loss(NamedTuple):
     of_node: bool = False
 
 
-type Work = Block | Probe
-type Answer = Outcomes | Observed | Loss
-"""A block gives `Outcomes`, and a probe of the spot check gives `Observed`."""
+type Work = Block | Probe | Rescoring
+type Answer = Outcomes | Observed | Rescored | Loss
+"""A block gives `Outcomes`, a probe of the spot check `Observed`, and a rescoring `Rescored`."""
 
 
 class Executor(Protocol):
@@ -53,7 +54,7 @@ class Executor(Protocol):
         """Whether more work should be submitted now."""
 
     def submit(self, work: Work) -> None:
-        """Start a block or a probe, and return at once."""
+        """Start the work, and return at once."""
 
     def collect(self, timeout: float) -> Iterable[tuple[Work, Answer]]:
         """Return the work that has ended, after waiting at most `timeout` seconds for any."""

@@ -1,4 +1,4 @@
-"""What runs inside a worker: a block or a probe, in the surroundings that the driver had."""
+"""What runs inside a worker: a piece of work, in the surroundings that the driver had."""
 
 import atexit
 import faulthandler
@@ -28,6 +28,7 @@ from ratesweep.tasks.blocks import Habits, run_block
 from ratesweep.tasks.observation import Observed, Probe, observe
 from ratesweep.tasks.outcomes import Outcomes, Span
 from ratesweep.tasks.protocol import Value
+from ratesweep.tasks.rescoring import Rescored, Rescoring, rescore
 from ratesweep.tasks.trials import Guard, Study, Timeout
 
 ONE_THREAD = {
@@ -72,6 +73,13 @@ def work(
     with _running_trials():
         study, habits = _loaded(launch)
         return run_block(study, spans, cells, seconds, _time_limit(launch.timeout), habits)
+
+
+def score_again(launch: Launch, rescoring: Rescoring) -> Rescored:
+    """Score trials from their kept estimates."""
+    with _running_trials():
+        study, _ = _loaded(launch)
+        return rescore(study, rescoring, _time_limit(launch.timeout))
 
 
 def examine(launch: Launch, probe: Probe) -> Observed:

@@ -11,7 +11,8 @@ from ratesweep.sweeps.executors import allocation
 from ratesweep.sweeps.executors.protocol import Connect, Executor
 from ratesweep.sweeps.run.loop import Loop
 from ratesweep.sweeps.run.progress import say
-from ratesweep.sweeps.run.record import Flags
+from ratesweep.sweeps.run.record import Flags, RunRecord
+from ratesweep.sweeps.run.rescoring import Rescorer
 from ratesweep.sweeps.run.signals import deferred_signals
 from ratesweep.sweeps.spec.sweep import Sweep
 from ratesweep.sweeps.store.folder import folder_at
@@ -30,8 +31,10 @@ def _connect_to_ray(sweep: Sweep) -> AbstractContextManager[Executor]:
 def execute(sweep: Sweep, flags: Flags, connect: Connect = _connect_to_ray) -> int:
     """Compute what the sweep's store lacks, and return how many results asked for have failed."""
     for label in flags.redo:
-        if label not in sweep.labels:
-            raise unknown("estimator to redo:", label, sweep.labels)
+        if label not in (known := [*sweep.labels, *sweep.identity.metrics]):
+            raise unknown("estimator to redo:", label, known)
+    if advice := sweep.grid.advice():
+        say(advice)
     folder = folder_at(sweep.store)
     with _Connection(sweep, connect) as connection:
         # A cluster is asked first, so that a wrong address or too small a node leaves no store.
@@ -39,13 +42,19 @@ def execute(sweep: Sweep, flags: Flags, connect: Connect = _connect_to_ray) -> i
         # The store is closed before the executor, whose end may be slow.
         with writing(folder, sweep.identity, design.extent, flags.redo, flags.keep) as store:
             _report_damage(store)
-            loop = Loop(sweep, flags, design, store)
+            record = RunRecord(store, sweep, flags)
+            loop = Loop(sweep, flags, design, store, record)
             try:
+                if store.may_lack_metrics:
+                    Rescorer(sweep, store, record, connection.executor, connection.is_ending).run()
+                    if connection.is_ending():
+                        return 0  # the signal is raised on exit
                 design.resume(store)
                 if isinstance(sweep.goal, Target):
                     _search(sweep, sweep.goal, loop, connection)
                 else:
                     _fill_grid(sweep, loop, connection)
+                _report_differing(store)
                 return design.count_failed(store)
             finally:
                 loop.close()
@@ -59,7 +68,8 @@ def _fill_grid(sweep: Sweep, loop: Loop, connection: _Connection) -> None:
 
 
 def _search(sweep: Sweep, target: Target, loop: Loop, connection: _Connection) -> None:
-    say(f"{sweep.store}: searching for the n at which {target.metric} falls to {target.level:g}")
+    goal = f"{target.metric} falls to {target.level:g}"
+    say(f"{sweep.store}: searching for the {sweep.identity.size} at which {goal}")
     loop.flush_and_ask()
     connection.compute(loop, may_give_up=False)  # trials that fail at a small n may work higher up
 
@@ -69,6 +79,14 @@ def _report_damage(store: Store) -> None:
     if chunks:
         more = " …" if len(chunks) > _DAMAGE_SHOWN else ""
         say(f"Damage in {', '.join(chunks[:_DAMAGE_SHOWN])}{more}: those trials run again.")
+
+
+def _report_differing(store: Store) -> None:
+    if store.differing:
+        say(
+            f"{store.differing:,} results came out differently when they ran again for another "
+            "metric. Their stored metrics stand, and only the new one is from the second run."
+        )
 
 
 class _Connection(ExitStack):
@@ -86,6 +104,14 @@ class _Connection(ExitStack):
     def _executor(self) -> Executor:
         self._signals = self.enter_context(deferred_signals())
         return self.enter_context(self._connect(self._sweep))
+
+    def executor(self) -> Executor:
+        """Return the executor, which starts on the first call."""
+        return self._executor
+
+    def is_ending(self) -> bool:
+        """Return whether a signal has been noted."""
+        return bool(self._signals)
 
     def memory_limit(self) -> MemoryLimit:
         if self._sweep.cluster.address:

@@ -8,12 +8,14 @@ from threadpoolctl import threadpool_limits
 from ratesweep.sweeps.designs import design_of
 from ratesweep.sweeps.designs.fixed import FixedGrid
 from ratesweep.sweeps.run.pilot import estimate_cost
+from ratesweep.sweeps.run.progress import say
+from ratesweep.sweeps.spec.entanglement import entanglement
 from ratesweep.sweeps.spec.sweep import Sweep
 from ratesweep.sweeps.store import placement
 from ratesweep.sweeps.store.cube import Cube
 from ratesweep.sweeps.store.folder import folder_at
-from ratesweep.sweeps.store.identity import reconcile
-from ratesweep.sweeps.store.missing import subtract
+from ratesweep.sweeps.store.missing import Missing, subtract
+from ratesweep.sweeps.store.reconciling import Outdated, reconcile
 from ratesweep.sweeps.store.repair import has_results
 from ratesweep.sweeps.store.request import Extent
 from ratesweep.sweeps.store.writer import empty_catalog
@@ -40,17 +42,32 @@ class Forecast:
     store_bytes: float | None = None
     error: str | None = None
     """The first error that a trial of the pilot raised."""
+    kept_bytes: float | None = None
+    """The part of the store that kept estimates and truths take."""
+    to_score: int = 0
+    """The results that lack only a metric, and will get it from their kept estimates."""
 
 
 def forecast(sweep: Sweep, pilot: bool = True) -> Forecast:
     """Return a sweep's forecast, and write nothing. A store that would refuse it does so here."""
     design = design_of(sweep)
-    cube, stale = _stored(sweep)
+    cube, outdated = _stored(sweep)
+    if advice := sweep.grid.advice():
+        say(advice)
     known = Forecast(sweep.store, len(sweep.grid), len(sweep.labels))
     if not isinstance(design, FixedGrid):
         return known
-    missing = subtract(placement.statuses(cube, design.request, stale, sweep.identity.defaults))
-    known = replace(known, done=missing.done, failed=missing.failed, missing=missing.count)
+
+    def lacking(once_rescored: bool) -> Missing:
+        defaults = sweep.identity.defaults
+        return subtract(placement.statuses(cube, design.request, outdated, defaults, once_rescored))
+
+    missing = before = lacking(once_rescored=False)
+    if before.spans and (outdated.metrics or cube.statuses_of(cube.identity.metrics)):
+        with sweep.opened() as study:
+            missing = lacking(once_rescored=not entanglement(study))
+    known = replace(known, done=before.done, failed=missing.failed, missing=missing.count)
+    known = replace(known, to_score=before.count - missing.count)
     if not missing.spans:
         return replace(known, cpu_hours=0.0)
     if not pilot:
@@ -63,18 +80,19 @@ def forecast(sweep: Sweep, pilot: bool = True) -> Forecast:
         extrapolated=cost.extrapolated,
         peak_memory_bytes=cost.peak_memory_bytes,
         store_bytes=cost.bytes_a_result * (missing.count + missing.done),
+        kept_bytes=cost.kept_bytes_a_result * (missing.count + missing.done),
         error=cost.error,
     )
 
 
-def _stored(sweep: Sweep) -> tuple[Cube, list[str]]:
-    """Return the sweep's store, or an empty one, and the estimators whose results are stale."""
+def _stored(sweep: Sweep) -> tuple[Cube, Outdated]:
+    """Return the sweep's store, or an empty one, and what is outdated in it."""
     folder = folder_at(sweep.store)
     if folder.is_vacant():
-        return Cube(folder, empty_catalog(sweep.identity, _ANY_EXTENT)), []
+        return Cube(folder, empty_catalog(sweep.identity, _ANY_EXTENT)), Outdated()
     cube = Cube(folder)
     reconciled = reconcile(cube.identity, sweep.identity, has_results(cube), redo=(), keep=False)
-    return cube, reconciled.stale
+    return cube, reconciled.outdated
 
 
 def text(forecast: Forecast) -> str:
@@ -89,6 +107,8 @@ def text(forecast: Forecast) -> str:
         f"{head} cell(s).",
         f"{forecast.done:,} results done, {forecast.failed:,} failed, {forecast.missing:,} to run.",
     ]
+    if forecast.to_score:
+        lines.append(f"{forecast.to_score:,} more are to be scored from their kept estimates.")
     if forecast.cpu_hours and forecast.peak_memory_bytes and forecast.store_bytes:
         hours = f"CPU-hours: {forecast.cpu_hours:.3g} ({3600 * forecast.cpu_hours:,.0f} s)"
         if forecast.extrapolated:
@@ -98,6 +118,8 @@ def text(forecast: Forecast) -> str:
             f"Peak memory of one trial: {_size(forecast.peak_memory_bytes)}.",
             f"Store: about {_size(forecast.store_bytes)}.",
         ]
+        if forecast.kept_bytes:
+            lines.append(f"Of that, kept estimates and truths: {_size(forecast.kept_bytes)}.")
     if forecast.error:
         lines.append(f"A trial of the pilot failed: {forecast.error}")
     return "\n".join(lines)

@@ -5,7 +5,7 @@ import time
 from ratesweep.sweeps.designs.design import Design
 from ratesweep.sweeps.run import signals
 from ratesweep.sweeps.run.progress import say
-from ratesweep.sweeps.run.record import RunRecord
+from ratesweep.sweeps.run.record import Flags, RunRecord
 from ratesweep.sweeps.spec.sweep import Sweep
 from ratesweep.sweeps.store.request import Request
 from ratesweep.sweeps.store.writer import Store
@@ -15,7 +15,8 @@ from ratesweep.tasks.outcomes import Outcomes
 # measures the balance.
 _LEAST_WAIT, _MOST_WAIT = 2.0, 7.0  # seconds between flushes
 _WAIT_PER_FLUSH_SECOND = 200  # within those bounds, for each second that the last flush took
-_MOST_BUFFERED = 2**19  # results
+_MOST_BUFFERED = 2**19  # results, or fewer if they hold more than this many numbers each:
+_NUMBERS_A_RESULT = 8
 
 
 class Intake:
@@ -27,8 +28,11 @@ class Intake:
     `take_back` empties the store again if the check fails.
     """
 
-    def __init__(self, store: Store, design: Design, sweep: Sweep, record: RunRecord) -> None:
+    def __init__(
+        self, store: Store, design: Design, sweep: Sweep, flags: Flags, record: RunRecord
+    ) -> None:
         self._store, self._design, self._sweep, self._record = store, design, sweep, record
+        self._may_differ = flags.keep or not sweep.repeatable
         self.is_holding = store.has_trials()
         self._requests: list[Request] = []
         self._outcomes: list[Outcomes] = []
@@ -51,7 +55,8 @@ class Intake:
     def add_outcomes(self, outcomes: Outcomes) -> None:
         """Keep outcomes for the next flush."""
         self._outcomes.append(outcomes)
-        self._buffered += len(outcomes.metrics)
+        numbers = outcomes.metrics.size + sum(part.numbers.size for part in outcomes.kept)
+        self._buffered += max(len(outcomes.metrics), numbers // _NUMBERS_A_RESULT)
 
     @property
     def is_full(self) -> bool:
@@ -69,7 +74,8 @@ class Intake:
         batch = self._take_outcomes()
         if batch:
             with signals.saving:
-                self._store.append(self._design.space, batch)
+                self._store.append(self._design.space, batch, self._may_differ)
+            signals.note_dropped(self._store)
         ended = time.monotonic()
         wait = _WAIT_PER_FLUSH_SECOND * (ended - began)
         self._flush_at = ended + min(max(wait, _LEAST_WAIT), _MOST_WAIT)
@@ -80,6 +86,12 @@ class Intake:
             self.is_holding = False
             self._adopt_definitions()
             self.save_design()
+
+    def take_on_metrics(self) -> None:
+        """Make the sweep's metrics the store's, in a run that has no result to bring them."""
+        if self._store.outdated_metrics:
+            self._record.begin()
+            self._store.take_on_metrics()
 
     def begin_adding(self) -> None:
         """Record in the store that this run adds trials, before the first of them enters."""
@@ -102,6 +114,6 @@ class Intake:
         """Drop the stale results, and make the sweep's definitions the store's."""
         for label, count in self._store.drop_stale().items():
             say(f"Dropped the {count:,} stored results of {label}.")
-        signals.has_dropped_stale.set()
-        if self._store.is_redefined:
+        signals.note_dropped(self._store)
+        if self._store.is_redefined and not self._store.outdated_metrics:
             self._record.begin()

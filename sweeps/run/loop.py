@@ -34,10 +34,12 @@ _HOPELESS_SLOW_FAILURES, _HOPELESS_SECONDS = 5, 15
 class Loop:
     """One run's work. Call `flush_and_ask`; then `compute` if there is any to do; then `close`."""
 
-    def __init__(self, sweep: Sweep, flags: Flags, design: Design, store: Store) -> None:
+    def __init__(
+        self, sweep: Sweep, flags: Flags, design: Design, store: Store, record: RunRecord
+    ) -> None:
         self._sweep, self._flags, self._design, self._store = sweep, flags, design, store
-        self._record = RunRecord(store, sweep, flags)
-        self._intake = Intake(store, design, sweep, self._record)
+        self._record = record
+        self._intake = Intake(store, design, sweep, flags, record)
         options = sweep.cluster
         self._schedule = Schedule(design.space, options.block_seconds, options.block_trials)
         self._check: SpotCheck | None = None
@@ -73,6 +75,7 @@ class Loop:
         self.progress.stage = self._design.stage()
         if not self.has_work:  # no trial will be added, so nothing needs checking
             self._intake.release()
+            self._intake.take_on_metrics()
 
     def compute(self, executor: Executor, signals: list[int], may_give_up: bool) -> None:
         """Go round until the design asks for no more, or a signal appears in `signals`."""
@@ -142,12 +145,13 @@ class Loop:
         if isinstance(work, Probe):
             outcomes = self._finish_probe(work, answer)
         else:
+            assert isinstance(work, Block)
             outcomes = self._finish_block(work, answer)
         if not outcomes or (is_interrupted and outcomes.failures):
             return
         self._intake.add_outcomes(outcomes)
         self.progress.finished += len(outcomes.metrics)
-        self.progress.failed += int(np.isnan(outcomes.metrics[:, 0]).sum())
+        self.progress.failed += int(outcomes.is_failed.sum())
         self._cpu_seconds += float(np.nansum(outcomes.span_seconds))
 
     def _finish_probe(self, probe: Probe, answer: Answer) -> Outcomes | None:
@@ -182,7 +186,7 @@ class Loop:
             cell=space.cell(culprit.cell),
             trial=culprit.trials[0],
         )
-        metrics = np.full((1, len(self._sweep.identity.metrics)), np.nan)
+        metrics = np.full((1, len(self._sweep.identity.columns())), np.nan)
         return Outcomes([culprit], metrics, np.full(1, np.nan, np.float32), [failure], [math.nan])
 
     def _wind_down(self, executor: Executor) -> None:

@@ -6,13 +6,14 @@ import tracemalloc
 import zlib
 from collections import Counter
 from collections.abc import Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 
 from ratesweep.sweeps.store.request import Indices, Request, Space
 from ratesweep.tasks.blocks import run_block
-from ratesweep.tasks.outcomes import Outcomes, Span
+from ratesweep.tasks.outcomes import Kept, Outcomes, Span
 from ratesweep.tasks.protocol import Floats
 from ratesweep.tasks.trials import Study
 
@@ -36,6 +37,8 @@ class Cost(NamedTuple):
     """The share of those hours that lies in cells that were not timed."""
     peak_memory_bytes: float
     bytes_a_result: float
+    kept_bytes_a_result: float
+    """The part of those that its kept estimate and truth take."""
     error: str | None
     """The first error that a trial of the pilot raised."""
 
@@ -66,7 +69,7 @@ class _Pilot:
         self._jobs = list(lacking)
         self._missing_trials = np.array(list(lacking.values()))
         cells = np.array([job.cell for job in self._jobs])
-        self._sizes = np.array(self._space.axes["n"])[self._space.positions(cells)["n"]]
+        self._sizes = self._space.sizes(cells)
         self._features = _features(self._space, cells)
         self._declared_memory = request.memory_of(cells)
         self._peak_memory = np.full(len(cells), math.nan)
@@ -103,13 +106,19 @@ class _Pilot:
         hours = self._missing_trials * _extrapolated(self._trial_seconds, self._features) / 3600
         peak = self._declared_memory.max() or _extrapolated(self._peak_memory, self._features).max()
         scores = np.concatenate([outcomes.metrics for outcomes in self._samples])
-        compressed = sum(len(zlib.compress(metric.tobytes())) for metric in scores.T)
+        kept = [part for outcomes in self._samples for part in outcomes.kept]
+        by_form = groupby(sorted(kept, key=_form_text), key=_form_text)
+        numbers = [np.concatenate([part.numbers for part in parts]) for _, parts in by_form]
+        kept_bytes = sum(map(_compressed_bytes, numbers)) / len(scores)
         errors = [failure["error"] for outcomes in self._samples for failure in outcomes.failures]
         return Cost(
             cpu_hours=float(hours.sum()),
             extrapolated=float(hours[np.isnan(self._trial_seconds)].sum() / hours.sum()),
             peak_memory_bytes=float(peak),
-            bytes_a_result=_BYTES_OF_A_TIMING + compressed / len(scores),
+            bytes_a_result=_BYTES_OF_A_TIMING
+            + _compressed_bytes(scores) / len(scores)
+            + kept_bytes,
+            kept_bytes_a_result=kept_bytes,
             error=errors[0] if errors else None,
         )
 
@@ -136,14 +145,23 @@ class _Pilot:
         return run_block(self._study, [span], {cell: self._space.cell(cell)}, seconds)
 
 
+def _form_text(part: Kept) -> str:
+    return repr(part.form)
+
+
+def _compressed_bytes(table: Floats) -> int:
+    """Return about how much room the columns of (result, column) take in a store."""
+    return sum(len(zlib.compress(column.tobytes())) for column in table.T)
+
+
 def _features(space: Space, cells: Indices) -> Floats:
     """Return what the log of a cell's cost is taken to be linear in, as (cell, feature).
 
     That is the log of each positive parameter, any other number itself, and each category.
     """
-    columns = []
-    for name, positions in space.positions(cells).items():
-        axis = np.array(space.axes[name])
+    columns = [np.zeros(len(cells))]  # an experiment may have no parameter
+    for values in space.values(cells).values():
+        axis, positions = np.unique(values, return_inverse=True)
         if axis.dtype.kind not in "if":
             categories = range(1, min(len(axis), _MOST_CATEGORIES))
             columns += [positions == category for category in categories]

@@ -9,9 +9,12 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from ratesweep.sweeps.executors import abandon
+
+if TYPE_CHECKING:
+    from ratesweep.sweeps.store.writer import Store
 
 _DEADLINE = 3.5  # seconds from a signal
 
@@ -20,6 +23,12 @@ saving = threading.Lock()
 
 has_dropped_stale = threading.Event()
 """Set once a run has carried out its `--redo`, which the command that resumes must then omit."""
+
+
+def note_dropped(store: Store) -> None:
+    """Set `has_dropped_stale`, unless the store still has something to drop."""
+    if not (store.stale or store.outdated_metrics):
+        has_dropped_stale.set()
 
 
 class Interrupted(KeyboardInterrupt):

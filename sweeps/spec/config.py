@@ -50,6 +50,8 @@ class Config:
     """Where the user's modules are looked for: beside the file, and in the working directory."""
     store_folder: Path
     """What a relative `store` is resolved against."""
+    points_folder: Path
+    """What a relative path in `points` is resolved against."""
 
 
 def presets() -> list[str]:
@@ -94,6 +96,7 @@ def _read(source: Source, overrides: Sequence[str]) -> Config:
         name=name,
         folders=[folder, Path.cwd()],
         store_folder=Path.cwd() if "store" in overridden else folder,
+        points_folder=Path.cwd() if {"points", "points.file"} & set(overridden) else folder,
     )
 
 

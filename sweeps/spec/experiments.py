@@ -3,22 +3,24 @@
 import dataclasses
 import re
 from annotationlib import ForwardRef
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Set
 from dataclasses import dataclass
-from typing import Any, Literal, get_args, get_origin
+from numbers import Integral
+from typing import Any, Literal, NamedTuple, get_args, get_origin
 
 from ratesweep.analysis import schema
 from ratesweep.sweeps.spec import values
 from ratesweep.sweeps.spec.signatures import signature_of
 from ratesweep.sweeps.spec.usercode import Importer, globals_of
 from ratesweep.tasks import BUILT_IN
-from ratesweep.tasks.errors import InputError, unknown
+from ratesweep.tasks.errors import InputError, require, unknown
 from ratesweep.tasks.protocol import Value, declared_limits
 
 _METHODS = {"sample": ["rng"], "score": ["estimate", "truth"]}
 """The methods that an experiment needs, with their arguments."""
 _VARIABLE_NAME = re.compile(r"(?!__|zarr\.json$)\w[^/\\]*")
 """A name that Zarr allows for the folder of an array."""
+_LONGEST_AXIS = 1000  # of a metric; arbitrary, and each value takes files of its own
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,15 @@ class Parameter:
     default: Value | None
     choices: tuple[Value, ...] = ()
     """The values of a `Literal`. Empty if any value of the kind will do."""
+
+
+class DeclaredMetrics(NamedTuple):
+    """An experiment's metrics."""
+
+    names: list[str]
+    axes: dict[str, str]
+    """The axis of each that is a vector."""
+    axis_values: dict[str, list[Value]]
 
 
 def resolve(given: Any, importer: Importer) -> Any:
@@ -53,33 +64,86 @@ def resolve(given: Any, importer: Importer) -> Any:
 
 
 def parameters(experiment: type) -> dict[str, Parameter]:
-    """Return an experiment's parameters by name, with n first."""
+    """Return an experiment's parameters by name, with the size first."""
     declared = {
         field.name: _parameter(experiment, field)
         for field in dataclasses.fields(experiment)
         if field.init
     }
-    if "n" not in declared or declared["n"].kind is not int:
-        raise InputError(f"{experiment.__name__} needs the field `n: int`, its sample size.")
-    return {"n": declared["n"]} | declared
+    name = size(experiment)
+    if name is None or name not in declared:
+        return declared
+    if declared[name].kind is not int:
+        raise InputError(f"{experiment.__name__} needs the field `{name}: int`, its sample size.")
+    return {name: declared[name]} | declared
 
 
-def metrics(experiment: type, parameters: Mapping[str, Parameter]) -> list[str]:
-    """Return an experiment's metrics, if a store can hold them beside its parameters."""
+def size(experiment: type) -> str | None:
+    """Return the field, or the axis of a metric, that plays the part of n, if any does."""
+    fields = [field.name for field in dataclasses.fields(experiment) if field.init]
+    axis_values = metrics(experiment).axis_values
+    numeric_axes = [axis for axis, along in axis_values.items() if not isinstance(along[0], str)]
+    choices = [*fields, *numeric_axes]
+    # `size` is also a natural name for a field, or for a constant such as a test's level.
+    named = "n" if "size" in fields else getattr(experiment, "size", "n")
+    if named is None or (isinstance(named, str) and named in choices):
+        return named
+    if "n" in choices:
+        return "n"
+    if isinstance(named, str) and named != "n":
+        raise InputError(f"{experiment.__name__}.size: {unknown('field or axis', named, choices)}")
+    return None
+
+
+def metrics(experiment: type) -> DeclaredMetrics:
+    """Return an experiment's metrics and their axes, if a store can hold them beside its fields."""
     declared: Any = getattr(experiment, "metrics", None)
-    is_filled_list = isinstance(declared, tuple | list) and len(declared) > 0
-    if not is_filled_list or any(type(name) is not str for name in declared):
+    is_filled = isinstance(declared, tuple | list | Mapping) and len(declared) > 0
+    if not is_filled or any(type(name) is not str for name in declared):
         raise InputError(
             f"{experiment.__name__}.metrics must be a tuple of names, such as "
             f'("squared_error",) with its comma, not {declared!r}.'
         )
-    _check_names(experiment, [*parameters, *declared])
-    return list(declared)
+    checked = DeclaredMetrics(list(declared), {}, {})
+    for metric, axes in declared.items() if isinstance(declared, Mapping) else ():
+        if axes is None or (isinstance(axes, Mapping) and not axes):
+            continue
+        axis, along = _axis(f"{experiment.__name__}.metrics[{metric!r}]", axes)
+        checked.axes[metric] = axis
+        if checked.axis_values.setdefault(axis, along) != along:
+            raise InputError(f"{experiment.__name__}.metrics gives {axis} two lists of values.")
+    fields = [field.name for field in dataclasses.fields(experiment) if field.init]
+    _check_names(experiment, [*fields, *checked.names, *checked.axis_values])
+    return checked
+
+
+def _axis(subject: str, declared: Any) -> tuple[str, list[Value]]:
+    """Return the name and the values of a vector metric's one axis."""
+    if not isinstance(declared, Mapping) or [type(name) for name in declared] != [str]:
+        raise InputError(
+            f'{subject} must be {{}}, or one axis as in {{"lam": [0.1, 1]}}, not {declared!r:.100}.'
+        )
+    ((axis, given),) = declared.items()
+    if isinstance(given, str | Set) or not isinstance(given, Collection):
+        raise InputError(f"{subject}: {axis} needs a list of values, not {given!r:.100}.")
+    require(len(given) <= _LONGEST_AXIS, f"len({axis})", len(given), f"at most {_LONGEST_AXIS:,}")
+    items = values.items(f"{subject}: {axis}", given)
+    kind: type = float
+    if all(isinstance(item, str) for item in items):
+        kind = str
+    elif all(isinstance(item, Integral) for item in items):
+        kind = int
+    along = [values.coerce(f"{subject}: {axis}", item, kind) for item in items]
+    for value in along:
+        if along.count(value) > 1:
+            raise InputError(f"{subject}: {axis} has the value {value} twice.")
+    return axis, along
 
 
 def limits(experiment: type, parameters: Mapping[str, Parameter]) -> dict[str, float]:
     """Return the limits that an experiment's theory is about, by parameter."""
     numeric = [name for name, parameter in parameters.items() if parameter.kind in (int, float)]
+    numeric += metrics(experiment).axis_values
     try:
         return schema.checked_limits(declared_limits(experiment) or {}, numeric)
     except InputError as error:
@@ -97,7 +161,7 @@ def _check_names(experiment: type, names: list[str]) -> None:
     advice = "Rename that parameter or metric."
     for name in names:
         subject = f"{experiment.__name__}: {name!r}"
-        if schema.is_reserved(name):
+        if schema.is_reserved(name) or name in map(schema.status_of, names):
             raise InputError(f"{subject} is a name that the store uses. {advice}")
         if names.count(name) > 1:
             raise InputError(f"{subject} is used twice. {advice}")

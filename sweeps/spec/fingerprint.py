@@ -39,6 +39,7 @@ _WRAPPED = ("__wrapped__", "fget", "func", "pyfunc")
 """The attributes in which decorators keep the function that they wrap."""
 _NO_EFFECT = {"theory", "memory_bytes", "estimators", "check_estimator", "_abc_impl"}
 """The members of an experiment that change no result."""
+_SCORING = {"score", "metrics"}
 _ANNOTATIONS = {"__annotate__", "__annotate_func__"}
 """A class's function for its annotations. It reaches the class's docstring and line number."""
 _MADE_BY_DATACLASS = {
@@ -60,11 +61,20 @@ def fingerprint(definition: Any, *, contents: bool = True) -> str:
     Without `contents`, a library's object counts by its plain public attributes alone. The two
     digests are equal unless some object holds more than those.
     """
-    walk = _Walk(contents)
-    digest = walk.digest(definition)
-    if walk.met_bytecode:
-        return f"{digest} (Python {sys.version_info[0]}.{sys.version_info[1]})"
-    return digest
+    return _Walk(contents).fingerprint(definition)
+
+
+def without_scoring(experiment: type) -> str:
+    """Return the digest of all in an experiment on which its estimates and truths can depend."""
+    return _Walk(contents=True, unscored=experiment.__mro__).fingerprint(experiment)
+
+
+def functions_reached(definition: Any) -> list[FunctionType]:
+    """Return the user's functions that a digest of the definition covers."""
+    walk = _Walk(contents=True)
+    walk.digest(definition)
+    functions = [value for value in walk.visited if isinstance(value, FunctionType)]
+    return [function for function in functions if is_users_file(function.__code__.co_filename)]
 
 
 def with_targets(function: Any, targets: Sequence[Any]) -> str:
@@ -81,17 +91,24 @@ def with_targets(function: Any, targets: Sequence[Any]) -> str:
 class _Walk:
     """A walk over all that a value reaches. A value's digest is a hash of its parts' digests."""
 
-    def __init__(self, contents: bool) -> None:
-        self.met_bytecode = False
-        self._contents = contents
+    def __init__(self, contents: bool, unscored: Sequence[type] = ()) -> None:
+        """Of the classes in `unscored`, the members that serve only to score are left out."""
+        self._met_bytecode = False
+        self._contents, self._unscored = contents, unscored
         self._digests: dict[int, str] = {}  # by id
-        self._visited: list[Any] = []  # kept alive, so that no id is used twice
+        self.visited: list[Any] = []  # kept alive, so that no id is used twice
+
+    def fingerprint(self, value: Any) -> str:
+        digest = self.digest(value)
+        if self._met_bytecode:
+            return f"{digest} (Python {sys.version_info[0]}.{sys.version_info[1]})"
+        return digest
 
     def digest(self, value: Any) -> str:
         if isinstance(value, _PLAIN):
             return repr(value)
         if id(value) not in self._digests:
-            self._visited.append(value)
+            self.visited.append(value)
             self._digests[id(value)] = "cycle"  # for a part that leads back to this value
             parts = "\0".join(map(self.digest, self._parts(value)))
             self._digests[id(value)] = hashlib.sha256(parts.encode()).hexdigest()[:16]
@@ -101,9 +118,9 @@ class _Walk:
         if isinstance(value, FunctionType) and is_users_file(value.__code__.co_filename):
             yield from _function_parts(value)
         elif _is_users_class(value):
-            yield from _class_parts(value)
+            yield from _class_parts(value, _SCORING if value in self._unscored else set())
         elif isinstance(value, CodeType):
-            self.met_bytecode = True
+            self._met_bytecode = True
             yield from _code_parts(value)
         elif isinstance(value, list | tuple):
             yield from value
@@ -192,9 +209,9 @@ def _imported_late(name: str) -> CodeType | None:
     return compile(source, name, "exec", optimize=2)  # without docstrings
 
 
-def _class_parts(cls: type) -> Iterator[Any]:
+def _class_parts(cls: type, left_out: set[str]) -> Iterator[Any]:
     yield cls.__bases__
-    ignored = _ignored_members(cls)
+    ignored = _ignored_members(cls) | left_out
     for name, member in sorted(vars(cls).items()):
         if name not in ignored and (callable(member) or not name.startswith("__")):
             yield from (name, member)

@@ -3,10 +3,20 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ratesweep.sweeps.spec import config, estimators, experiments, grid, options, recording, values
+from ratesweep.analysis.targets import Target
+from ratesweep.sweeps.spec import (
+    config,
+    estimators,
+    experiments,
+    grid,
+    options,
+    points,
+    recording,
+    values,
+)
 from ratesweep.sweeps.spec.definitions import definition_of
-from ratesweep.sweeps.spec.experiments import Parameter
-from ratesweep.sweeps.spec.fingerprint import fingerprint
+from ratesweep.sweeps.spec.experiments import DeclaredMetrics, Parameter
+from ratesweep.sweeps.spec.fingerprint import fingerprint, without_scoring
 from ratesweep.sweeps.spec.shipping import pickled
 from ratesweep.sweeps.spec.sweep import Sweep
 from ratesweep.sweeps.spec.usercode import Importer
@@ -18,8 +28,11 @@ from ratesweep.tasks.protocol import Value
 from ratesweep.tasks.trials import Study
 
 _REQUIRED = ("experiment", "estimators", "seed", "cluster")
-_REQUIRED_WITHOUT_TARGET = (*_REQUIRED, "grid", "trials")
-_SETTINGS = (*_REQUIRED_WITHOUT_TARGET, "target", "store", "shard", "timeout", "repeatable")
+_REQUIRED_WITHOUT_TARGET = (*_REQUIRED, "trials")
+_SETTINGS = (
+    *_REQUIRED_WITHOUT_TARGET,
+    *("grid", "points", "target", "store", "shard", "timeout", "repeatable", "keep_estimates"),
+)
 
 
 def load(source: config.Source, overrides: Sequence[str]) -> Sweep:
@@ -37,29 +50,47 @@ def freeze(given: config.Config, only: str | None = None) -> Sweep:
     with Importer(folders) as importer:
         experiment = experiments.resolve(settings["experiment"], importer)
         parameters = experiments.parameters(experiment)
-        metrics = experiments.metrics(experiment, parameters)
+        metrics, size = experiments.metrics(experiment), experiments.size(experiment)
+        size_parameter = size if size in parameters else None
         short_names = {} if "estimators" in parameters else getattr(experiment, "estimators", {})
         chosen = estimators.resolve(settings["estimators"], short_names, importer)
         chosen = [estimator for estimator in chosen if estimator.label == only] or chosen
-        target = options.target(settings["target"], metrics) if "target" in settings else None
-        cells = grid.expand(
-            settings.get("grid", {}), parameters, len(chosen), searched=target is not None
-        )
+        target = None
+        if "target" in settings:
+            target = options.target(settings["target"], metrics.names)
+            _check_searchable(target, metrics, parameters, size_parameter)
         seed = values.whole("seed", settings["seed"], lowest=0)
+        scattered = []
+        if "points" in settings:
+            scattered = points.read(settings["points"], parameters, given.points_folder, seed)
+        cells = grid.expand(
+            settings.get("grid", {}),
+            scattered,
+            parameters,
+            len(chosen),
+            size_parameter,
+            searched=target is not None,
+        )
         # Digests come before options are built: that runs code, which may fill a cache in them.
         identity = Identity(
             experiment=experiment.__name__,
             seed=seed,
             parameters={name: parameter.kind.__name__ for name, parameter in parameters.items()},
-            metrics=metrics,
+            metrics=metrics.names,
             code=fingerprint(experiment),
             estimators={estimator.label: definition_of(estimator) for estimator in chosen},
             defaults=_defaults(parameters),
             shard=str(shard) if shard else None,
             limits=experiments.limits(experiment, parameters),
+            size=size,
+            together=cells.together,
+            metric_axes=metrics.axes,
+            axis_values=metrics.axis_values,
+            draw=without_scoring(experiment),
         )
         built = tuple(estimators.built(estimator, seed) for estimator in chosen)
-        study = Study(experiment, identity.defaults, built, seed)
+        most_kept = options.most_kept(settings.get("keep_estimates", True))
+        study = Study(experiment, identity.defaults, built, seed, most_kept)
         shipped = _shipped(study)
 
     goal = target or values.whole("trials", settings["trials"], 1, options.MOST_TRIALS)
@@ -95,6 +126,20 @@ def _check_keys(settings: Mapping[Any, Any]) -> None:
         )
     if has_target and "shard" in settings:
         raise InputError("A search needs all of a cell's trials, so a target cannot have a shard.")
+
+
+def _check_searchable(
+    target: Target, metrics: DeclaredMetrics, parameters: Mapping[str, Parameter], size: str | None
+) -> None:
+    if size is None:
+        raise InputError(
+            "A target searches for the sample size, and the experiment has no field for that. "
+            'Give it `n: int`, or name a field with `size = "steps"`.'
+        )
+    if size != "n" and "n" in parameters:  # the layers of a config take grid.n for the size's
+        raise InputError(f"A target searches for {size}, so no other field may be called n.")
+    if target.metric in metrics.axes:
+        raise InputError(f"A target needs one number in a trial, and {target.metric} is a vector.")
 
 
 def _defaults(parameters: Mapping[str, Parameter]) -> dict[str, Value]:

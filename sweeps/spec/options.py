@@ -8,9 +8,11 @@ from typing import Any
 
 from ratesweep.analysis.targets import Target
 from ratesweep.sweeps.spec import values
+from ratesweep.tasks import kept
 from ratesweep.tasks.errors import InputError, require, unknown
 
 MOST_TRIALS = 100_000_000  # in one cell; arbitrary
+_MOST_KEPT = 1000  # numbers of an estimate; arbitrary, and each takes files of its own
 _MOST_WORKERS = 4096  # arbitrary
 _LARGEST_N = 2**62  # that a search may be given as a bound; a store holds n in 64 bits
 _LOWEST_MAX_TRIALS = 64  # the least that target.max_trials may be; arbitrary
@@ -66,6 +68,13 @@ def target(given: Any, metrics: list[str]) -> Target:
         max_trials=values.whole("target.max_trials", max_trials, _LOWEST_MAX_TRIALS, MOST_TRIALS),
         drop_failures=values.boolean("target.drop_failures", settings.get("drop_failures", False)),
     )
+
+
+def most_kept(given: Any) -> int:
+    """Return how many numbers `keep_estimates` keeps of an estimate: true, false, or a count."""
+    if str(given).lower() in ("true", "false"):
+        return kept.DEFAULT_MOST if values.boolean("keep_estimates", given) else 0
+    return values.whole("keep_estimates", given, 0, _MOST_KEPT)
 
 
 def _default_max_trials(precision: float) -> int:

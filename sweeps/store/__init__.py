@@ -3,8 +3,10 @@
 From the top:
 
 - What the other layers call: `writer` (the verbs of a run), `reader`, `merge` and `state`.
-- What they speak of: `request`, `missing`, `identity` and `shards`.
+- What they speak of: `request`, `missing`, `identity`, `points` and `shards`.
+  `reconciling` holds one identity against another.
 - What a store keeps beside its trials: `stops`, `examples`, `provenance` and `landmarks`.
+- What it keeps of a trial beside its metrics: `outputs`. `scoring` adds metrics to done trials.
 - The trials as one cube: `cube` reads it, `editor` changes it, and `repair` mends it. `placement`
   finds a request's rows in it, and `tiling` finds a row's chunks.
 - Zarr: `catalog` and `attributes` for the metadata, `shapes` and `names` for the arrays, `chunks`

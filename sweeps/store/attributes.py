@@ -16,15 +16,21 @@ _EXAMPLE = {"estimator": str, "cell": dict, "trial": int}
 #   a set: the texts that are allowed
 #   a list: it holds the pattern of every item
 #   a dict: a pattern for each key. "*" stands for every key, and one that ends in "?" may be absent
-_PLAIN = {"experiment": str, "seed": int, "parameters": [str], "metrics": [str]}
+_PLAIN = {"experiment": str, "seed": int, "parameters": [str], "metrics": [str], "size?": str}
 _AS_JSON_TEXT = {
     "definitions": {
-        "parameters": {"n": {"int"}, "*": {"int", "float", "bool", "str"}},
+        "parameters": {"*": {"int", "float", "bool", "str"}},
         "code": str,
         "estimators": {"*": {"code": str, "options": dict}},
         "shard?": str | None,
         "defaults?": {"*": _NUMBER | str},
+        "together?": [str],
+        "axis_values?": {"*": [_NUMBER | str]},
+        "draw?": str,
     },
+    "axes?": {"*": str},
+    "outputs?": {"*": str | None},
+    "forms?": {"*": {"form": list, "columns": [str]}},
     "failures": [_EXAMPLE | {"error": str}],
     "warnings?": [_EXAMPLE | {"warning": str}],
     "unrepeatable?": [str],
@@ -52,6 +58,12 @@ def checked(attributes: Mapping[str, Any]) -> dict[str, Any]:
     definitions = parsed["definitions"]
     if attributes["parameters"] != list(definitions["parameters"]):
         raise ValueError("attrs['parameters'] and attrs['definitions'] name different parameters")
+    axes = definitions.get("axis_values", {})
+    if not set(parsed.get("axes", {}).values()) <= axes.keys():
+        raise ValueError("attrs['axes'] names an axis that attrs['definitions'] lacks")
+    size = schema.size(attributes)
+    if size and size not in axes and definitions["parameters"].get(size) not in ("int", "float"):
+        raise ValueError(f"attrs['definitions']['parameters'] has no {size!r} that is a number")
     if definitions.get("shard") is not None:
         Shard.parse(definitions["shard"])
     return attributes

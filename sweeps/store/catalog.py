@@ -100,10 +100,10 @@ def _read_root(folder: Folder) -> Document:
         version = root["attributes"]["format_version"]
     except (ValueError, LookupError, TypeError) as error:
         raise InputError(f"{folder} is not a ratesweep store: it holds something else.") from error
-    if version != FORMAT_VERSION:
+    if version not in range(1, FORMAT_VERSION + 1):
         raise InputError(
-            f"{folder} has store format {version!r}, but this release reads {FORMAT_VERSION}. "
-            "Upgrade."
+            f"{folder} has store format {version!r}, but this release reads up to "
+            f"{FORMAT_VERSION}. Upgrade."
         )
     return root
 

@@ -188,3 +188,24 @@ class Chunked:
             return np.asarray(zarr.open_array(store, mode="r")[...]).astype(self.dtype)
         except Exception as error:  # each codec has its own error for a torn chunk
             raise ValueError(error) from error
+
+
+class Column(Chunked):
+    """One position along the last axis of a vector, as an array with one dimension less."""
+
+    def __init__(self, vector: Chunked, position: int) -> None:
+        self._vector, self._position = vector, position
+        self.name = f"{vector.name}/{position}"
+        self.dims, self.shape = vector.dims[:-1], vector.shape[:-1]
+        self.chunk_shape = vector.chunk_shape[:-1]
+        self.dtype, self.fill = vector.dtype, vector.fill
+
+    def key(self, chunk: Chunk) -> str:
+        return self._vector.key((*chunk, self._position))
+
+    def read(self, chunks: Sequence[Chunk]) -> Iterator[NDArray[Any] | None]:
+        for values in self._vector.read([(*chunk, self._position) for chunk in chunks]):
+            yield None if values is None else values[..., 0]
+
+    def encoded(self, values: NDArray[Any]) -> bytes:
+        return self._vector.encoded(values)

@@ -26,7 +26,8 @@ XARRAY_ATTRIBUTES = ("_FillValue", "coordinates")
 """What xarray adds to an array to describe its own layout."""
 
 _RECODING_ATTRIBUTES = ("scale_factor", "add_offset", "missing_value", "_Unsigned")
-_KINDS = {"int64": "iu", "uint8": "iu", "float64": "f", "float32": "f", "bool": "b", "string": "O"}
+_KINDS = {"float64": "f", "float32": "f", "bool": "b", "string": "O"}
+_KINDS |= dict.fromkeys(["int64", "uint32", "uint8"], "iu")
 """The kinds of NumPy type that a copy may have in place of each of ours."""
 
 
@@ -40,7 +41,7 @@ def is_copy(folder: Folder, catalog: Catalog, identity: Identity) -> bool:
         for name, document in catalog.arrays.items()
         if shapes.is_known(name, identity)
     }
-    lengths = {name: math.prod(stored[name].shape) for name in (*identity.kinds, "trial")}
+    lengths = {name: math.prod(stored[name].shape) for name in shapes.coordinate_kinds(identity)}
     forms = {name: shapes.form(name, identity) for name in stored}
     for name, array in stored.items():
         flaw = _flaw_in_shape(array, forms[name], lengths)
@@ -48,8 +49,12 @@ def is_copy(folder: Folder, catalog: Catalog, identity: Identity) -> bool:
         if flaw:
             raise _unusable(folder, f"{name!r} {flaw}")
 
-    per_trial_chunks = {stored[name].chunk_shape for name in shapes.per_trial(identity, stored)}
-    if len(per_trial_chunks) == 1 and all(
+    lead = stored["status"].chunk_shape
+    chunks_match = all(
+        stored[name].chunk_shape in (lead, (*lead, 1))
+        for name in shapes.per_trial(identity, stored)
+    )
+    if chunks_match and all(
         _has_our_layout(stored[name], forms[name], catalog.arrays[name]) for name in stored
     ):
         return False
@@ -115,7 +120,7 @@ def _has_our_layout(array: Chunked, form: shapes.Form, document: Document) -> bo
 
 
 def _has_our_fill(array: Chunked, form: shapes.Form) -> bool:
-    """Return whether an array has our fill value. An axis has no gaps, so any value suits it."""
+    """Return whether an array has our fill value. Any value suits an axis, which has no gaps."""
     return form.fill is None or np.array_equal(array.fill, form.fill, equal_nan=True)
 
 

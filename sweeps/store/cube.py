@@ -1,31 +1,34 @@
 """A store's arrays as one cube of estimators, cells and trials, for reading.
 
-A *row* is one estimator in one cell, named by its flat index in the cube's shape.
+A *row* is one estimator in one cell, named by its flat index in the cube's shape. A *column* is
+one number in each trial: a per-trial variable, or one entry of a vector, such as `path/3`.
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ratesweep.analysis.schema import NOT_RUN
-from ratesweep.sweeps.store import copies, names, shapes
+from ratesweep.analysis.schema import NOT_RUN, POINT, status_of
+from ratesweep.sweeps.store import copies, names, points, shapes
 from ratesweep.sweeps.store.catalog import Catalog
-from ratesweep.sweeps.store.chunks import Chunked, OnTorn, refuse
+from ratesweep.sweeps.store.chunks import Chunked, Column, OnTorn, refuse
 from ratesweep.sweeps.store.folder import Folder
 from ratesweep.sweeps.store.geometry import Chunk, chunk_grid, corner, grouped, region
 from ratesweep.sweeps.store.identity import Identity
-from ratesweep.sweeps.store.request import Indices
+from ratesweep.sweeps.store.request import Indices, Space
 from ratesweep.sweeps.store.tiling import Tiling
 from ratesweep.tasks.errors import InputError
+from ratesweep.tasks.metrics import columns_of
 from ratesweep.tasks.protocol import Value
 
 ABSENT = -1
 """The row, or the position along an axis, of what the cube does not have."""
 
-_ENTRIES_AT_ONCE = 2**20  # arbitrary, and bounds only the memory
+_NUMBERS_AT_ONCE = 2**22  # arbitrary, and bounds only the memory
 
 
 class Entries(NamedTuple):
@@ -34,10 +37,12 @@ class Entries(NamedTuple):
     rows: Indices
     trials: Indices
     values: dict[str, NDArray[Any]]
-    """The values of each per-trial variable. That for warnings may be absent if no trial warned."""
+    """The values of each column. One that a store gains on first use may be absent."""
 
-    def only(self, keep: NDArray[np.bool_]) -> Entries:
-        """Return the entries at which `keep` is true."""
+    def only(self, keep: NDArray[np.bool_] | Indices | slice) -> Entries:
+        """Return the entries at a NumPy index."""
+        if isinstance(keep, np.ndarray) and keep.dtype == bool and keep.all():
+            return self
         values = {name: column[keep] for name, column in self.values.items()}
         return Entries(self.rows[keep], self.trials[keep], values)
 
@@ -51,6 +56,8 @@ class Tile(NamedTuple):
     first_trial: int
     values: dict[str, NDArray[Any]]
     """The values of `status` and the other variables, read-only, along the cube's dimensions."""
+    absent: set[str]
+    """The columns that have no such chunk, and so read as their fill value."""
 
 
 class Cube:
@@ -65,13 +72,23 @@ class Cube:
         """Open the store in a folder. A `catalog` stands in for the metadata that is there."""
         self.folder = folder
         self.catalog = catalog or Catalog.read(folder)
-        self.identity = Identity.from_attributes(self.catalog.attributes)
+        identity = Identity.from_attributes(self.catalog.attributes)
+        kept = {
+            name: axis for name, axis in identity.outputs.items() if name in self.catalog.arrays
+        }
+        self.identity = replace(identity, outputs=kept)  # a copy may have left some out
         if catalog is None:
             names.check_stored(self.identity, folder, self.catalog.arrays)
         self.is_copy = copies.is_copy(folder, self.catalog, self.identity)
         """Whether another program has written it, in a layout that we read but do not write."""
         self.axes = {name: self._read_axis(name) for name in self.identity.kinds}
         """The estimators' labels and each parameter's values, in their order of arrival."""
+        vector_axes = dict.fromkeys(self.identity.vector_axes.values())
+        declared = self.identity.axis_values  # a new store has yet to write them
+        self.vector_axes = {
+            name: self._read_axis(name) or declared.get(name, []) for name in vector_axes
+        }
+        """The values along the last axis of the metrics and outputs that are vectors."""
         for label in self.axes["estimator"]:
             if label not in self.identity.estimators:
                 raise InputError(
@@ -102,7 +119,39 @@ class Cube:
     def variables(self) -> list[str]:
         """The names of the arrays, without the axes and any that a user has added."""
         known = [name for name in self.catalog.arrays if shapes.is_known(name, self.identity)]
-        return [name for name in known if name not in (*self.axes, "trial")]
+        coordinates = shapes.coordinate_kinds(self.identity)
+        return [name for name in known if name not in coordinates]
+
+    @property
+    def space(self) -> Space:
+        """The store's own estimators and cells. A cell's number is its first estimator's row."""
+        axes = {name: values for name, values in self.axes.items() if name != "estimator"}
+        return replace(self.identity.space(axes), labels=list(map(str, self.axes["estimator"])))
+
+    def coordinates(self) -> dict[str, Sequence[Value]]:
+        """Return the values of every array that labels a dimension."""
+        together = self.identity.together
+        along_points = points.values_along(self.axes[POINT], together) if together else {}
+        return {**self.axes, "trial": range(self.trials), **along_points, **self.vector_axes}
+
+    def columns(self, variables: Iterable[str]) -> list[str]:
+        """Return the columns of per-trial variables."""
+        axes = self.identity.vector_axes
+        widths = {name: len(self.vector_axes[axis]) for name, axis in axes.items()}
+        return [column for name in variables for column in columns_of(name, widths.get(name))]
+
+    def statuses_of(self, metrics: Iterable[str]) -> list[str]:
+        """Return the variables of those metrics' own statuses that the store has."""
+        return [name for name in map(status_of, metrics) if name in self.catalog.arrays]
+
+    def check_vectors_are_whole(self) -> None:
+        """Refuse a copy that has only a part of a vector, whose columns would be mistaken."""
+        for axis, values in self.vector_axes.items():
+            if values != self.identity.axis_values.get(axis, list(range(len(values)))):
+                raise InputError(
+                    f"{self.folder} is a copy of some values of {axis}. It can be analysed, but "
+                    "only a store with all of them can be extended, merged or replayed."
+                )
 
     @property
     def per_trial(self) -> list[str]:
@@ -110,9 +159,13 @@ class Cube:
         return shapes.per_trial(self.identity, self.catalog.arrays)
 
     def array(self, name: str) -> Chunked:
-        """Return an array, of which nothing has been read."""
+        """Return an array or a column, of which nothing has been read."""
         if name not in self._arrays:
-            self._arrays[name] = self._opened(name, self._on_torn)
+            variable, _, position = name.partition("/")
+            if position:
+                self._arrays[name] = Column(self.array(variable), int(position))
+            else:
+                self._arrays[name] = self._opened(name, self._on_torn)
         return self._arrays[name]
 
     def per_cell(self, name: str) -> NDArray[Any]:
@@ -128,18 +181,21 @@ class Cube:
         return np.array([position_of.get(value, ABSENT) for value in values], np.intp)
 
     def has(self, where: Mapping[str, Value]) -> bool:
-        """Return whether these values are on the axes. A copy of a selection lacks some."""
+        """Return whether a cell, and any estimator, is on the axes. A copy may lack it."""
+        where = points.coordinates_of(where, self.identity.together)
         return all(value in self.axes[name] for name, value in where.items())
 
     def row(self, where: Mapping[str, Value]) -> int:
         """Return the row of an estimator in a cell."""
+        where = points.coordinates_of(where, self.identity.together)
         positions = [values.index(where[name]) for name, values in self.axes.items()]
         return int(np.ravel_multi_index(positions, self.shape))
 
-    def coordinates(self, row: int) -> dict[str, Value]:
+    def cell(self, row: int) -> dict[str, Value]:
         """Return the estimator and the parameters of a row."""
         positions = zip(self.axes, np.unravel_index(row, self.shape), strict=True)
-        return {name: self.axes[name][position] for name, position in positions}
+        coordinates = {name: self.axes[name][position] for name, position in positions}
+        return points.cell_at(coordinates, self.identity.together)
 
     def trial(self, name: str, where: Mapping[str, Value], trial: int) -> Any:
         """Return a per-trial variable's value for one trial of an estimator in a cell."""
@@ -174,8 +230,10 @@ class Cube:
                 ]
         return values
 
-    def tiles(self, variables: Sequence[str] = ()) -> Iterator[Tile]:
-        """Yield every stored chunk of `status`, with the same chunk of the named variables.
+    def tiles(
+        self, columns: Sequence[str] = (), chunks: Sequence[Chunk] | None = None
+    ) -> Iterator[Tile]:
+        """Yield some stored chunks of `status`, or all, with the same chunk of the named columns.
 
         Each chunk of `status` is read before the values, which a live writer stores before it.
         """
@@ -183,10 +241,10 @@ class Cube:
         grid = chunk_grid(shape, chunk_shape)
         chunks = [
             chunk
-            for chunk in self.array("status").listing().chunks
+            for chunk in chunks or self.array("status").listing().chunks
             if all(position < count for position, count in zip(chunk, grid, strict=True))
         ]  # a live writer may have lengthened an axis since the metadata was read
-        readers = {name: self.array(name).read(chunks) for name in ("status", *variables)}
+        readers = {name: self.array(name).read(chunks) for name in ("status", *columns)}
         for chunk in chunks:
             contents = {name: next(reader) for name, reader in readers.items()}
             if contents["status"] is None:
@@ -197,19 +255,23 @@ class Cube:
                 name: self.array(name).filled(sizes) if content is None else content[corner(sizes)]
                 for name, content in contents.items()
             }
-            yield Tile(chunk, tuple(rows), trials.start, values)
+            absent = {name for name, content in contents.items() if content is None}
+            yield Tile(chunk, tuple(rows), trials.start, values, absent)
 
-    def entries(self) -> Iterator[Entries]:
-        """Yield every trial that has run, in batches of bounded size."""
+    def entries(self, columns: Sequence[str] | None = None) -> Iterator[Entries]:
+        """Yield every trial that has run, in batches of bounded size, with some columns or all."""
+        if columns is None:
+            columns = self.columns(reversed(self.per_trial[:-1]))  # in the order of reading
         all_rows = np.arange(math.prod(self.shape)).reshape(self.shape)
         batch, size = [], 0
-        for tile in self.tiles([name for name in self.per_trial if name != "status"]):
-            has_run = np.nonzero(tile.values["status"] != NOT_RUN)
-            rows = all_rows[tile.rows][has_run[:-1]]
+        for tile in self.tiles(columns):
+            has_run = tile.values["status"] != NOT_RUN
+            rows = np.broadcast_to(all_rows[tile.rows][..., None], has_run.shape)[has_run]
+            trials = np.broadcast_to(np.arange(has_run.shape[-1]), has_run.shape)[has_run]
             values = {name: values[has_run] for name, values in tile.values.items()}
-            batch.append(Entries(rows, tile.first_trial + has_run[-1], values))
-            size += len(rows)
-            if size >= _ENTRIES_AT_ONCE:
+            batch.append(Entries(rows, tile.first_trial + trials, values))
+            size += len(rows) * (1 + len(columns))
+            if size >= _NUMBERS_AT_ONCE:
                 yield _joined(batch)
                 batch, size = [], 0
         if size:

@@ -9,17 +9,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ratesweep.analysis import schema, targets
-from ratesweep.analysis.schema import DONE, FAILED, NOT_RUN, THEORY, spell
-from ratesweep.sweeps.store import examples, landmarks, provenance, stops
+from ratesweep.analysis.schema import DONE, FAILED, FORM, NOT_RUN, SCORED, THEORY, spell, status_of
+from ratesweep.sweeps.store import examples, landmarks, outputs, provenance, stops
 from ratesweep.sweeps.store.cube import ABSENT, Cube, Entries
 from ratesweep.sweeps.store.editor import Editor
 from ratesweep.sweeps.store.folder import address, folder_at
-from ratesweep.sweeps.store.identity import united
 from ratesweep.sweeps.store.placement import rows_of
-from ratesweep.sweeps.store.request import Extent, Request, Space
+from ratesweep.sweeps.store.reconciling import united
+from ratesweep.sweeps.store.request import Extent, Request
 from ratesweep.sweeps.store.shards import Shard
 from ratesweep.sweeps.store.writer import Store, writing
 from ratesweep.tasks.errors import InputError
+from ratesweep.tasks.metrics import spell_column, variable_of
 
 _SHARDS_SHOWN = 20  # of those that are missing; arbitrary
 
@@ -46,6 +47,8 @@ def merge(stores: Sequence[Any], output: Any) -> Merged:
     cubes = sources if folder.is_vacant() else {output_place: Cube(folder)} | sources
     identity = united({place: cube.identity for place, cube in cubes.items()})
     _check_landmarks(cubes)
+    for cube in cubes.values():
+        cube.check_vectors_are_whole()
 
     merged = Merged()
     with writing(folder, identity, _extent(list(sources.values()))) as store:
@@ -97,18 +100,18 @@ def _absorb(store: Store, source: Cube, merged: Merged) -> None:
         # A live writer may have got further since the source's `requested` was read.
         entries = entries.only(entries.rows != ABSENT)
         entries = entries.only(entries.trials < requested[entries.rows])
-        store.put(_improvements(store.cube, source, entries, merged), failures)
+        entries = _improvements(store.cube, source, entries, merged)
+        store.put(_with_kept_renamed(store.cube, source, entries), failures)
     _absorb_stops(store.cube, source)
 
 
 def _request_of(source: Cube) -> Request:
     """Return all that has been asked of a store, as one request."""
-    labels = list(map(str, source.axes["estimator"]))
-    space = Space(labels, {name: source.axes[name] for name in source.identity.parameters})
+    space = source.space
     cells = np.flatnonzero(source.per_cell("requested").any(axis=0))
 
     def in_those_cells(name: str) -> NDArray[Any]:
-        return source.per_cell(name).reshape(len(labels), -1)[:, cells]
+        return source.per_cell(name).reshape(len(space.labels), -1)[:, cells]
 
     theory = {name: in_those_cells(name) for name in THEORY.values() if name in source.variables}
     return Request(space, cells, in_those_cells("requested"), np.zeros(len(cells)), theory)
@@ -130,8 +133,9 @@ def _improvements(output: Cube, source: Cube, entries: Entries, merged: Merged) 
     is_new = old_status == NOT_RUN
     was_done = old_status == DONE
     is_lost = np.zeros_like(is_done)
-    for metric in output.identity.metrics:
-        is_lost |= is_done & np.isnan(entries.values[metric])
+    for column in output.identity.columns():
+        is_scored = entries.values.get(status_of(variable_of(column)), SCORED) == SCORED
+        is_lost |= is_done & is_scored & np.isnan(entries.values[column])
 
     _compare(output, source, entries.only(is_done & was_done & ~is_lost), merged)
     if is_lost.any():
@@ -142,18 +146,26 @@ def _improvements(output: Cube, source: Cube, entries: Entries, merged: Merged) 
     return entries.only((is_new | mends_a_failure) & ~is_lost)
 
 
+def _with_kept_renamed(output: Editor, source: Cube, entries: Entries) -> Entries:
+    """Return the entries with their kept numbers in the output's columns, which may be others."""
+    theirs = {FORM, *source.columns(source.identity.outputs)}
+    values = {name: column for name, column in entries.values.items() if name not in theirs}
+    ours = outputs.as_columns(output, outputs.kept_in(source, entries.values), len(entries.rows))
+    return entries._replace(values=values | ours)
+
+
 def _compare(output: Cube, source: Cube, entries: Entries, merged: Merged) -> None:
     """Count the entries whose values differ from the output's, and note the first of them."""
     disagrees = np.zeros(len(entries.rows), bool)
-    for metric in output.identity.metrics:
-        standing = output.at(metric, entries.rows, entries.trials)
-        differs = entries.values[metric] != standing
+    for column in output.identity.columns():
+        standing, values = output.at(column, entries.rows, entries.trials), entries.values[column]
+        differs = abs(values - standing) > 0  # either may lack a metric that was added later
         if differs.any() and not disagrees.any():
             first = differs.argmax()
             merged.notes.append(
                 f"{source.folder} disagrees on trial {entries.trials[first]} of "
-                f"{spell(output.coordinates(entries.rows[first]))}: its {metric} is "
-                f"{entries.values[metric][first]:.17g}, and {standing[first]:.17g} stands."
+                f"{spell(output.cell(entries.rows[first]))}: its {spell_column(column)} is "
+                f"{values[first]:.17g}, and {standing[first]:.17g} stands."
             )
         disagrees |= differs
     merged.disagreeing += int(np.count_nonzero(disagrees))
@@ -180,7 +192,7 @@ def _absorb_stops(output: Editor, source: Cube) -> None:
 
 def _trials_by_setting(cube: Cube, dims: list[str]) -> NDArray[np.int64]:
     """Return the requested trials, summed over `n`, along these dimensions."""
-    order = [list(cube.axes).index(dim) for dim in (*dims, "n")]
+    order = [list(cube.axes).index(dim) for dim in (*dims, str(cube.identity.size))]
     return np.asarray(cube.per_cell("requested").transpose(order).sum(axis=-1))
 
 

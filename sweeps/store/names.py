@@ -1,19 +1,22 @@
 """Each variable is a folder, and macOS and Windows take `n` and `N` for one folder."""
 
 import unicodedata
-from collections.abc import Container, Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Container, Iterable, Iterator, Mapping
 
 from ratesweep.analysis import schema
 from ratesweep.sweeps.store.folder import Folder
+from ratesweep.sweeps.store.identity import Identity
 from ratesweep.tasks.errors import InputError
-
-if TYPE_CHECKING:  # it imports this module
-    from ratesweep.sweeps.store.identity import Identity
 
 
 def check_new(identity: Identity, stored: Identity | None = None) -> None:
     """Refuse names that any system would confuse, unless the store has them already."""
+    for name in _of_outputs(identity.outputs):
+        if is_declared(identity, name):
+            raise InputError(
+                f"{identity.experiment}: the store keeps estimates or truths as {name!r}. Give the "
+                "new parameter or metric another name."
+            )
     tolerated = [set(pair) for pair in _lookalikes(stored)] if stored else []
     for first, second in _lookalikes(identity):
         if {first, second} not in tolerated:
@@ -36,10 +39,34 @@ def check_stored(identity: Identity, folder: Folder, arrays: Container[str]) -> 
             )
 
 
+def is_declared(identity: Identity, name: str) -> bool:
+    """Return whether the experiment has a name that some system would take for this one."""
+    return _folded(name) in map(_folded, _declared(identity))
+
+
+def are_free(identity: Identity, outputs: Mapping[str, str | None]) -> bool:
+    """Return whether a store can have these outputs, with their axes, beside all that it has."""
+    if any(identity.outputs.get(name, axis) != axis for name, axis in outputs.items()):
+        return False
+    folded = list(map(_folded, _of_outputs(identity.outputs | dict(outputs))))
+    is_distinct = len(set(folded)) == len(folded)
+    return is_distinct and set(folded).isdisjoint(map(_folded, _declared(identity)))
+
+
+def _of_outputs(outputs: Mapping[str, str | None]) -> list[str]:
+    return [*outputs, *(axis for axis in outputs.values() if axis)]
+
+
+def _declared(identity: Identity) -> Iterable[str]:
+    """Return the names of the variables that follow from the experiment and its points."""
+    points = [schema.POINT] if identity.together else []
+    return (*identity.parameters, *points, *identity.metrics, *identity.axis_values)
+
+
 def _lookalikes(identity: Identity) -> Iterator[tuple[str, str]]:
     """Yield each pair of names that differ only in case or in Unicode form."""
     seen: dict[str, list[str]] = {}
-    for name in (*identity.parameters, *identity.metrics):
+    for name in _declared(identity):
         folded = _folded(name)
         is_the_stores = schema.is_reserved(folded) or folded == "zarr.json"
         alike = seen.setdefault(folded, [folded] if is_the_stores else [])

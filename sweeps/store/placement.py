@@ -6,13 +6,18 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from ratesweep.analysis.schema import DONE, FAILED, WARNED
+from ratesweep.analysis.schema import DONE, FAILED, FORM, NOT_RUN, UNSCORED, WARNED
+from ratesweep.sweeps.store import outputs, scoring
 from ratesweep.sweeps.store.cube import ABSENT, Cube, Entries
+from ratesweep.sweeps.store.editor import Editor
 from ratesweep.sweeps.store.geometry import grouped
+from ratesweep.sweeps.store.identity import Identity
 from ratesweep.sweeps.store.missing import NOT_ASKED, Statuses
+from ratesweep.sweeps.store.reconciling import Outdated
 from ratesweep.sweeps.store.request import Indices, Request, Space
 from ratesweep.sweeps.store.shards import Shard
-from ratesweep.tasks.outcomes import Outcomes
+from ratesweep.tasks.kept import Form
+from ratesweep.tasks.outcomes import Kept, Outcomes
 from ratesweep.tasks.protocol import Value
 
 if TYPE_CHECKING:
@@ -33,17 +38,22 @@ def rows_of(cube: Cube, space: Space, cells: Indices, variable: str = "requested
 
 
 def statuses(
-    cube: Cube, request: Request, stale: Sequence[str], defaults: Mapping[str, Value]
+    cube: Cube,
+    request: Request,
+    outdated: Outdated,
+    defaults: Mapping[str, Value],
+    once_rescored: bool = False,
 ) -> Iterator[Statuses]:
     """Yield the status of every trial that is asked for and belongs to the cube's shard.
 
-    The `stale` estimators count as not run. Along an axis that it lacks, the cube lies at the value
-    in `defaults`.
+    Outdated estimators count as not run. So does a done trial that lacks a metric, unless it can be
+    scored from what it has kept and the statuses are to be those `once_rescored`. Along an axis
+    that it lacks, the cube lies at the value in `defaults`.
     """
     space, identity = request.space, cube.identity
     positions = space.positions(request.cells)
     rows = rows_of(cube, space, request.cells)
-    rows[np.isin(space.labels, stale)] = ABSENT
+    rows[np.isin(space.labels, outdated.estimators)] = ABSENT
     for name in space.axes.keys() - cube.axes.keys():
         is_default = np.array(space.axes[name]) == defaults[name]
         rows[:, ~is_default[positions[name]]] = ABSENT
@@ -53,11 +63,12 @@ def statuses(
     if identity.shard:
         first_trials += shard.first_trials(space.axes, list(positions.values()), identity.defaults)
 
+    spared_forms = list(outputs.faithful_forms(cube)) if once_rescored else []
     length = cube.tiling.segment_length
     for cells, segment in _walk(cube, rows.max(axis=0), request.trials.max(axis=0)):
         start = segment * length
         asked = (request.trials[:, cells].T - start).clip(max=length)[:, :, None]
-        status = cube.segment_of("status", rows[:, cells].T.ravel(), segment)
+        status = _status(cube, rows[:, cells].T.ravel(), segment, outdated.metrics, spared_forms)
         status = status.reshape(len(cells), len(space.labels), length)[:, :, : asked.max()]
         first = (first_trials[cells] - start) % shard.of
         columns = np.arange(0, status.shape[2], shard.of)
@@ -67,6 +78,22 @@ def statuses(
         if columns.max() >= asked.min():
             status = np.where(columns < asked, status, np.uint8(NOT_ASKED))
         yield Statuses(request.cells[cells], start + first, shard.of, status)
+
+
+def _status(
+    cube: Cube, rows: Indices, segment: int, outdated: Sequence[str], spared_forms: list[int]
+) -> NDArray[np.uint8]:
+    """Return a segment of `status`, in which a done trial that lacks a metric has not run."""
+    status = cube.segment_of("status", rows, segment)
+    own_statuses = cube.statuses_of(cube.identity.metrics)
+    if outdated or own_statuses:
+        lacking = np.full(status.shape, bool(outdated))
+        for name in own_statuses:
+            lacking |= cube.segment_of(name, rows, segment) == UNSCORED
+        if spared_forms:
+            lacking &= ~np.isin(cube.segment_of(FORM, rows, segment), spared_forms)
+        status[lacking & (status == DONE)] = NOT_RUN
+    return status
 
 
 def moments(cube: Cube, metric: str, rows: Indices, trials: NDArray[np.int64]) -> Moments:
@@ -99,16 +126,35 @@ def _walk(cube: Cube, rows: Indices, trials: NDArray[np.int64]) -> Iterator[tupl
             yield members, segment
 
 
-def entries(cube: Cube, space: Space, batch: Sequence[Outcomes], metrics: Sequence[str]) -> Entries:
-    """Return outcomes as the cube's entries. `metrics` names the outcomes' columns."""
-    scores = np.concatenate([outcomes.metrics for outcomes in batch]).T
-    values = dict(zip(metrics, scores, strict=True))
+def entries(cube: Cube, space: Space, batch: Sequence[Outcomes], asked: Identity) -> Entries:
+    """Return the outcomes of a sweep as the cube's entries, without what they have kept."""
+    values = scoring.as_columns(asked, np.concatenate([outcomes.metrics for outcomes in batch]))
     values["seconds"] = np.concatenate([outcomes.seconds for outcomes in batch])
-    values["status"] = np.where(np.isnan(scores[0]), np.uint8(FAILED), np.uint8(DONE))
+    is_failed = np.concatenate([outcomes.is_failed for outcomes in batch])
+    values["status"] = np.where(is_failed, np.uint8(FAILED), np.uint8(DONE))
     if any(outcomes.warned_rows for outcomes in batch):
         values[WARNED] = np.concatenate([_is_warned(outcomes) for outcomes in batch])
     rows, trials = _rows_and_trials(cube, space, batch)
     return Entries(rows, trials, values)
+
+
+def kept_columns(cube: Editor, batch: Sequence[Outcomes]) -> scoring.Columns:
+    """Return the columns of what the same entries have kept."""
+    by_form: dict[Form, list[Kept]] = {}
+    count = 0
+    for outcomes in batch:
+        for part in outcomes.kept:
+            by_form.setdefault(part.form, []).append(part._replace(rows=count + part.rows))
+        count += len(outcomes.metrics)
+    joined = [
+        Kept(
+            form,
+            rows=np.concatenate([part.rows for part in parts]),
+            numbers=np.concatenate([part.numbers for part in parts]),
+        )
+        for form, parts in by_form.items()
+    ]
+    return outputs.as_columns(cube, joined, count)
 
 
 def _is_warned(outcomes: Outcomes) -> NDArray[np.bool_]:

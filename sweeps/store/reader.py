@@ -15,19 +15,19 @@ from numpy.typing import NDArray
 from xarray.backends import BackendArray
 from xarray.core import indexing
 
-from ratesweep.analysis.schema import WHOLE_STORE
+from ratesweep.analysis.schema import POINT, WHOLE_STORE
 from ratesweep.sweeps.store.chunks import Chunked
 from ratesweep.sweeps.store.cube import Cube
 from ratesweep.sweeps.store.folder import folder_at
 from ratesweep.sweeps.store.request import Indices
 
-_NEVER_SQUEEZED = ("estimator", "n")
-
 
 def open_results(store: str | os.PathLike[str], *, squeeze: bool = True) -> xr.Dataset:
     """Return a store's results, with sorted axes. `squeeze` makes scalars of those of one value."""
     cube = Cube(folder_at(store))
-    results = xr.Dataset(_variables(cube), _coordinates(cube), cube.catalog.attributes)
+    attributes = dict(cube.catalog.attributes)
+    attributes.pop("coordinates", None)  # xarray writes that one itself
+    results = xr.Dataset(_variables(cube), _coordinates(cube), attributes)
     # Sorting scatters the chunks, so the analysis is told which values share one.
     chunk_sizes = dict(zip(cube.axes, cube.tiling.chunk_shape[:-1], strict=True))
     results.encoding["chunk_of"] = {
@@ -39,7 +39,9 @@ def open_results(store: str | os.PathLike[str], *, squeeze: bool = True) -> xr.D
     positions: dict[str, int | Indices] = {}
     for name in cube.axes:
         index = results.indexes[name]
-        if squeeze and len(index) == 1 and name not in _NEVER_SQUEEZED:
+        if name == POINT and cube.identity.together:
+            continue  # points stay in their order of arrival
+        if squeeze and len(index) == 1 and name not in ("estimator", cube.identity.size):
             positions[name] = 0
         elif not index.is_monotonic_increasing:
             positions[name] = index.argsort()
@@ -50,7 +52,9 @@ def open_results(store: str | os.PathLike[str], *, squeeze: bool = True) -> xr.D
 
 def _coordinates(cube: Cube) -> dict[str, Any]:
     axes = {
-        name: (name, np.array(values, cube.array(name).dtype)) for name, values in cube.axes.items()
+        name: (cube.array(name).dims, np.array(values, cube.array(name).dtype))
+        for name, values in cube.coordinates().items()
+        if name != "trial"
     }
     # The stored trial numbers are 0, 1, 2, …, and a range holds them in no memory.
     return axes | {"trial": pd.RangeIndex(cube.trials)}
@@ -62,7 +66,7 @@ def _variables(cube: Cube) -> dict[str, Any]:
     A live writer stores `status` after the values, so loading takes it first. Nothing is cached:
     old values beside a new `status` would look like damage.
     """
-    first = ["status", "completed"]
+    first = ["status", *cube.statuses_of(cube.identity.metrics), "completed"]
     variables = {}
     for name in first + [name for name in cube.variables if name not in first]:
         array = cube.array(name)

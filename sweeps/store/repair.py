@@ -1,24 +1,18 @@
 """Count what a store holds from `status` itself, and take back what it has lost or must forget."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ratesweep.analysis.schema import DONE, FAILED, NOT_RUN
-from ratesweep.sweeps.store import stops
-from ratesweep.sweeps.store.cube import Cube
+from ratesweep.analysis.schema import DONE, FAILED, FORM, NOT_RUN, SCORED, UNSCORED, status_of
+from ratesweep.sweeps.store import outputs, stops
+from ratesweep.sweeps.store.cube import Cube, Tile
 from ratesweep.sweeps.store.editor import Editor
-from ratesweep.sweeps.store.geometry import Chunk
-
-
-class LostChunk(NamedTuple):
-    """A metric's chunk that lacks the value of a trial that is done."""
-
-    metric: str
-    chunk: Chunk
+from ratesweep.sweeps.store.geometry import Chunk, corner
+from ratesweep.sweeps.store.outputs import StoredForm
 
 
 class Census(NamedTuple):
@@ -28,7 +22,10 @@ class Census(NamedTuple):
     """The trials that are done or failed, as a per-cell array."""
     failed: NDArray[np.int64]
     """The trials that have failed, by estimator."""
-    losses: list[LostChunk]
+    unscored: dict[str, int]
+    """The done trials that lack a metric which was added or redone, by metric."""
+    lossy: list[Chunk]
+    """The chunks of `status` in which a done trial has lost a value, if values were read."""
 
     @property
     def done(self) -> NDArray[np.int64]:
@@ -36,22 +33,57 @@ class Census(NamedTuple):
         return by_estimator(self.completed) - self.failed
 
 
-def census(cube: Cube, metrics: Sequence[str] = ()) -> Census:
-    """Return the counts of trials, and the losses of the named metrics."""
+def census(cube: Cube, with_values: bool = False) -> Census:
+    """Return the counts of trials."""
     completed = np.zeros(cube.shape, np.int64)
     failed = np.zeros(cube.shape[0], np.int64)
-    losses = []
-    for tile in cube.tiles(metrics):
+    metrics, forms = cube.identity.metrics, outputs.forms(cube)
+    unscored = {metric: 0 for metric in metrics if cube.statuses_of([metric])}
+    lossy = []
+    for tile in cube.tiles(_value_columns(cube) if with_values else cube.statuses_of(metrics)):
         status = tile.values["status"]
         completed[tile.rows] += _count_trials(status != NOT_RUN)
         is_failed = status == FAILED
         if is_failed.any():
             estimators = tile.rows[0]
             failed[estimators] += by_estimator(is_failed)
-        for metric in metrics:
-            if ((status == DONE) & np.isnan(tile.values[metric])).any():
-                losses.append(LostChunk(metric, tile.chunk))
-    return Census(completed, failed, losses)
+        for metric in unscored:
+            lacking = (status == DONE) & (tile.values[status_of(metric)] == UNSCORED)
+            unscored[metric] += int(np.count_nonzero(lacking))
+        if with_values and any(_losses(cube, tile, forms)):
+            lossy.append(tile.chunk)
+    unscored = {metric: count for metric, count in unscored.items() if count}
+    return Census(completed, failed, unscored, lossy)
+
+
+def _value_columns(cube: Cube) -> list[str]:
+    """Return the columns that a done trial can lose, after those that say which it should have."""
+    metrics = cube.identity.metrics
+    kept = [FORM, *cube.identity.outputs] if FORM in cube.catalog.arrays else []
+    return cube.columns([*cube.statuses_of(metrics), *metrics, *kept])
+
+
+def _losses(
+    cube: Cube, tile: Tile, forms: Mapping[int, StoredForm]
+) -> Iterator[tuple[str, NDArray[np.bool_]]]:
+    """Yield each column of a tile in which done trials have lost their values, with those trials.
+
+    A missing metric and a kept number may be NaN by right. They are lost only with their chunk.
+    """
+    is_done = tile.values["status"] == DONE
+    for metric in cube.identity.metrics:
+        codes = tile.values.get(status_of(metric))
+        for column in cube.columns([metric]):
+            lost = is_done & np.isnan(tile.values[column])
+            if codes is not None:
+                lost &= (codes != UNSCORED) if column in tile.absent else (codes == SCORED)
+            if lost.any():
+                yield column, lost
+    for code, stored in forms.items():
+        for column in tile.absent.intersection(stored.columns):
+            lost = is_done & (tile.values[FORM] == code)
+            if lost.any():
+                yield column, lost
 
 
 def by_estimator(counts: NDArray[np.int64 | np.bool_]) -> NDArray[np.int64]:
@@ -79,13 +111,13 @@ def has_results(cube: Cube) -> Callable[[str], bool]:
 
 def repair(cube: Editor) -> Census:
     """Mark done trials that have lost a value as not run, add to `cube.damage`, and recount."""
-    counts = census(cube, cube.identity.metrics)
+    counts = census(cube, with_values=True)
     cube.damage += _lost_status_chunks(cube, counts.completed)
-    if counts.losses or cube.damage:
+    if counts.lossy or cube.damage:
         stops.reopen(cube, slice(None))
-    if counts.losses:
-        for loss in counts.losses:
-            _take_back(cube, loss)
+    if counts.lossy:
+        for tile in cube.tiles(_value_columns(cube), counts.lossy):
+            _take_back(cube, tile)
         counts = census(cube)
     requested = _mended_requested(cube, counts.completed)
     cube.save({"requested": requested, "completed": counts.completed})
@@ -109,14 +141,14 @@ def _lost_status_chunks(cube: Cube, completed: NDArray[np.int64]) -> list[str]:
     return [status.key(chunk) for chunk in expected if chunk not in stored]
 
 
-def _take_back(cube: Editor, loss: LostChunk) -> None:
+def _take_back(cube: Editor, tile: Tile) -> None:
     """Mark the trials whose values are lost as not run."""
-    status, metric = cube.array("status"), cube.array(loss.metric)
-    cube.damage.append(metric.key(loss.chunk))
-    (codes,) = status.editable([loss.chunk])
-    (values,) = metric.editable([loss.chunk])
-    codes[(codes == DONE) & np.isnan(values)] = NOT_RUN
-    cube.folder.write({status.key(loss.chunk): status.encoded(codes)})
+    status = cube.array("status")
+    (codes,) = status.editable([tile.chunk])
+    for column, lost in _losses(cube, tile, outputs.forms(cube)):
+        cube.damage.append(cube.array(column).key(tile.chunk))
+        codes[corner(lost.shape)][lost] = NOT_RUN
+    cube.folder.write({status.key(tile.chunk): status.encoded(codes)})
 
 
 def _mended_requested(cube: Editor, completed: NDArray[np.int64]) -> NDArray[np.int64]:
@@ -129,7 +161,7 @@ def _mended_requested(cube: Editor, completed: NDArray[np.int64]) -> NDArray[np.
     if not is_named:
         files = cube.array("requested").changes(requested, np.maximum(requested, completed))
         cube.damage += list(files)
-    for entries in cube.entries():
+    for entries in cube.entries([]):
         hidden = entries.only(is_short[entries.rows])
         np.maximum.at(requested.reshape(-1), hidden.rows, hidden.trials + 1)
     return requested

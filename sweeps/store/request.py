@@ -4,11 +4,13 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ratesweep.analysis.schema import POINT
+from ratesweep.sweeps.store import points
 from ratesweep.tasks.errors import InputError
 from ratesweep.tasks.protocol import Floats, Value
 
@@ -31,6 +33,10 @@ class Space:
 
     labels: list[str]
     axes: dict[str, list[Value]]
+    together: Sequence[str] = ()
+    """The parameters that share the axis of points. Each other parameter has its own."""
+    size: str | None = "n"
+    """The parameter that plays the part of n, if any does."""
 
     @cached_property
     def shape(self) -> tuple[int, ...]:
@@ -38,23 +44,40 @@ class Space:
 
     def cell(self, number: int) -> dict[str, Value]:
         """Return the parameters of one cell."""
-        return {
+        coordinates = {
             name: values[number // stride % len(values)] for name, values, stride in self._strides
         }
+        return points.cell_at(coordinates, self.together)
+
+    def values(self, cells: Indices) -> dict[str, NDArray[Any]]:
+        """Return each parameter's value in each of these cells."""
+        values: dict[str, NDArray[Any]] = {}
+        for dimension, positions in self.positions(cells).items():
+            along = {dimension: self.axes[dimension]}
+            if self.together and dimension == POINT:
+                along = points.values_along(self.axes[POINT], self.together)
+            values |= {name: np.array(axis)[positions] for name, axis in along.items()}
+        return values
+
+    def sizes(self, cells: Indices) -> NDArray[Any]:
+        """Return the n of each of these cells, or 1 if there is no such parameter."""
+        return self.values(cells)[self.size] if self.size else np.ones(len(cells), int)
 
     @cached_property
     def _strides(self) -> list[tuple[str, list[Value], int]]:
-        """Each parameter, its values, and the step in a cell's number between two of them."""
+        """Each axis, its values, and the step in a cell's number between two of them."""
         steps = [math.prod(self.shape[axis + 1 :]) for axis in range(len(self.shape))]
         return list(zip(self.axes, self.axes.values(), steps, strict=True))
 
     def positions(self, cells: Indices) -> dict[str, Indices]:
         """Return where these cells lie along each axis."""
+        if not self.axes:  # an experiment with no parameter has one cell, number 0
+            return {}
         return dict(zip(self.axes, np.unravel_index(cells, self.shape), strict=True))
 
     def numbers(self, positions: Indices) -> Indices:
-        """Return the numbers of the cells at these positions, given as (cell, parameter)."""
-        return np.asarray(np.ravel_multi_index(tuple(positions.T), self.shape))
+        """Return the numbers of the cells at these positions, given as (cell, axis)."""
+        return positions @ np.array([stride for _, _, stride in self._strides], np.intp)
 
 
 @dataclass(frozen=True)
@@ -100,6 +123,6 @@ def check_cube(shape: list[int]) -> None:
     if size > LARGEST_CUBE:
         raise InputError(
             f"The store's axes would span {' × '.join(map(str, shape))} = {size:,} estimators and "
-            f"cells, and the limit is {LARGEST_CUBE:,}. Derive linked parameters inside the "
-            "experiment, or use another store."
+            f"cells, and the limit is {LARGEST_CUBE:,}. If parameters move together, give them "
+            "as `points`, whose cost follows the cells. Or use another store."
         )

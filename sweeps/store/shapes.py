@@ -1,7 +1,7 @@
 """The arrays that a store has, and the shapes of their chunks."""
 
 import math
-from collections.abc import Container, Mapping
+from collections.abc import Container, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ratesweep.analysis import schema, targets
@@ -33,47 +33,60 @@ class Form(NamedTuple):
     dims: list[str]
     dtype: str
     fill: float | None
-    """The value where nothing is stored, or None for an axis."""
+    """The value where nothing is stored, or None if that may be any."""
 
 
 def form(name: str, identity: Identity) -> Form:
-    """Return the form that format 1 gives to one of a store's arrays."""
-    if name == "trial":
-        return Form([name], "int64", None)
-    if name in identity.kinds:
-        return Form([name], _DTYPES[identity.kinds[name]], None)
+    """Return the form of one of a store's arrays."""
+    if name in (coordinates := coordinate_kinds(identity)):
+        dim = schema.POINT if name in identity.together else name
+        return Form([dim], _DTYPES[coordinates[name]], None)
     dims = list(identity.kinds)
-    if name in identity.metrics:
-        return Form([*dims, "trial"], "float64", math.nan)
+    if name in identity.metrics or name in identity.outputs:
+        axis = identity.vector_axes.get(name)
+        return Form([*dims, "trial", *([axis] if axis else [])], "float64", math.nan)
     if name == "seconds":
         return Form([*dims, "trial"], "float32", math.nan)
     if name in ("status", schema.WARNED):
         return Form([*dims, "trial"], "uint8", 0)
+    if name in map(schema.status_of, identity.metrics):
+        return Form([*dims, "trial"], "uint8", None)
+    if name == schema.FORM:
+        return Form([*dims, "trial"], "uint32", 0)
     if name in ("requested", "completed"):
         return Form(dims, "int64", 0)
     if name in schema.THEORY.values():
         return Form(dims, "float64", math.nan)
-    return Form([dim for dim in dims if dim != "n"], "uint8", 0)  # a target's codes
+    return Form([dim for dim in dims if dim != identity.size], "uint8", 0)  # a target's codes
+
+
+def coordinate_kinds(identity: Identity) -> dict[str, str]:
+    """Return the type of each array that labels a dimension."""
+    of_outputs = {axis: "int" for axis in identity.outputs.values() if axis}
+    of_metrics = {axis: type(values[0]).__name__ for axis, values in identity.axis_values.items()}
+    return identity.kinds | {"trial": "int"} | identity.parameters | of_metrics | of_outputs
 
 
 def is_known(name: str, identity: Identity) -> bool:
     """Return whether an array is part of the format, and not one that a user has added."""
-    return schema.is_reserved(name) or name in (*identity.parameters, *identity.metrics)
+    is_per_trial = name in per_trial(identity, [name])
+    return schema.is_reserved(name) or is_per_trial or name in coordinate_kinds(identity)
 
 
 def required(identity: Identity, attributes: Mapping[str, Any]) -> list[str]:
     """Return the arrays that a store with these attributes cannot be without."""
     per_cell = ["requested", "completed", *targets.stored(attributes)]
-    return [*identity.kinds, "trial", *per_trial(identity), *per_cell]
+    return [*coordinate_kinds(identity), *per_trial(identity), *per_cell]
 
 
 def per_trial(identity: Identity, present: Container[str] = ()) -> list[str]:
     """Return the per-trial variables in the order of writing: `status`, the commit, is last.
 
-    The variable for warnings is among them only if it is in `present`.
+    Those that a store gains on first use are among them only if they are in `present`.
     """
-    optional = [schema.WARNED] if schema.WARNED in present else []
-    return [*identity.metrics, "seconds", *optional, "status"]
+    optional = [schema.WARNED, schema.FORM, *map(schema.status_of, identity.metrics)]
+    gained = [name for name in optional if name in present]
+    return [*identity.metrics, *identity.outputs, "seconds", *gained, "status"]
 
 
 def document(
@@ -85,18 +98,22 @@ def document(
 ) -> Document:
     """Return the metadata of an empty array, chunked for axes of these lengths."""
     dims, dtype, fill = form(name, identity)
-    is_axis = dims == [name]
-    if is_axis:
+    if name in coordinate_kinds(identity):
         size = _TRIAL_AXIS_CHUNK if name == "trial" else _AXIS_CHUNK
         axis = array_document(dims, [0], [size], dtype, fill, keys)
         return axis | {"attributes": {EVERY_CHUNK_STORED: 1}}
-    if "n" not in dims:
-        lengths = {**lengths, "n": 1}
-    if "trial" not in dims:
-        trials = 1
-    sizes = chunk_shape(identity, lengths, trials)
+    lengths = {dim: length for dim, length in lengths.items() if dim in dims}
+    sizes = chunk_shape(identity, lengths, trials if "trial" in dims else 1)
     size_of = dict(zip([*identity.kinds, "trial"], sizes, strict=True))
-    return array_document(dims, [0] * len(dims), [size_of[dim] for dim in dims], dtype, fill, keys)
+    chunks = [size_of.get(dim, 1) for dim in dims]  # each column of a vector has its own chunks
+    return array_document(dims, [0] * len(dims), chunks, dtype, fill, keys)
+
+
+def document_beside(name: str, identity: Identity, status: Sequence[int]) -> Document:
+    """Return the metadata of a new per-trial array, given the shape of a chunk of `status`."""
+    dims, dtype, fill = form(name, identity)
+    chunks = [*status, 1][: len(dims)]
+    return array_document(dims, [0] * len(dims), chunks, dtype, fill)
 
 
 def chunk_shape(identity: Identity, lengths: Mapping[str, int], trials: int) -> tuple[int, ...]:

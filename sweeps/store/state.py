@@ -63,6 +63,8 @@ class State(Counts):
     warnings: list[Warned]
     warned_cells: list[WarnedCell]
     unrepeatable: list[str]
+    unscored: dict[str, int]
+    """The done results that still lack a metric which was added or redone, by metric."""
 
 
 def state(folder: Folder) -> State:
@@ -92,7 +94,7 @@ def state(folder: Folder) -> State:
     return {
         **counts(slice(None)),
         "running": running,
-        "finished": not (pending.any() or is_searching),
+        "finished": not (pending.any() or is_searching or trials.unscored),
         "experiment": identity.experiment,
         "seed": identity.seed,
         "shard": identity.shard,
@@ -102,6 +104,7 @@ def state(folder: Folder) -> State:
         "warnings": schema.warning_examples(attributes),
         "warned_cells": _most_warned(cube, warned_by_row),
         "unrepeatable": schema.unrepeatable(attributes),
+        "unscored": trials.unscored,
     }
 
 
@@ -111,9 +114,8 @@ def _asked(cube: Cube) -> NDArray[np.int64]:
     if not identity.shard:
         return requested
     shard = Shard.parse(identity.shard)
-    axes = {name: cube.axes[name] for name in identity.parameters}
     every_cell = np.indices(cube.shape[1:], sparse=True)
-    first_trials = shard.first_trials(axes, every_cell, identity.defaults)
+    first_trials = shard.first_trials(cube.space.axes, every_cell, identity.defaults)
     # The length of range(first_trial, requested, shard.of).
     return np.asarray((requested - first_trials + shard.of - 1) // shard.of)
 
@@ -147,7 +149,7 @@ def _most_warned(cube: Cube, warned: NDArray[np.int64]) -> list[WarnedCell]:
     most_first = rows[np.argsort(-warned.flat[rows], kind="stable")]
     cells = []
     for row in most_first[:_CELLS_IN_JSON]:
-        cell = cube.coordinates(row)
+        cell = cube.cell(row)
         label = str(cell.pop("estimator"))
         cells.append(WarnedCell(estimator=label, cell=cell, warned=int(warned.flat[row])))
     return cells
@@ -162,6 +164,7 @@ def text(state: State) -> str:
         _headline(state),
         _table(state),
         *(_searches_line(searches) for searches in state["targets"] if searches["stops"]),
+        *(f"{count:,} done results lack {name}." for name, count in state["unscored"].items()),
         *schema.failure_notes(state["failures"], failed),
         *schema.warning_notes(state["warnings"], warned),
         *_warned_lines(state["warned_cells"]),

@@ -49,9 +49,11 @@ def variable(cube: Editor, target: Target) -> str:
     return name
 
 
-def reopen(cube: Editor, estimators: Indices | slice) -> None:
-    """Mark every search of these estimators as unfinished, so that a run goes over it again."""
-    for name in targets.stored(cube.catalog.attributes):
+def reopen(cube: Editor, estimators: Indices | slice, metric: str | None = None) -> None:
+    """Mark these estimators' searches, on one metric or any, as unfinished."""
+    for name, target in targets.stored(cube.catalog.attributes).items():
+        if metric not in (None, target.metric):
+            continue
         codes = cube.per_cell(name).copy()
         was_searched = codes[estimators] != Stop.NOT_SEARCHED
         codes[estimators] = np.where(was_searched, Stop.UNFINISHED, Stop.NOT_SEARCHED)

@@ -5,7 +5,7 @@ request. Cells are declared before their trials are appended, or their searches'
 """
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -14,17 +14,19 @@ from numpy.typing import NDArray
 
 from ratesweep.analysis import schema
 from ratesweep.analysis.measures.moments import Moments
-from ratesweep.analysis.schema import FAILED, FORMAT_VERSION, NOT_RUN, THEORY
+from ratesweep.analysis.schema import DONE, FAILED, FORM, FORMAT_VERSION, NOT_RUN, THEORY
 from ratesweep.analysis.targets import Stop, Target
-from ratesweep.sweeps.store import examples, names, placement, repair, shapes, stops
+from ratesweep.sweeps.store import examples, names, placement, repair, scoring, shapes, stops
 from ratesweep.sweeps.store.catalog import Catalog
 from ratesweep.sweeps.store.cube import ABSENT, Entries
 from ratesweep.sweeps.store.editor import Editor
 from ratesweep.sweeps.store.folder import Folder
-from ratesweep.sweeps.store.identity import Identity, reconcile
+from ratesweep.sweeps.store.identity import DISPUTED, Identity
 from ratesweep.sweeps.store.missing import Missing, subtract
 from ratesweep.sweeps.store.placement import rows_of
+from ratesweep.sweeps.store.reconciling import Outdated, reconcile
 from ratesweep.sweeps.store.request import Extent, Indices, Request, Space, check_cube
+from ratesweep.tasks.errors import InputError
 from ratesweep.tasks.outcomes import Failure, Outcomes
 from ratesweep.tasks.protocol import Floats, Value
 
@@ -59,21 +61,27 @@ class Store:
         self, cube: Editor, asked: Identity, extent: Extent, redo: Sequence[str], keep: bool
     ) -> None:
         self.cube = cube
-        self._metrics = asked.metrics  # in the order of the outcomes' columns
         self._should_tidy = True
         """Whether leftover chunks are to be deleted before more trials are declared."""
 
         before = cube.identity
         # These may refuse the run, and so come before any write.
-        self._identity, stale = reconcile(before, asked, repair.has_results(cube), redo, keep)
+        self._identity, outdated = reconcile(before, asked, repair.has_results(cube), redo, keep)
         self._check_size(extent.axes)
         self.is_redefined = self._identity != before
-        self.stale = sorted(set(stale) & set(cube.axes["estimator"]))
+        self.stale = sorted(set(outdated.estimators) & set(cube.axes["estimator"]))
         """The estimators whose results count as missing, and which `drop_stale` will drop."""
+        self.outdated_metrics = list(outdated.metrics)
+        """The metrics that are new or to be redone, until `take_on_metrics`."""
+        self.differing = 0
+        """How many results ran again and came out differently, which --keep has let pass."""
 
         if cube.is_copy:  # made by another program, with chunks of its own
             self._rewrite(before)
-        self.may_have_failures = bool(repair.repair(self.cube).failed.any())
+        counts = repair.repair(self.cube)
+        self.may_lack_metrics = bool(counts.unscored or self.outdated_metrics)
+        """False if every done trial has been scored by every metric."""
+        self.may_have_failures = bool(counts.failed.any())
         """False if no result is stored as failed, which saves reading statuses to count them."""
         self._take_on_identity()
 
@@ -98,15 +106,81 @@ class Store:
 
     def missing(self, request: Request, retry_failed: bool = False) -> Missing:
         """Return what the store lacks of a request, which need not have been declared."""
-        statuses = placement.statuses(self.cube, request, self.stale, self._identity.defaults)
+        outdated = Outdated(self.stale, self.outdated_metrics)
+        statuses = placement.statuses(self.cube, request, outdated, self._identity.defaults)
         return subtract(statuses, retry_failed)
 
-    def append(self, space: Space, batch: Sequence[Outcomes]) -> None:
-        """Write the outcomes of declared trials. They are on the disk when this returns."""
+    def append(self, space: Space, batch: Sequence[Outcomes], may_differ: bool = False) -> None:
+        """Write the outcomes of declared trials. They are on the disk when this returns.
+
+        A trial that was done already only gains the metrics that it lacked. Unless they
+        `may_differ`, its others must have come out the same, or nothing is written.
+        """
         warnings = [warning for outcomes in batch for warning in outcomes.warnings]
         failures = [failure for outcomes in batch for failure in outcomes.failures]
-        examples.add_warnings(self.cube, warnings)
-        self.put(placement.entries(self.cube, space, batch, self._metrics), failures)
+        entries = placement.entries(self.cube, space, batch, self._identity)
+        was_done = np.zeros(len(entries.rows), bool)
+        if self.may_lack_metrics:
+            was_done = self.cube.at("status", entries.rows, entries.trials) == DONE
+        is_same = was_done.copy()
+        if was_done.any():
+            is_same[was_done] = self._complete(entries.only(was_done), failures, may_differ)
+            failures = examples.not_done_since(self.cube, failures)
+        self.take_on_metrics()
+        kept = placement.kept_columns(self.cube, batch)
+        if kept and is_same.any():
+            self.cube.amend(entries._replace(values=kept).only(is_same), commit=FORM)
+        if not was_done.all():
+            examples.add_warnings(self.cube, warnings)
+            self.put(entries._replace(values=entries.values | kept).only(~was_done), failures)
+
+    def take_on_metrics(self) -> None:
+        """Make the sweep's metrics the store's, and drop the values of those to be redone.
+
+        This waits for the first results, so that a `score` which does not work changes nothing.
+        """
+        if not self.outdated_metrics:
+            return
+        for metric in self.outdated_metrics:
+            if metric in self.cube.identity.metrics:
+                stops.reopen(self.cube, slice(None), metric)
+                self.cube.unscore(metric)
+        self.outdated_metrics = []
+        estimators = self.cube.identity.estimators  # those that are stale keep their definitions
+        self.cube.add_metrics(replace(self._identity, estimators=estimators))
+
+    def distrust(self, metrics: Collection[str]) -> None:
+        """Make metrics outdated again, as the values that this run gave them may be wrong."""
+        if metrics:
+            self.cube.define(replace(self.cube.identity, code=DISPUTED))
+            for metric in metrics:
+                self.cube.unscore(metric)
+            self.outdated_metrics = list(metrics)
+
+    def _complete(
+        self, again: Entries, failures: Sequence[Failure], may_differ: bool
+    ) -> NDArray[np.bool_]:
+        """Add what done trials lacked, from their second run. Return which came out the same."""
+        cube, outdated = self.cube, self.outdated_metrics
+        columns = cube.columns(scoring.standing(cube, outdated))
+        values = {column: cube.at(column, again.rows, again.trials) for column in columns}
+        stored = again._replace(values=values)
+        is_failed = again.values["status"] == FAILED
+        differing = scoring.disagreement(cube, stored, again.values, outdated)
+        if not may_differ and is_failed.any():
+            raise _fails_now(cube, again.only(is_failed), failures, is_taken_on=not outdated)
+        if not may_differ and differing:
+            if not outdated:  # the store has the new code's digest, which it must not trust
+                cube.define(replace(cube.identity, code=DISPUTED))
+            raise InputError(
+                f"{differing.example}, so the run has stopped. If score() was edited, pass --redo "
+                f"{differing.metric!r}. Pass --keep if the difference does not matter."
+            )
+        self.take_on_metrics()
+        scoring.add(self.cube, stored, again.values, outdated)
+        is_different = is_failed | differing.results if differing else is_failed
+        self.differing += int(np.count_nonzero(is_different))
+        return np.asarray(~is_different)
 
     def put(self, entries: Entries, failures: Sequence[Failure]) -> None:
         """Write results by the cube's own rows, with examples of their failures."""
@@ -170,7 +244,7 @@ class Store:
             counts[label] = int(self.cube.per_cell("completed")[position].sum())
             self.forget(label)
         self.stale = []
-        self._save_identity(self._identity)
+        self.cube.define(self._standing_identity())
         return counts
 
     def forget(self, label: str) -> None:
@@ -189,17 +263,29 @@ class Store:
             self.cube.annotate({"unrepeatable": json.dumps(marked)})
 
     def _take_on_identity(self) -> None:
-        """Give the store the run's parameters and definitions, except those of stale results.
+        identity = self._standing_identity()
+        if identity.parameters != self.cube.identity.parameters:
+            self._rewrite(identity)
+        self.cube.define(identity)
+
+    def _standing_identity(self) -> Identity:
+        """Return the run's identity, but for what is outdated.
 
         Until such results are dropped, the store goes on saying which code they came from.
         """
         stored, identity = self.cube.identity, self._identity
         if self.stale:
-            estimators = identity.estimators | stored.estimators
-            identity = replace(identity, code=stored.code, estimators=estimators)
-        if identity.parameters != stored.parameters:
-            self._rewrite(identity)
-        self._save_identity(identity)
+            identity = replace(identity, estimators=identity.estimators | stored.estimators)
+        if self.stale or self.outdated_metrics:
+            identity = replace(
+                identity,
+                code=stored.code,
+                draw=stored.draw,
+                metrics=stored.metrics,
+                metric_axes=stored.metric_axes,
+                axis_values=stored.axis_values,
+            )
+        return identity
 
     def _check_size(self, axes: Mapping[str, Sequence[Value]]) -> None:
         stored = self.cube.axes
@@ -209,10 +295,6 @@ class Store:
         """Move the store into new chunks, with an axis for each parameter of `identity`."""
         self.cube = self.cube.rewritten(identity, self.cube.lengths, max(self.cube.trials, 1))
         self._should_tidy = False  # readers may still be on the old chunks
-
-    def _save_identity(self, identity: Identity) -> None:
-        self.cube.identity = identity
-        self.cube.annotate(identity.attributes())
 
     def _revise_theory(self, request: Request, rows: Indices) -> dict[str, Floats]:
         """Return the theory's variables with the request's values in them.
@@ -234,3 +316,18 @@ class Store:
             values.reshape(-1)[rows] = new
             arrays[name] = values
         return arrays
+
+
+def _fails_now(
+    cube: Editor, failed: Entries, failures: Sequence[Failure], is_taken_on: bool
+) -> InputError:
+    """Return the error for done trials that fail when they run again for another metric."""
+    label = cube.cell(failed.rows[0])["estimator"]
+    example = next(failure for failure in failures if failure["estimator"] == label)
+    redo = ", with --redo for that metric" if is_taken_on else ""
+    return InputError(
+        f"{scoring.describe(cube, failed, 0)} is done in the store, and fails now that it runs "
+        f"again for another metric. Its stored metrics stand.\n"
+        f"{example['traceback'].rstrip() or example['error']}\n"
+        f"Have score() give None for a metric that has no value, and run again{redo}."
+    )

@@ -8,13 +8,12 @@ import numpy as np
 import pytest
 
 from ratesweep import analysis, sweeps
-from ratesweep.sweeps.executors.protocol import Block, Loss
+from ratesweep.sweeps.executors.protocol import Block
 from ratesweep.sweeps.run import driver
 from ratesweep.sweeps.run.record import Flags
 from ratesweep.sweeps.spec import loading
-from ratesweep.tasks.blocks import run_block
-from ratesweep.tasks.observation import observe
 
+from scripted import Killed, Scripted
 from studies import assert_same_numbers
 
 SCALES = [30.0, 100.0, 300.0]
@@ -35,38 +34,6 @@ class Decay:
 
 def identity(data):
     return data
-
-
-class Killed(BaseException):
-    pass
-
-
-class Scripted:
-    """An `Executor` in which `choose` says which of the submitted work ends next."""
-
-    workers, largest_node, has_room = 4, 0.0, True
-
-    def __init__(self, sweep, choose, lose=lambda: False):
-        self._sweep, self._choose, self._lose = sweep, choose, lose
-        self._submitted = []
-        self.ended = []
-
-    @property
-    def running(self):
-        return len(self._submitted)
-
-    def submit(self, work):
-        self._submitted.append(work)
-
-    def collect(self, timeout):
-        work = self._submitted.pop(self._choose(self._submitted))
-        with self._sweep.opened() as study:
-            if not isinstance(work, Block):
-                return [(work, observe(study, work, None))]
-            if not work.attempts_lost and self._lose():
-                return [(work, Loss("The worker process died."))]
-            self.ended.append(work)
-            return [(work, run_block(study, work.spans, work.parameters, 60.0))]
 
 
 def search(store, choose, overrides=(), **options):

@@ -16,7 +16,7 @@ from ratesweep import sweeps
 from ratesweep.sweeps import InputError
 from ratesweep.sweeps.spec import config, loading
 from ratesweep.sweeps.spec.fingerprint import fingerprint
-from ratesweep.sweeps.store.identity import reconcile
+from ratesweep.sweeps.store.reconciling import reconcile
 from ratesweep.tasks.blocks import run_trial
 from ratesweep.tasks.streams import stream
 

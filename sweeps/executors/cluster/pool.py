@@ -17,6 +17,7 @@ from ratesweep.sweeps.executors.worker import Launch
 from ratesweep.sweeps.spec.sweep import Sweep
 from ratesweep.tasks.observation import Observed
 from ratesweep.tasks.outcomes import Outcomes
+from ratesweep.tasks.rescoring import Rescored, Rescoring
 
 _DECLARED_FROM = 2**27  # bytes; each distinct request is a queue of its own inside Ray
 _LOOK_EVERY = 2.0  # seconds
@@ -43,6 +44,7 @@ class Pool:
         self._launch = ray.put(launch)
         self._work: Any = ray.remote(max_retries=0)(worker.work)
         self._examine: Any = ray.remote(max_retries=0)(worker.examine)
+        self._score_again: Any = ray.remote(max_retries=0)(worker.score_again)
         self._running: dict[Any, Work] = {}
         self.largest_node = self._options.node_memory or 0.0
         """The most memory of any worker node so far, seen or declared; 0 if there was none."""
@@ -87,6 +89,8 @@ class Pool:
             handle = task.remote(
                 self._launch, work.spans, work.parameters, self._options.block_seconds
             )
+        elif isinstance(work, Rescoring):
+            handle = self._score_again.remote(self._launch, work)
         else:
             handle = self._with_memory(self._examine, work.memory).remote(self._launch, work)
         self._running[handle] = work
@@ -100,7 +104,7 @@ class Pool:
         return task.options(memory=min(declared, self.largest_node or declared))
 
     def collect(self, timeout: float) -> Iterator[tuple[Work, Answer]]:
-        """Yield the blocks and probes that have ended, each with its result or its `Loss`."""
+        """Yield the pieces of work that have ended, each with its result or its `Loss`."""
         handles = list(self._running)
         ended, _ = ray.wait(handles, timeout=timeout)
         if not ended:
@@ -129,7 +133,7 @@ class Pool:
 def _answer(handle: Any) -> Answer:
     """Return what a task that has ended gave, or its loss. Raise if the run cannot go on."""
     try:
-        outcomes: Outcomes | Observed = ray.get(handle)
+        outcomes: Outcomes | Observed | Rescored = ray.get(handle)
     except exceptions.OutOfMemoryError:
         return Loss("The worker ran out of memory.")
     except exceptions.WorkerCrashedError:

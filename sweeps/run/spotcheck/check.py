@@ -17,6 +17,7 @@ from ratesweep.sweeps.spec import survey
 from ratesweep.sweeps.spec.sweep import Sweep
 from ratesweep.sweeps.store import provenance
 from ratesweep.sweeps.store.missing import Missing
+from ratesweep.sweeps.store.reconciling import Outdated
 from ratesweep.sweeps.store.request import Request
 from ratesweep.sweeps.store.writer import Store
 from ratesweep.tasks.errors import InputError
@@ -55,6 +56,7 @@ class SpotCheck:
     ) -> None:
         self._sweep, self._request, self._schedule, self._keep = sweep, request, schedule, keep
         self._runs = schema.runs(store.cube.catalog.attributes)
+        self._adds_metrics = store.may_lack_metrics
         self._trials = sum(len(span.trials) for span in missing.spans)
         self.facts: provenance.Run = {}
         """What the run's provenance is to keep, once the check has passed."""
@@ -82,7 +84,8 @@ class SpotCheck:
             return []
         growing = {index for span in missing.spans for index in span.estimators}
         with self._sweep.opened():
-            stored = StoredTrials(store.cube, self._sweep.labels, store.stale, self._memory)
+            outdated = Outdated(store.stale, store.outdated_metrics)
+            stored = StoredTrials(store.cube, self._sweep.identity, outdated, self._memory)
             return stored.probes(growing)
 
     def _spans_to_run_twice(self, missing: Missing) -> dict[int, Span]:
@@ -163,7 +166,7 @@ class SpotCheck:
             return
         sweep, probe = self._sweep, self._first.probe
         runs = self._first.observations, self._second.observations
-        if differences := comparison.between(*runs, sweep.identity.metrics):
+        if differences := comparison.between(*runs, sweep.identity.columns()):
             raise refusals.not_repeating(sweep.study, probe, differences[0])
         self.facts["witnesses"] = witnesses.of_probe(probe, sweep.labels, *runs)
         if self._request.trials.max() == 1:
@@ -173,14 +176,15 @@ class SpotCheck:
             }
 
     def _compare_stored_trials(self) -> None:
-        study, metrics = self._sweep.study, self._sweep.identity.metrics
+        study, metrics = self._sweep.study, self._sweep.identity.columns()
         for job, stored in self._stored:
             differences = comparison.from_stored(stored.values, job.observations, metrics)
             redrawn = comparison.from_stored_draws(stored.draws, job.observations)
             if self._keep and (differences or redrawn):
                 self.facts["differed"] = True
             elif differences:
-                raise refusals.stale(study, job.probe, differences, provenance.upgrades(self._runs))
+                upgrades = provenance.upgrades(self._runs)
+                raise refusals.stale(study, job.probe, differences, upgrades, self._adds_metrics)
             elif redrawn:
                 raise refusals.other_data(study, job.probe, redrawn[0])
         if "differed" in self.facts:

@@ -28,7 +28,9 @@ def new_trials(request: Request, first_spans: Mapping[int, Span]) -> Probe:
     ]
     spans = [pair for pair in pairs if pair.trials][: MOST_TRIALS // 2]
     described = {cell: request.space.cell(cell) for cell in chosen}
-    return Probe(spans, described, float(request.memory_of(chosen).max()), twin=True)
+    return Probe(
+        spans, described, float(request.memory_of(chosen).max()), twin=True, size=request.space.size
+    )
 
 
 def reordered(probe: Probe, first_spans: Mapping[int, Span]) -> Probe:
@@ -40,7 +42,7 @@ def reordered(probe: Probe, first_spans: Mapping[int, Span]) -> Probe:
     first, *others = probe.cells
     same_n, larger_n = [], []
     for cell in others:
-        if probe.cells[cell]["n"] == probe.cells[first]["n"]:
+        if not probe.size or probe.cells[cell][probe.size] == probe.cells[first][probe.size]:
             same_n.append(cell)
         elif len(first_spans[cell].trials) >= MOST_TRIALS:  # so one more there costs little
             larger_n.append(cell)
@@ -58,19 +60,20 @@ def shared_by_shards(request: Request) -> Probe:
     count = min(_SHARED_TRIALS, int(request.trials.max()))
     spans = [Span(cell, everyone, range(trial, trial + 1)) for trial in range(count)]
     cells = {cell: request.space.cell(cell)}
-    return Probe(spans, cells, float(request.memory_of([cell])[0]), twin=False, least=1)
+    memory = float(request.memory_of([cell])[0])
+    return Probe(spans, cells, memory, twin=False, size=request.space.size, least=1)
 
 
 def varied(space: Space, cells: Indices) -> list[int]:
-    """Return a few of these cells in the order of n, which is the first parameter.
+    """Return a few of these cells in the order of n.
 
     Most have a small n and between them take many values of the other parameters. The rest climb
     through n.
     """
-    positions = np.transpose(list(space.positions(cells).values()))
-    n = np.array(space.axes["n"])[positions[:, 0]]
+    n = space.sizes(cells)
+    positions = [along for name, along in space.positions(cells).items() if name != space.size]
     order = np.argsort(n, kind="stable")
-    n, others = n[order], positions[order, 1:]
+    n, others = n[order], np.reshape(positions, (len(positions), len(cells))).T[order]
     unseen = np.ones(others.shape, bool)
     chosen = [0]  # then, each time, the cell with the most values that no chosen cell has
     while len(chosen) < _MOST_SETTINGS:

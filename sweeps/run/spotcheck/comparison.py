@@ -1,5 +1,6 @@
 """Tell a real difference between two runs of a trial from rounding."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
@@ -18,7 +19,7 @@ class Difference(NamedTuple):
 
     place: Place
     quantity: str
-    """A metric's name, or words for a checksum."""
+    """A metric's column, or words for a checksum."""
     first: float
     second: float
     in_draw: bool = False
@@ -134,6 +135,7 @@ def _with_coarse_metrics(observations: Mapping[Place, Observation]) -> set[int]:
 
 
 def _is_coarse(values: Sequence[float]) -> bool:
+    values = [value for value in values if not math.isnan(value)]
     has_ties = len(set(values)) < len(values)
     return has_ties or all(value.is_integer() for value in values)
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from ratesweep.analysis.schema import spell
 from ratesweep.sweeps.run.spotcheck.comparison import Difference
 from ratesweep.tasks.errors import InputError
+from ratesweep.tasks.metrics import Metrics, spell_column, variable_of
 from ratesweep.tasks.observation import Place, Probe
 from ratesweep.tasks.trials import Study
 
@@ -22,7 +23,7 @@ def not_repeating(study: Study, probe: Probe, difference: Difference) -> Refusal
     culprit = _sample(study) if difference.in_draw else _estimator(study, place)
     return Refusal(
         f"{culprit} does not repeat, so nothing was added to the store.\n"
-        f"{_trial(study, probe, place)} ran twice: {difference.quantity} was "
+        f"{_trial(study, probe, place)} ran twice: {spell_column(difference.quantity)} was "
         f"{difference.first!r}, and then {difference.second!r}. The likely causes:\n"
         "  - A generator with no seed: default_rng(), scipy.stats.qmc, or a child process's, as\n"
         "    under joblib. Pass it `rng`, or a seed drawn from `rng`.\n"
@@ -33,22 +34,31 @@ def not_repeating(study: Study, probe: Probe, difference: Difference) -> Refusal
 
 
 def stale(
-    study: Study, probe: Probe, differences: Sequence[Difference], upgrades: Mapping[str, str]
+    study: Study,
+    probe: Probe,
+    differences: Sequence[Difference],
+    upgrades: Mapping[str, str],
+    adds_metrics: bool,
 ) -> Refusal:
     """Return the refusal for stored trials that now come out differently.
 
-    `upgrades` says how each library has changed since the store's latest run.
+    `upgrades` says how each library has changed since the store's latest run. In a run that
+    `adds_metrics`, an edit to `score` has been let through, and may be the cause.
     """
     first = differences[0]
     labels = dict.fromkeys(study.estimators[each.place.estimator].label for each in differences)
     redo = " ".join(f"--redo {shlex.quote(label)}" for label in labels)
     changed = ", ".join(f"{name} {change}" for name, change in upgrades.items())
     upgraded = f"A library was upgraded ({changed})" if changed else "A library was upgraded"
+    metrics = dict.fromkeys(variable_of(each.quantity) for each in differences)
+    rescore = " ".join(f"--redo {shlex.quote(metric)}" for metric in metrics)
+    edited = f"  - score() was edited. Then pass {rescore}, to score them again.\n"
     return Refusal(
         f"The stored results of {_estimator(study, first.place)} do not come out again, so "
         "nothing was added to the store.\n"
-        f"{_trial(study, probe, first.place)} has {first.quantity} = {first.first!r} in the store, "
-        f"and {first.second!r} now. The likely causes:\n"
+        f"{_trial(study, probe, first.place)} has {spell_column(first.quantity)} = {first.first!r} "
+        f"in the store, and {first.second!r} now. The likely causes:\n"
+        f"{edited if adds_metrics else ''}"
         f"  - A data file or script that the estimator or {_sample(study)} reads was edited.\n"
         f"  - {upgraded}.\n"
         "  - The code has a generator with no seed, or keeps state between calls.\n"
@@ -73,9 +83,10 @@ def other_data(study: Study, probe: Probe, difference: Difference) -> Refusal:
 
 def all_the_same(study: Study, probe: Probe, place: Place, metrics: Sequence[float]) -> Refusal:
     """Return the refusal for a cell in which every trial is the same."""
+    metric = spell_column(Metrics(study.experiment).columns[0])
     return Refusal(
         f"Every trial draws the same data at {spell(probe.cells[place.cell])}, and gives "
-        f"{study.experiment.metrics[0]} = {metrics[0]!r}, so nothing was added to the store.\n"
+        f"{metric} = {metrics[0]!r}, so nothing was added to the store.\n"
         f"Neither {_sample(study)} nor {_estimator(study, place)} draws from the `rng` that it is "
         "given. Draw from it, in place of a generator with a fixed seed such as default_rng(0), "
         "np.random.seed(0) or random_state=0.\n"

@@ -1,6 +1,7 @@
 """Choose the stored trials that a spot check runs again."""
 
 from collections.abc import Callable, Container
+from functools import partial
 from itertools import batched, zip_longest
 from typing import Any, NamedTuple
 
@@ -12,7 +13,9 @@ from ratesweep.sweeps.run.spotcheck import witnesses
 from ratesweep.sweeps.run.spotcheck.choice import LITTLE_MEMORY, MOST_TRIALS, varied
 from ratesweep.sweeps.run.spotcheck.witnesses import Witness
 from ratesweep.sweeps.store.cube import Cube
-from ratesweep.sweeps.store.request import Space
+from ratesweep.sweeps.store.identity import Identity
+from ratesweep.sweeps.store.reconciling import Outdated
+from ratesweep.tasks.metrics import variable_of
 from ratesweep.tasks.observation import DRAW_ALONE, SECONDS, Place, Probe
 from ratesweep.tasks.outcomes import Span
 from ratesweep.tasks.protocol import Floats, Value
@@ -37,20 +40,25 @@ class StoredTrials:
     def __init__(
         self,
         cube: Cube,
-        labels: list[str],
-        stale: list[str],
+        asked: Identity,
+        outdated: Outdated,
         memory_of: Callable[[dict[str, Value]], float | None],
     ) -> None:
-        """The results of the `stale` estimators do not count, as they are to go.
+        """What is `outdated` does not count, as it is to go. Such a metric reads as NaN.
 
         `memory_of` gives a trial's bytes in a cell, or None if the cell cannot run here.
         """
+        labels = list(asked.estimators)
         self._cube, self._labels, self._memory_of = cube, labels, memory_of
+        self._columns = [
+            None if variable_of(column) in outdated.metrics else column
+            for column in asked.columns()
+        ]
         self._runs = schema.runs(cube.catalog.attributes)
         self._positions = cube.positions("estimator", labels)
         self._cell_count = int(np.prod(cube.shape[1:]))
         self._completed = cube.per_cell("completed").reshape(cube.shape[0], self._cell_count).copy()
-        self._completed[cube.positions("estimator", stale)] = 0
+        self._completed[cube.positions("estimator", outdated.estimators)] = 0
 
     def probes(self, growing: Container[int]) -> list[StoredProbe]:
         """Return probes for the sweep's estimators, of which those in `growing` gain trials."""
@@ -78,15 +86,14 @@ class StoredTrials:
             probes.append(self._of_cells(cells, chosen))
         # Other data would show in a metric, unless that is a whole number such as a test's 0 or 1.
         known = [metrics for stored in probes for metrics in stored.values.values()]
-        if all(value.is_integer() for metrics in known for value in metrics):
+        if not (np.nan_to_num(known) % 1).any():
             probes.append(self._of_draws())
         return [stored for stored in probes if stored.probe.spans]
 
     def _cells_of(self, estimator: int) -> list[int]:
         """Return a few varied cells in which an estimator has trials, the cheapest first."""
         cells = np.flatnonzero(self._completed[self._positions[estimator]])
-        axes = {name: self._cube.axes[name] for name in self._cube.identity.parameters}
-        return varied(Space(self._labels, axes), cells)
+        return varied(self._cube.space, cells)
 
     def _is_quick(self, estimator: int, cell: int) -> bool:
         return bool((self._first_trials("seconds", [estimator], cell) < SECONDS).any())
@@ -96,9 +103,9 @@ class StoredTrials:
         values, pairs_by_cell = {}, []
         for cell in cells if estimators else ():
             done = self._first_trials("status", estimators, cell) == schema.DONE
-            names = self._cube.identity.metrics
-            metrics = np.stack([self._first_trials(name, estimators, cell) for name in names], -1)
-            trials = _telling(np.where(done, metrics[..., 0], np.nan))
+            read = partial(self._first_trials, estimators=estimators, cell=cell)
+            metrics = self._metrics(read, done.shape)
+            trials = _telling(np.where(done, np.nan_to_num(metrics[..., 0]), np.nan))
             for row, index in enumerate(estimators):
                 for trial in trials:
                     if done[row, trial]:
@@ -116,11 +123,16 @@ class StoredTrials:
             cell, trial = self._number(witness), witness["trial"]
             chosen = [index for index in estimators if self._labels[index] in witness["estimators"]]
             rows, trials = self._rows(chosen, cell), np.full(len(chosen), trial)
-            metrics = np.transpose([cube.at(name, rows, trials) for name in cube.identity.metrics])
+            metrics = self._metrics(partial(cube.at, rows=rows, trials=trials), rows.shape)
             for row in np.flatnonzero(cube.at("status", rows, trials) == schema.DONE):
                 values[Place(cell, chosen[row], trial)] = metrics[row].tolist()
         in_turn = list(dict.fromkeys((place.cell, place.trial) for place in values))
         return StoredProbe(self._probe(in_turn, values), values, {})
+
+    def _metrics(self, read: Callable[[str], Floats], shape: tuple[int, ...]) -> Floats:
+        """Return what `read` gives for each of the sweep's columns, along a new last index."""
+        columns = [read(column) if column else np.full(shape, np.nan) for column in self._columns]
+        return np.stack(columns, axis=-1)
 
     def _of_draws(self) -> StoredProbe:
         """Return a probe of the data alone, which the store's estimators have been given."""
@@ -135,7 +147,7 @@ class StoredTrials:
     def _probe(self, trials: list[tuple[int, int]], known: Container[Place]) -> Probe:
         """Return a probe of these cells' trials, for the estimators that are `known` there."""
         trials = trials[:MOST_TRIALS]
-        cells = {cell: self._cube.coordinates(cell) for cell, _ in trials}
+        cells = {cell: self._cube.cell(cell) for cell, _ in trials}
         for coordinates in cells.values():
             del coordinates["estimator"]
         needs = {cell: self._memory_of(coordinates) for cell, coordinates in cells.items()}
@@ -148,7 +160,9 @@ class StoredTrials:
             chosen = [index for index in estimators if Place(cell, index, trial) in known]
             if cell in memory:
                 spans.append(Span(cell, tuple(chosen), range(trial, trial + 1)))
-        return Probe(spans, cells, max(memory.values(), default=0.0), twin=False)
+        return Probe(
+            spans, cells, max(memory.values(), default=0.0), twin=False, size=self._cube.space.size
+        )
 
     def _has(self, witness: Witness) -> bool:
         """Return whether the store has a witness's cell. A copy of a selection may not."""

@@ -7,6 +7,7 @@ from typing import NamedTuple, TypedDict
 from ratesweep.sweeps.store.identity import Identity
 from ratesweep.sweeps.store.landmarks import Landmark
 from ratesweep.sweeps.store.provenance import Run
+from ratesweep.tasks.metrics import spell_column
 from ratesweep.tasks.observation import Observation, Place, Probe
 from ratesweep.tasks.protocol import Value
 
@@ -63,7 +64,11 @@ def landmarks(
             estimator=labels[place.estimator],
             cell=probe.cells[place.cell],
             trial=place.trial,
-            metrics=dict(zip(identity.metrics, seen.metrics, strict=True)),
+            metrics={
+                spell_column(column): value
+                for column, value in zip(identity.columns(), seen.metrics, strict=True)
+                if not math.isnan(value)
+            },
         )
         for place, seen in observations.items()
     ]

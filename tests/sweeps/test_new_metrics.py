@@ -1,0 +1,246 @@
+"""Metrics that are added to a store, redone, or missing. A fresh store is the reference."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import xarray as xr
+
+from ratesweep import sweeps
+from ratesweep.sweeps.run import forecast, rescoring
+from ratesweep.sweeps.spec import loading
+from ratesweep.sweeps.store import folder, local, state
+
+from scripted import Killed, run
+from studies import STORE, edit
+
+pytestmark = [
+    pytest.mark.usefixtures("study"),
+    pytest.mark.filterwarnings("ignore:Consolidated metadata"),
+]
+
+SMALL = ["grid.n=10,100", "trials=20"]
+NOT_KEPT = [*SMALL, "keep_estimates=false"]
+RESULTS = 2 * 4 * 20
+
+
+def add_metric(expression="abs(estimate)", name="size_of"):
+    edit("study.py", '"error")', f'"error", "{name}")')
+    edit("study.py", "estimate - truth}", f'estimate - truth, "{name}": {expression}}}')
+
+
+def assert_as_if_fresh(results, overrides=SMALL):
+    shutil.rmtree("fresh", ignore_errors=True)
+    fresh = run("study.yaml", [*overrides, "store=fresh"])
+    names = [*fresh.attrs["metrics"], "status"]
+    xr.testing.assert_equal(results[names], fresh[names])
+
+
+def state_of(store=STORE):
+    return state.state(folder.folder_at(store))
+
+
+def test_estimates_and_truths_are_variables_that_plain_xarray_opens():
+    run("study.yaml", SMALL)
+    plain = xr.open_zarr(STORE, chunks=None)
+    assert (plain["truth"] == 0).all()
+    xr.testing.assert_equal(plain["estimate"], plain["error"])
+    assert "estimate" not in run("study.yaml", [*NOT_KEPT, "store=bare"])
+
+
+def test_a_new_metric_is_scored_in_the_whole_store_with_no_worker():
+    before = run("study.yaml", SMALL).load()
+    add_metric()
+    planned = forecast.forecast(loading.load("study.yaml", SMALL))
+    assert (planned.missing, planned.to_score) == (0, RESULTS)
+    results = run("study.yaml", ["grid.n=10", "trials=5", "estimators=[mean]"], may_compute=False)
+    xr.testing.assert_equal(results["size_of"], abs(before["error"]))
+    xr.testing.assert_equal(results["seconds"], before["seconds"])
+    assert state_of()["finished"]
+    assert_as_if_fresh(run("study.yaml", ["grid.n=10,100", "trials=25"]), [*SMALL, "trials=25"])
+
+
+def test_a_slow_score_goes_to_the_workers(ray, monkeypatch):
+    run("study.yaml", SMALL)
+    add_metric("__import__('os').getpid()")
+    monkeypatch.setattr(rescoring, "_WORKERS_FROM", 0)
+    monkeypatch.setattr(rescoring, "_QUICK_SECONDS", 0)
+    monkeypatch.setattr(rescoring, "_GROWTH", 2)
+    results = sweeps.run("study.yaml", SMALL)
+    assert len(np.unique(results["size_of"])) > 1
+    assert not results["size_of"].isnull().any()
+
+
+def test_trials_that_kept_nothing_run_again_as_far_as_the_sweep_asks():
+    before = run("study.yaml", NOT_KEPT).load()
+    add_metric()
+    assert forecast.forecast(loading.load("study.yaml", SMALL), pilot=False).missing == RESULTS
+    run("study.yaml", [*SMALL, "estimators=[mean]"])
+    assert state_of()["unscored"] == {"size_of": RESULTS // 2}
+    assert not state_of()["finished"]
+    results = run("study.yaml", SMALL)
+    assert_as_if_fresh(results)
+    xr.testing.assert_equal(results["seconds"], before["seconds"])
+    xr.testing.assert_equal(results["estimate"], before["error"])  # and now they are kept
+
+
+@pytest.mark.parametrize(
+    ("edits", "expression"),
+    [
+        ({}, "np.random.normal()"),
+        (
+            {"SHIFT = 0.0": "SHIFT = LAST = 0.0", "    cut =": "    global LAST; LAST = cut ="},
+            "LAST",
+        ),
+        (
+            {
+                "SHIFT = 0.0": "SHIFT, LAST = 0.0, {}",
+                "return rng.n": "LAST[0] = rng.random(); return rng.n",
+            },
+            "LAST.get(0, 0.0)",
+        ),
+    ],
+    ids=["a global generator", "a global", "a dict"],
+)
+def test_a_score_that_needs_more_than_the_estimate_gets_whole_trials(edits, expression):
+    for old, new in edits.items():
+        edit("study.py", old, new)
+    overrides = [*SMALL, "estimators=[trim10]"]
+    run("study.yaml", overrides)
+    add_metric(expression)
+    results = run("study.yaml", overrides)
+    assert results["size_of"].std() > 0
+    assert_as_if_fresh(results, overrides)
+
+
+@pytest.mark.parametrize("overrides", [SMALL, NOT_KEPT], ids=["kept", "not kept"])
+def test_an_edited_metric_is_refused_until_it_is_redone(overrides):
+    before = run("study.yaml", overrides).load()
+    edit("study.py", "** 2,", "** 4,")
+    with pytest.raises(sweeps.InputError, match="--redo METRIC"):
+        run("study.yaml", overrides)
+    add_metric()
+    for redo in ([], ["error"]):
+        with pytest.raises(sweeps.InputError, match="--redo squared_error"):
+            run("study.yaml", overrides, redo=redo)
+        xr.testing.assert_equal(sweeps.open(STORE), before)
+    results = run("study.yaml", overrides, redo=["squared_error"], may_compute=overrides != SMALL)
+    assert_as_if_fresh(results)
+    np.testing.assert_allclose(results["squared_error"], before["error"] ** 4)
+
+
+@pytest.mark.parametrize("overrides", [SMALL, NOT_KEPT], ids=["kept", "not kept"])
+def test_an_edit_that_moves_one_trial_is_found_and_never_forgotten(overrides):
+    overrides = [*overrides, "trials=100", "estimators=[mean]"]
+    rare = run("study.yaml", overrides)["error"].sel(n=100, sigma=2, trial=90).item()
+    add_metric()
+    edit("study.py", '"error": estimate - truth', f'"error": estimate * (estimate != {rare!r})')
+    with pytest.raises(sweeps.InputError, match="Trial 90 of mean at n=100, sigma=2 has error"):
+        run("study.yaml", overrides)
+    with pytest.raises(sweeps.InputError):
+        run("study.yaml", overrides)
+    if "size_of" in sweeps.open(STORE):  # trials elsewhere would be scored by the edited code
+        with pytest.raises(sweeps.InputError, match="An earlier run found"):
+            run("study.yaml", [*overrides, "grid.n=7"])
+    assert_as_if_fresh(run("study.yaml", overrides, redo=["error"]), overrides)
+
+
+def test_a_new_metric_does_not_excuse_an_edited_draw():
+    run("study.yaml", SMALL)
+    add_metric()
+    edit("study.py", "rng.normal(0.0", "rng.normal(1.0")
+    with pytest.raises(sweeps.InputError, match="Choose another store"):
+        run("study.yaml", SMALL)
+
+
+def test_a_new_metric_that_raises_fails_no_stored_trial_and_can_be_mended():
+    before = run("study.yaml", SMALL).load()
+    add_metric("estimate.no_such_thing")
+    with pytest.raises(sweeps.InputError, match=r"(?s)fails now.*no_such_thing"):
+        run("study.yaml", SMALL)
+    xr.testing.assert_equal(sweeps.open(STORE), before)
+    edit("study.py", "estimate.no_such_thing", "-estimate")
+    assert_as_if_fresh(run("study.yaml", SMALL, may_compute=False))
+
+
+@pytest.mark.parametrize("nothing", ["None", "np.nan"])
+def test_a_metric_with_no_value_is_missing_and_the_others_stand(nothing):
+    before = run("study.yaml", SMALL).load()
+    add_metric(f"estimate if estimate < 0.05 else {nothing}")
+    is_missing = before["error"] >= 0.05
+    for store in (STORE, "fresh"):
+        results = run("study.yaml", [*SMALL, f"store={store}"])
+        xr.testing.assert_equal(results["squared_error"], before["squared_error"])
+        xr.testing.assert_equal(results["size_of"].isnull(), is_missing)
+        assert (results["size_of.status"] == np.where(is_missing, 2, 1)).all()
+        run("study.yaml", [*SMALL, f"store={store}"], may_compute=False)  # it is no damage
+    (replayed,) = sweeps.replay(STORE, {"estimator": "mean", "n": 10, "sigma": 1, "trial": 0})
+    assert not replayed.differs
+
+
+@pytest.mark.parametrize("variable", ["size_of", "size_of.status", "estimate"])
+def test_a_lost_chunk_is_not_taken_for_missing_values(variable):
+    add_metric("estimate if estimate < 0 else None")
+    before = run("study.yaml", SMALL).load()
+    for chunk in Path(STORE, variable).glob("c.*"):
+        chunk.unlink()
+    names = ["size_of", "size_of.status", "estimate"]
+    xr.testing.assert_equal(run("study.yaml", SMALL)[names], before[names])
+
+
+def test_a_search_gains_a_metric_and_can_then_search_on_it():
+    search = ["target.level=0.05", "target.precision=0.3", "estimators=[mean]", "grid.sigma=1"]
+    run("study.yaml", [*search, "keep_estimates=false"])
+    add_metric("2 * estimate**2")
+    assert_as_if_fresh(run("study.yaml", search), search)
+    results = run("study.yaml", [*search, "target.metric=size_of"])
+    xr.testing.assert_allclose(results["size_of"], 2 * results["squared_error"])
+
+
+@pytest.mark.parametrize("overrides", [SMALL, NOT_KEPT], ids=["kept", "not kept"])
+def test_a_kill_before_any_file_leaves_a_store_that_resumes(overrides, monkeypatch):
+    overrides = [*overrides, "estimators=[mean]", "grid.sigma=1"]
+    run("study.yaml", [*overrides, "store=old"])
+    add_metric()
+    edit("study.py", "** 2,", "** 4,")
+    fresh = run("study.yaml", [*overrides, "store=fresh"]).load()
+    sweep, real = loading.load("study.yaml", overrides), local._replace
+    monkeypatch.setattr(loading, "load", lambda *_: sweep)
+    monkeypatch.setattr(local, "_sync", lambda _: None)
+    for files in range(1000):
+        shutil.rmtree(STORE, ignore_errors=True)
+        shutil.copytree("old", STORE)
+        left = iter(range(files))
+
+        def until_killed(path, content, confirm, left=left):
+            # An array's own metadata is read by nobody until the root is written.
+            is_idle = path.name == "zarr.json" and path.parent.name != "study.zarr"
+            if not is_idle and next(left, None) is None:
+                raise Killed
+            real(path, content, confirm)
+
+        monkeypatch.setattr(local, "_replace", until_killed)
+        try:
+            run("study.yaml", redo=["squared_error"])
+            break
+        except Killed:
+            monkeypatch.setattr(local, "_replace", real)
+        seen = sweeps.open(STORE)
+        if "size_of" in seen:
+            for metric in ("squared_error", "size_of"):
+                assert (seen[metric] == fresh[metric]).where(seen[f"{metric}.status"], True).all()
+        results = run("study.yaml", redo=[] if "size_of" in seen else ["squared_error"])
+        names = fresh.attrs["metrics"]
+        xr.testing.assert_equal(results[names], fresh[names])
+    assert files > 8
+
+
+def test_shards_and_copies_keep_what_a_new_metric_needs():
+    for shard in ("1/2", "2/2"):
+        run("study.yaml", [*SMALL, f"shard={shard}"])
+    sweeps.merge(list(Path("results").glob("*shard*")), STORE)
+    sweeps.open(STORE).to_zarr("copy", consolidated=True)
+    add_metric()
+    for store in (STORE, "copy"):
+        assert_as_if_fresh(run("study.yaml", [*SMALL, f"store={store}"], may_compute=False))
