@@ -24,9 +24,10 @@ def select(results: xr.Dataset, where: Mapping[str, Any]) -> xr.Dataset:
     """Return the results at the given values of the given axes.
 
     A value may be a list, a slice with both ends included, or text such as "1e3,1e4", "100..1e4",
-    "..0.1" or "range(8,33,8)".
+    "..0.1" or "range(8,33,8)". An axis is `estimator`, `trial`, a parameter, or the axis of a
+    vector metric or of a kept output. A parameter of a sweep's `points` selects whole points.
     """
-    axes = ["estimator", *schema.parameters(results), "trial"]
+    axes = selectable(results)
     if schema.WHOLE_STORE not in results.encoding:
         whole = results
         results = whole.copy()
@@ -35,9 +36,23 @@ def select(results: xr.Dataset, where: Mapping[str, Any]) -> xr.Dataset:
         if name not in axes:
             raise unknown("parameter", name, axes)
         keep = _kept(name, np.atleast_1d(results[name].values), wanted)
-        if name in results.dims:
-            results = results.isel({name: np.flatnonzero(keep)})
+        for dimension in results[name].dims:
+            results = results.isel({dimension: np.flatnonzero(keep)})
     return results
+
+
+def selectable(results: xr.Dataset) -> list[str]:
+    """Return the names by which these results can be selected."""
+    of_vectors = [axis for axis in schema.axes(results.attrs).values() if axis in results.variables]
+    return list(dict.fromkeys(["estimator", *schema.parameters(results), *of_vectors, "trial"]))
+
+
+def moving_together(results: xr.Dataset) -> list[str]:
+    """Return the columns of the parameters that vary along a sweep's `points`."""
+    if schema.POINT in schema.parameters(results):  # then it is just a parameter's name
+        return []
+    names = [name for name in schema.parameters(results) if schema.POINT in results[name].dims]
+    return [schema.column(name) for name in names if len(np.unique(results[name])) > 1]
 
 
 def matching(name: str, present: Sequence[Value], wanted: Any) -> list[Value]:
@@ -52,11 +67,19 @@ def _kept(name: str, present: np.ndarray, wanted: Any) -> np.ndarray:
     for value in _values(wanted, present):
         matches = _matches(present, value)
         if not matches.any():
-            shown = ", ".join(map(str, present[:_MOST_LISTED].tolist()))
-            more = f", … ({len(present):,} in all)" if len(present) > _MOST_LISTED else ""
-            raise InputError(f"No results at {name}={value}. The store has: {shown}{more}.")
+            raise InputError(f"No results at {name}={value}. The store has: {_listed(present)}.")
         keep |= matches
     return keep
+
+
+def _listed(present: np.ndarray) -> str:
+    """Return an axis's distinct values, or the first of many, with the range of any numbers."""
+    values = list(dict.fromkeys(present.tolist()))
+    shown = ", ".join(map(str, values[:_MOST_LISTED]))
+    if len(values) <= _MOST_LISTED:
+        return shown
+    extent = f", from {min(values):.6g} to {max(values):.6g}" if present.dtype.kind in "if" else ""
+    return f"{shown}, … ({len(values):,} in all{extent})"
 
 
 def _values(wanted: Any, present: np.ndarray) -> list[Any]:

@@ -1,5 +1,7 @@
 """Datasets in the store's layout, drawn from laws that the test chooses."""
 
+import json
+
 import numpy as np
 import xarray as xr
 from scipy.special import ndtr, ndtri
@@ -26,6 +28,29 @@ def dataset(draw, axes, trials, theory=None):
         coords={"estimator": ["rule"], **axes, "trial": np.arange(trials)},
         attrs={"parameters": list(axes), "metrics": ["loss"]},
     )
+
+
+def along(values, axis, coordinates, *, size=None, theory=None, **axes):
+    """Return results with a vector metric. `values` is (*axes, trial, axis)."""
+    results = dataset(lambda shape, **_: 0.0, axes, values.shape[-2], theory)
+    results = results.assign_coords({axis: coordinates})
+    results["loss"] = ([*results["status"].dims, axis], values[None].astype(float))
+    return results.assign_attrs(axes=json.dumps({"loss": axis}), size=size or axis)
+
+
+def scattered(draw, points, trials, size="n", **axes):
+    """Return results whose `points` move together, crossed with `axes`."""
+    count = len(next(iter(points.values())))
+
+    def at_points(shape, point, **others):
+        return draw(shape, **{name: np.array(at)[point] for name, at in points.items()}, **others)
+
+    results = dataset(at_points, {**axes, "point": np.arange(count)}, trials)
+    rows = zip(*(np.asarray(values).tolist() for values in points.values()), strict=True)
+    labels = [json.dumps(dict(zip(points, row, strict=True))) for row in rows]
+    along_points = {name: ("point", values) for name, values in points.items()}
+    results = results.assign_coords(point=labels, **along_points)
+    return results.assign_attrs(parameters=[*axes, *points], size=size)
 
 
 def errors(rng, complexity, n, shape):

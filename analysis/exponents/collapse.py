@@ -31,7 +31,8 @@ def misfit_notes(bundle: Bundle) -> list[str]:
     if min(added, freedom) < 1 or factor < _WORTH_SAYING:
         return []
     # This is the F test of what the parameters add to the smooth curve.
-    if gain @ gain / added < fdtri(added, freedom, 1 - _SIGNIFICANT) * left @ left / freedom:
+    noise = curves.without_own_errors().readings.inflation.max() * left @ left / freedom
+    if gain @ gain / added < fdtri(added, freedom, 1 - _SIGNIFICANT) * noise:
         return []
     return [
         f"{bundle.family.estimator}: {bundle.family.name} is no function of {bundle.axis.name} "

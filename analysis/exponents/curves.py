@@ -33,15 +33,30 @@ class Readings:
     theory: Floats
     """The theory's value, up to a constant, or NaN."""
 
+    # The rest is for readings that share their trials. `correlation.py` fills it in.
+    cell: NDArray[np.intp]
+    """Readings with the same number share their trials."""
+    influences: Floats
+    """(…, k): in a cell, F @ F.T is the correlation. There is no column if that is not known."""
+    inflation: Floats
+    """The factor on a reading's variance in the part of its error that counts as independent."""
+    own_errors: Floats
+    """(…, error): how many sd a reading moves with one sd of each error that its curve shares."""
+
     @classmethod
     def of(cls, log_value: Floats, variance: Floats, theory: Floats, **others: Floats) -> Self:
         """Return independent readings with a known variance, but for what `others` say."""
-        defaults = {
+        no_columns = np.zeros((*log_value.shape, 0))
+        defaults: dict[str, Any] = {
             "steady_variance": variance,
             "freedom": np.full_like(log_value, np.inf),
             "share": np.full_like(log_value, np.nan),
             "trials": np.zeros_like(log_value),
-            "common_errors": np.zeros((*log_value.shape, 0)),
+            "common_errors": no_columns,
+            "cell": np.zeros(log_value.shape, np.intp),
+            "influences": no_columns,
+            "inflation": np.ones_like(log_value),
+            "own_errors": no_columns,
         }
         return cls(log_value=log_value, variance=variance, theory=theory, **defaults | others)
 
@@ -62,6 +77,14 @@ class Readings:
             variance=np.where(keep, self.variance, np.inf),
             steady_variance=np.where(keep, self.steady_variance, np.inf),
             trials=np.where(keep, self.trials, 0),
+        )
+
+    def as_independent(self, where: NDArray[np.bool_]) -> Self:
+        """Return the readings as if those in `where` had trials of their own."""
+        return replace(
+            self,
+            inflation=np.where(where, 1.0, self.inflation),
+            own_errors=np.where(where[..., None], 0.0, self.own_errors),
         )
 
 
@@ -96,9 +119,16 @@ class Curves:
         old = np.broadcast_to(np.arange(self.rows.shape[1]), self.rows.shape)
         longer = self.take((curve, np.hstack([old, np.repeat(last, log_x.shape[1], axis=1)])))
         keep = np.hstack([self.read, np.full(log_x.shape[:2], read)])
-        return replace(
-            longer, log_x=np.hstack([self.log_x, log_x]), readings=longer.readings.only(keep)
-        )
+        is_added = np.hstack([np.zeros_like(self.read), np.full(log_x.shape[:2], True)])
+        readings = longer.readings.as_independent(is_added).only(keep)
+        return replace(longer, log_x=np.hstack([self.log_x, log_x]), readings=readings)
+
+    def without_own_errors(self) -> Self:
+        """Return the curves with independent errors, as large as the largest that they share."""
+        readings = self.readings
+        largest = (readings.own_errors[..., :1] ** 2).sum(axis=(1, 2))[:, None]
+        inflation, none = readings.inflation + largest, readings.own_errors[..., :0]
+        return replace(self, readings=replace(readings, inflation=inflation, own_errors=none))
 
     def towards(self, direction: int) -> Self:
         """Return the same curves, with this limit for the first axis."""
@@ -176,7 +206,7 @@ class Curves:
         """Return the binomial counterpart of χ², for shares whose expectation is `mean`."""
         share, chance = self._below_1(self.readings.share), self._below_1(mean)
         of_one_trial = rel_entr(share, chance) + rel_entr(1 - share, 1 - chance)
-        return 2 * float((self.readings.trials * of_one_trial).sum())
+        return 2 * float((self.readings.trials / self.readings.inflation * of_one_trial).sum())
 
     def _below_1(self, share: Floats) -> Floats:
         """Return shares that stay half a trial below 1, where the variance would be 0."""

@@ -22,7 +22,7 @@ _TRUST = 20.0  # the odds that a sharp theory has the right log factor, and miss
 _BOUND_TRUST = 0.3  # the odds that an upper bound's log factor is more than the proof's
 
 _MOST_APART = 50  # curves that may each get a row; arbitrary
-_TOO_FLAT = "it does not fall clearly enough above its floor; add smaller values of n"
+_TOO_FLAT = "it does not fall clearly enough above its floor; add smaller values of {}"
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,12 @@ class Fit:
 
     @property
     def curves_differ(self) -> bool:
-        return self.law.curves_differ(floors_are_certain=self.bundle.must_have_floors)
+        """Return whether an exponent for each curve fits better than one for all."""
+        fit, curves = self, self.bundle.curves
+        if self.bundle.curves_share_trials:
+            # Shared trials bring curves closer, so inflated errors would hide a real difference.
+            fit = self.on(replace(curves, readings=curves.readings.as_independent(curves.read)))
+        return fit.law.curves_differ(floors_are_certain=self.bundle.must_have_floors)
 
     @cached_property
     def failure(self) -> str:
@@ -113,11 +118,11 @@ class Fit:
         if len(np.unique(curves.log_x[curves.positive, 0])) < 2:
             return "too few cells are above 0"
         if self.bundle.must_have_floors and not self._falls:
-            return _TOO_FLAT
+            return _TOO_FLAT.format(self.bundle.axis.name)
         if self.in_limit and not self.law.settles(self.slope.value):
             return f"no power law fits, since the slope does not settle ({_trend(curves)})"
         if self.form.floor and not self.law.tells_its_exponent:
-            return _TOO_FLAT
+            return _TOO_FLAT.format(self.bundle.axis.name)
         return ""
 
 

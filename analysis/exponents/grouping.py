@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ratesweep.analysis.exponents.axes import Axis
+from ratesweep.analysis.exponents.correlation import with_shared_trials
 from ratesweep.analysis.exponents.curves import Curves
 from ratesweep.analysis.exponents.points import Points
 
@@ -42,8 +43,15 @@ class Bundle:
 
     @property
     def may_have_floors(self) -> bool:
-        """Return whether these are means along n alone. A floor is what is left as n grows."""
-        return self.family.are_means and [axis.name for axis in self.axes] == ["n"]
+        """Return whether these are means along the size alone. A floor is what it leaves."""
+        return self.family.are_means and len(self.axes) == 1 and self.axis.is_size
+
+    @property
+    def curves_share_trials(self) -> bool:
+        """Return whether different curves have readings from the same trials."""
+        if self.family.shared is None:
+            return False
+        return all(self.family.axis not in axis.columns for axis in self.axes)
 
     @property
     def must_have_floors(self) -> bool:
@@ -60,9 +68,8 @@ class Bundle:
 
     def single(self, curve: int) -> Self:
         """Return the bundle of one curve, without its padding."""
-        return replace(
-            self, curves=self.curves.take(np.s_[[curve], : self.curves.read[curve].sum()])
-        )
+        alone = self.curves.take(np.s_[[curve], : self.curves.read[curve].sum()])
+        return replace(self, curves=with_shared_trials(self.family, alone))
 
 
 def bundle(
@@ -84,7 +91,7 @@ def bundle(
     def count(wanted: NDArray[np.bool_]) -> NDArray[np.intp]:
         return np.bincount(curve[wanted], minlength=curve[-1] + 1)
 
-    floors = family.theory_has_floor and axes[0].name == "n"
+    floors = family.theory_has_floor and axes[0].is_size
     lengths = np.bincount(curve)
     usable = (lengths >= (3 if floors else 2)) & (count(np.isnan(readings.log_value[rows])) == 0)
     # Where a single event lies is evidence too: without it the steepest curves would go.
@@ -103,7 +110,9 @@ def bundle(
     rows = rows[starts + np.minimum(place, lengths - 1)]
     directions = tuple(axis.direction for axis in axes)
     curves = Curves(log_x[rows], directions, readings.take(rows).only(place < lengths), rows)
-    return Bundle(family, axes, curves, moving) if _moves_apart(curves) else None
+    if not _moves_apart(curves):
+        return None
+    return Bundle(family, axes, with_shared_trials(family, curves), moving)
 
 
 def _moves_apart(curves: Curves) -> bool:

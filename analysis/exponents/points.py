@@ -1,6 +1,6 @@
 """The points that laws are fitted to: means, values of N*, or one term of a mean."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -12,6 +12,7 @@ from ratesweep.analysis.exponents.curves import Readings
 from ratesweep.analysis.measures.moments import steadied
 from ratesweep.analysis.measures.summary import Statistics
 from ratesweep.analysis.schema import spell
+from ratesweep.analysis.sharing import Sharing
 
 N_STAR = "sample_complexity"
 
@@ -24,12 +25,20 @@ class Points:
     """Points are the values of one quantity, each with its parameters and its error."""
 
     quantity: str
-    """A metric's name, or `N_STAR`."""
+    """A metric's name, a measure, or `N_STAR`."""
     table: pd.DataFrame
     """A row for each point, with its estimator, its parameters and the theory's terms."""
     readings: Readings
     varying: list[str]
     """The parameters that have more than one value in the results."""
+    size: str | None
+    """The column that plays the part of n, if there is one."""
+    axis: str | None
+    """The column of a vector metric's axis."""
+    shared: Sharing | None
+    """Which points rest on the same trials, by the table's labels, if any do."""
+    together: Sequence[str]
+    """The parameters that move together, as a sweep's `points`."""
     term: str = ""
     """`floor` or `decay`, if the points are one term of a mean."""
 
@@ -83,7 +92,11 @@ class Points:
             lowest, highest = self.table[name].min(), self.table[name].max()
             text = spell({name: lowest})
             if lowest != highest:
-                text += f"..{highest:.12g}{(remarks or {}).get(name, '')}"
+                if name in self.together and self.table[name].dtype.kind == "f":
+                    text = f"{name}={lowest:.4g}..{highest:.4g}"  # scattered values are never round
+                else:
+                    text += f"..{highest:.12g}"
+                text += (remarks or {}).get(name, "")
             ranges.append(text)
         return ", ".join(ranges)
 
@@ -93,17 +106,27 @@ class Points:
         return f"{self.estimator}: no exponent of {self.name} in {axis}{place}: {reason}."
 
 
-def gather(cells: Statistics, complexities: pd.DataFrame | None) -> tuple[Points, list[str]]:
+def gather(
+    cells: Statistics, complexities: pd.DataFrame | None, together: Sequence[str]
+) -> tuple[Points, list[str]]:
     """Return the values of N* if they are given, or else the means, and notes on the rest."""
     if complexities is None:
         notes = list(cells.notes)
-        return _means(cells, notes), notes
-    notes = list(complexities.attrs["notes"])
-    varying = [name for name in cells.varying if name != "n"]
-    return _complexities(complexities, varying, notes), notes
+        quantity, varying, shared = cells.metric, cells.varying, Sharing.of_means(cells)
+        notes += shared.notes if shared else []
+        table, readings = _means(cells, notes)
+        if shared:
+            readings = _for_shared_trials(readings, table)
+    else:
+        notes = list(complexities.attrs["notes"])
+        quantity, varying = N_STAR, [name for name in cells.varying if name != cells.size]
+        table, readings = _complexities(complexities, varying, notes)
+        shared = Sharing.at_worst(table, varying, cells.axis)
+    points = Points(quantity, table, readings, varying, cells.size, cells.axis, shared, together)
+    return points, notes
 
 
-def _means(cells: Statistics, notes: list[str]) -> Points:
+def _means(cells: Statistics, notes: list[str]) -> tuple[pd.DataFrame, Readings]:
     table = cells.usable
     by_estimator = table.groupby("estimator")
     binary = by_estimator["binary"].transform("all").astype(bool)
@@ -112,10 +135,27 @@ def _means(cells: Statistics, notes: list[str]) -> Points:
     for label, count in table.loc[thin, "estimator"].value_counts(sort=False).items():
         notes.append(f"{label}: left out {count:,} cell(s) with too few trials to tell from 0.")
     shares, others = table[binary], table[~binary & ~thin]
+    value = "a mean" if cells.is_mean else cells.metric
     for label in others.loc[others["mean"] <= 0, "estimator"].unique():
-        notes.append(f"{label}: left out the curves on which a mean is 0 or below.")
-    readings = Readings.joined([_shares(shares), _logs_of_means(others)])
-    return Points(cells.metric, pd.concat([shares, others]), readings, cells.varying)
+        notes.append(f"{label}: left out the curves on which {value} is 0 or below.")
+    readings = Readings.joined([_shares(shares), _logs_of_means(others, cells.is_mean)])
+    return pd.concat([shares, others]), readings
+
+
+def _for_shared_trials(readings: Readings, table: pd.DataFrame) -> Readings:
+    """Return readings whose variances hold even if the spread changes much along a trajectory.
+
+    A variance of skewed values has few degrees of freedom, and a contrast between two of them more.
+    The geometric mean stands for that, and the benchmark `checkpoints` checks it.
+    """
+    plain = table["done"].to_numpy(float) - 1
+    events = readings.trials * readings.share * (1 - readings.share)
+    of_a_variance = np.where(np.isnan(events), readings.freedom, (2 * events).clip(1, plain))
+    return replace(
+        readings,
+        steady_variance=np.fmax(readings.steady_variance, readings.variance),
+        freedom=np.sqrt(plain * of_a_variance),
+    )
 
 
 def _shares(table: pd.DataFrame) -> Readings:
@@ -125,20 +165,24 @@ def _shares(table: pd.DataFrame) -> Readings:
     return Readings.of(np.log(inside), variance, theory, share=share, trials=trials)
 
 
-def _logs_of_means(table: pd.DataFrame) -> Readings:
-    """Return the readings of means. One of 0 or below has no logarithm, and is NaN."""
+def _logs_of_means(table: pd.DataFrame, is_mean: bool) -> Readings:
+    """Return the readings of means or other measures. One of 0 or below has no log, and is NaN."""
     mean, se, done, theory = table[["mean", "se", "done", schema.THEORY["decay"]]].to_numpy(float).T
     mean = np.where(mean > 0, mean, np.nan)
     relative = done * (se / mean) ** 2  # the squared coefficient of variation of one trial
     typical = pd.Series(relative).groupby(table["estimator"].to_numpy()).transform("median")
     steady, freedom = steadied(relative, done - 1, typical.to_numpy())
-    log_mean = np.log(mean) + (relative / done / 2).clip(max=0.1)  # a mean's log is biased down
+    log_mean = np.log(mean)
+    if is_mean:
+        log_mean += (relative / done / 2).clip(max=0.1)  # a mean's log is biased down
     return Readings.of(
         log_mean, relative / done, theory, steady_variance=steady / done, freedom=freedom
     )
 
 
-def _complexities(settings: pd.DataFrame, varying: list[str], notes: list[str]) -> Points:
+def _complexities(
+    settings: pd.DataFrame, varying: list[str], notes: list[str]
+) -> tuple[pd.DataFrame, Readings]:
     settings = pd.DataFrame(settings)  # without its notes, which pandas would copy at every step
     missing = settings[N_STAR].isna()
     for label, part in settings[missing].groupby("estimator"):
@@ -151,4 +195,4 @@ def _complexities(settings: pd.DataFrame, varying: list[str], notes: list[str]) 
         )
     table = settings[~missing]
     needed, log_se, theory = table[[N_STAR, "log_se", schema.THEORY[N_STAR]]].to_numpy(float).T
-    return Points(N_STAR, table, Readings.of(np.log(needed), log_se**2, theory), varying)
+    return table, Readings.of(np.log(needed), log_se**2, theory)

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -16,8 +16,8 @@ from ratesweep.analysis.exponents.axes import Axis, Limits
 from ratesweep.analysis.exponents.fits import Fit, fits_of
 from ratesweep.analysis.exponents.grouping import bundle
 from ratesweep.analysis.exponents.points import Points, gather
-from ratesweep.analysis.measures.summary import statistics
-from ratesweep.analysis.selection import matching
+from ratesweep.analysis.measures.summary import Statistics, statistics
+from ratesweep.analysis.selection import matching, moving_together
 from ratesweep.tasks.errors import InputError, require, unknown
 from ratesweep.tasks.protocol import Floats
 
@@ -39,16 +39,19 @@ def predict(
 ) -> pd.DataFrame:
     """Return a row for each curve and each place in `at`, with `value` and its 95% interval.
 
-    `at` gives each parameter one value or several, as in `{"n": [1e6, 1e7]}`. With n among them
-    the value is the mean, and at n = inf the floor. Otherwise it is the quantity that `fit` would
-    choose, so a `level` gives N*. The other arguments are as in `fit`.
+    `at` gives each parameter one value or several, as in `{"n": [1e6, 1e7]}`. With the size (n)
+    among them the value is the mean or the measure, and at inf its floor. Otherwise it is what
+    `fit` would choose, so a `level` gives N*. The other arguments are as in `fit`.
     """
     cells = statistics(results, metric, drop_failures, level)
-    if "n" in at and level is not None:
-        raise InputError("N* is a value of n. Predict it at other parameters, or give no level.")
-    level = chosen_level(cells, level, mean or "n" in at)
-    points, notes = gather(cells, None if level is None else complexities(cells, level))
-    wanted, selection = _read(at, cells.table, cells.parameters)
+    size = cells.size and schema.parameter_name(cells.size)
+    if size in at and level is not None:
+        raise InputError(
+            f"N* is a value of {size}. Predict it at other parameters, or give no level."
+        )
+    level, together = chosen_level(cells, level, mean or size in at), moving_together(results)
+    points, notes = gather(cells, None if level is None else complexities(cells, level), together)
+    wanted, selection = _read(at, cells, together)
     known = Limits(cells, limits, against)
     axes = [known.expression(against, points)] if against else list(map(known.axis, wanted))
     places = _places(wanted, axes, points.varying)
@@ -57,32 +60,31 @@ def predict(
     parts = []
     for family in points.families():
         parts += _of_family(family, axes, places, reasons)
-    names = [name for name in cells.parameters if level is None or name != "n"]
-    keys = ["estimator", *map(_column, names)]
+    names = [name for name in cells.parameters if level is None or name != cells.size]
+    keys = ["estimator", *names]
     if not parts:
         raise InputError(" ".join([f"Cannot predict {points.name}.", *notes, *reasons[:3]]))
     # Where regimes give several laws for one place, the one that was seen nearest to it stands.
     table = pd.concat(parts).sort_values(_DISTANCE, kind="stable").drop_duplicates(keys)
     for name, values in selection.items():
-        table = table[table[_column(name)].isin(values)]
+        table = table[table[name].isin(values)]
     table = table.sort_values(keys, ignore_index=True)[[*keys, *_RESULT]]
     table.attrs = {"notes": [*notes, *reasons], "metric": cells.metric, "level": level}
+    table.attrs["quantity"] = cells.quantity
     return table
 
 
-def _column(parameter: str) -> str:
-    """Return a parameter's column in a prediction, where `value` is taken."""
-    return "grid.value" if parameter == "value" else parameter
-
-
 def _read(
-    at: Mapping[str, Any], table: pd.DataFrame, parameters: list[str]
+    at: Mapping[str, Any], cells: Statistics, together: Sequence[str]
 ) -> tuple[dict[str, list[float]], dict[str, list[Any]]]:
-    """Return the values to predict at, n first, and the swept values that only pick curves."""
+    """Return the values to predict at, the size first, and swept values that only pick curves."""
+    table, parameters = cells.table, cells.parameters
+    numbers = [name for name in parameters if table[name].dtype.kind in "if"]
+    example = f"{schema.parameter_name(cells.size or next(iter(numbers), 'n'))}=1e6"
     if not at:
-        raise InputError("Say where to predict, as in n=1e6.")
+        raise InputError(f"Say where to predict, as in {example}.")
     given, swept = {}, {}
-    for name in sorted(at, key=lambda name: name != "n"):
+    for name in sorted(at, key=lambda name: schema.column(name) != cells.size):
         if (column := schema.column(name)) not in parameters:
             raise unknown("parameter", name, map(schema.parameter_name, parameters))
         values = at[name].split(",") if isinstance(at[name], str) else at[name]
@@ -92,20 +94,25 @@ def _read(
         except InputError:
             if table[column].dtype.kind not in "if":
                 raise
-    numeric = [name for name in given if table[name].dtype.kind in "if"]
+    numeric = [name for name in given if name in numbers]
     if not numeric:
-        raise InputError("Say at which value of a numeric parameter to predict, as in n=1e6.")
+        raise InputError(f"Say at which value of a numeric parameter to predict, as in {example}.")
     moved = [name for name in numeric if name not in swept] or numeric[:1]
-    wanted = {name: [_positive(name, value) for value in given[name]] for name in moved}
+    if set(moved) & set(together):  # a new point may share some values with an old one
+        moved = [name for name in numeric if name in moved or name in together]
+    wanted = {
+        name: [_positive(name, value, is_size=name == cells.size) for value in given[name]]
+        for name in moved
+    }
     return wanted, {name: values for name, values in swept.items() if name not in moved}
 
 
-def _positive(name: str, value: Any) -> float:
+def _positive(name: str, value: Any, *, is_size: bool) -> float:
     try:
         number = float(value)
     except TypeError, ValueError:
         number = math.nan
-    require(number > 0 and (name == "n" or number < math.inf), name, value, "a number above 0")
+    require(number > 0 and (is_size or number < math.inf), name, value, "a number above 0")
     return number
 
 
@@ -126,8 +133,9 @@ def _of_family(
 ) -> list[pd.DataFrame]:
     """Return the predictions of each of a family's laws, or add to `reasons` why it has none."""
     names = " and ".join(axis.name for axis in axes)
-    if family.theory_has_floor and len(axes) > 1 and axes[0].name == "n":
-        reasons.append(f"{family.estimator}: a mean with a floor is predicted along n alone.")
+    if family.theory_has_floor and len(axes) > 1 and axes[0].is_size:
+        size = axes[0].name
+        reasons.append(f"{family.estimator}: a mean with a floor is predicted along {size} alone.")
         return []
     axes = [_heading_for(axis, family, places) for axis in axes]
     orders = [[axis, *(other for other in axes if other != axis)] for axis in axes]
@@ -139,6 +147,10 @@ def _of_family(
             f"{family.estimator}: it takes {count} usable values of {names} that move on their own"
             f"{place}."
         )
+        given = {name for axis in axes for name in axis.columns}
+        together = [name for name in family.numeric if name in family.together]
+        if given & set(together) and (rest := [name for name in together if name not in given]):
+            reasons.append(f"The points move in {', '.join(rest)} too: give a value of each.")
         return []
     fits = fits_of(bundles[0], reasons, always_in_limit=True)
     return [part for fit in fits if len(part := _of_fit(fit, places, reasons))]
@@ -173,11 +185,11 @@ def _of_fit(fit: Fit, places: pd.DataFrame, reasons: list[str]) -> pd.DataFrame:
         if fit.form.floor:
             values = np.where(endless, fit.law.floors(), values)
         else:
-            reasons.append(f"{label}: the law has no floor to give at n=inf.")
+            reasons.append(f"{label}: the law has no floor to give at {axes[0].name}=inf.")
     distance = (towards * log_x - swept.max(axis=1, keepdims=True)).clip(0).sum(axis=-1)
     columns = dict(zip(_RESULT, values.reshape(3, -1), strict=True))
     columns[_DISTANCE] = distance.ravel()
-    return table.rename(columns=_column).assign(**columns).dropna(subset="value")
+    return table.assign(**columns).dropna(subset="value")
 
 
 def _values(fit: Fit, log_x: Floats) -> Floats:

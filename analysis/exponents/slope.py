@@ -7,7 +7,7 @@ from typing import Self, TypedDict
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr, stdtrit
+from scipy.special import chdtrc, ndtr, stdtrit
 
 from ratesweep.analysis.exponents.curves import Curves, Readings
 from ratesweep.analysis.exponents.law import LawForm
@@ -33,7 +33,7 @@ class Slope:
     @classmethod
     def of(cls, curves: Curves, form: LawForm) -> Self:
         """Fit the weighted line through the logs, once the form's floor and log factor are out."""
-        straight = replace(curves, directions=(0,) * len(curves.directions))
+        straight = replace(curves.without_own_errors(), directions=(0,) * len(curves.directions))
         model = Model(straight, {0.0: 1.0}, form.floor, offset=curves.log_factor(form.power))
         return cls(solve(model, Departure()))
 
@@ -44,8 +44,16 @@ class Slope:
     @property
     def clearly_falls(self) -> bool:
         """Return whether Monte Carlo error cannot explain how far the slope is below 0."""
-        sd = math.sqrt(self.solution.posteriors.covariance[0, 0, 0])
-        return bool(ndtr(self.value / sd) < _SIGNIFICANT)
+        variance = self.solution.posteriors.covariance[0, 0, 0]
+        if self._knows_correlation:
+            variance, _ = self._sampling_error()
+        return bool(ndtr(self.value / math.sqrt(variance)) < _SIGNIFICANT)
+
+    @property
+    def lack_of_fit(self) -> float:
+        """Return the p-value of the points' scatter about the line, or NaN if they cannot miss."""
+        chi_square, freedom = self._scatter
+        return float(chdtrc(freedom, chi_square)) if freedom > 0 else math.nan
 
     def of_values(self, log_values: Floats) -> float:
         """Return the slope that the same fit makes of other values, such as a theory's.
@@ -61,19 +69,59 @@ class Slope:
 
     def interval(self, coverage: float = 0.95) -> tuple[float, float]:
         """Return the interval from Monte Carlo error, or from scatter if points miss the line."""
-        solution, curves = self.solution, self.solution.model.curves
-        readings, squares = curves.readings.take(curves.read), self._influence[curves.read] ** 2
-        variance = solution.posteriors.covariance[0, 0, 0]
-        if solution.lack_of_fit < _SIGNIFICANT:
-            variance *= solution.chi_square / solution.freedom
-            freedom = float(solution.freedom)
-        else:
-            # The weights came from steadied variances, so put the points' own in their place.
-            variance += squares @ (readings.variance - readings.steady_variance)
-            doubt = ((squares * readings.variance / variance) ** 2 / readings.freedom).sum()
-            freedom = 1 / doubt if doubt else math.inf  # Satterthwaite's
-        half = math.sqrt(max(variance, 0)) * float(stdtrit(freedom, (1 + coverage) / 2))
+        variance, freedom = self._sampling_error()
+        if self.lack_of_fit < _SIGNIFICANT:
+            if not self._knows_correlation:
+                variance = self.solution.posteriors.covariance[0, 0, 0]
+            chi_square, freedom = self._scatter
+            variance *= chi_square / freedom
+        half = math.sqrt(max(variance, 0)) * float(stdtrit(max(freedom, 1), (1 + coverage) / 2))
         return self.value - half, self.value + half
+
+    @cached_property
+    def _readings(self) -> Readings:
+        """Return the readings, one after another."""
+        curves = self.solution.model.curves
+        return curves.readings.take(curves.read)
+
+    @property
+    def _knows_correlation(self) -> bool:
+        """Return whether some readings share their trials, with a correlation that is known."""
+        return bool(self._readings.influences.size)
+
+    def _sampling_error(self) -> tuple[float, float]:
+        """Return the slope's variance from Monte Carlo error, and its degrees of freedom."""
+        readings, curves = self._readings, self.solution.model.curves
+        influence, variance = (
+            self._influence[curves.read],
+            self.solution.posteriors.covariance[0, 0, 0],
+        )
+        # The weights came from steadied variances, so put the points' own in their place.
+        variance -= influence**2 @ (readings.inflation * readings.steady_variance)
+        if self._knows_correlation:
+            parts, freedom = (
+                _variances_by_cell(readings, influence, [])[["variance", "freedom"]].to_numpy().T
+            )
+            # What is left is the doubt in floors, or rounding. That of shares is in their parts.
+            variance = 0 if curves.binary else max(variance, 0)
+        else:
+            parts, freedom = influence**2 * readings.inflation * readings.variance, readings.freedom
+        variance += parts.sum()
+        doubt = ((parts / variance) ** 2 / freedom).sum()
+        return float(variance), 1 / doubt if doubt else math.inf  # Satterthwaite's
+
+    @cached_property
+    def _scatter(self) -> tuple[float, float]:
+        """Return the χ² of the points about the line, and its degrees of freedom.
+
+        Correlated points are worth fewer: then the χ² is Satterthwaite's, with the same moments.
+        """
+        solution, readings = self.solution, self._readings
+        if not self._knows_correlation:
+            return solution.chi_square, solution.freedom
+        by_cell = pd.DataFrame(readings.influences**2).groupby(readings.cell).sum().to_numpy()
+        scale = (by_cell**2).sum() / by_cell.sum()  # their entries are the eigenvalues
+        return solution.chi_square * readings.inflation.mean() / scale, solution.freedom / scale
 
     @cached_property
     def _influence(self) -> Floats:
@@ -84,9 +132,21 @@ class Slope:
         return np.asarray(weights * (columns @ solution.posteriors.covariance[0, 0]))
 
 
+def _variances_by_cell(readings: Readings, weights: Floats, keys: list[Floats]) -> pd.DataFrame:
+    """Return the `variance` and `freedom` of each cell's part in weighted sums of the readings.
+
+    There is a sum for each combination of the keys, which lead the index.
+    """
+    moves = (weights * np.sqrt(readings.variance))[:, None] * readings.influences
+    groups = [*keys, readings.cell]
+    variance = (pd.DataFrame(moves).groupby(groups).sum() ** 2).sum(axis=1)
+    freedom = pd.Series(readings.freedom).groupby(groups).median()
+    return pd.DataFrame({"variance": variance, "freedom": freedom})
+
+
 def local_slopes(curves: Curves) -> list[LocalSlope]:
     """Return the slope between neighbouring values of the first axis, on curves with both."""
-    readings, log_x = _averaged_over_ties(curves), curves.log_x
+    readings, log_x = _averaged_over_ties(curves.without_own_errors()), curves.log_x
     step = np.diff(log_x, axis=1).round(9)
     pair = curves.positive[:, :-1] & curves.positive[:, 1:]
     pair &= (step[..., 0] > 0) & (step[..., 1:] == 0).all(axis=-1)
@@ -95,14 +155,21 @@ def local_slopes(curves: Curves) -> list[LocalSlope]:
     rises = np.column_stack(
         [right.log_value - left.log_value, right.common_errors - left.common_errors]
     )
-    sums = np.column_stack(
-        [weight, weight**2 * (left.variance + right.variance), weight[:, None] * rises]
-    )
-    totals = pd.DataFrame(sums).groupby([log_x[:, :-1, 0][pair], log_x[:, 1:, 0][pair]]).sum()
+    of_rise = left.inflation * left.variance + right.inflation * right.variance
+    sums = np.column_stack([weight, weight**2 * of_rise, weight[:, None] * rises])
+    ends = [log_x[:, :-1, 0][pair], log_x[:, 1:, 0][pair]]
+    totals = pd.DataFrame(sums).groupby(ends).sum()
     start, end = (totals.index.get_level_values(side).to_numpy(float) for side in (0, 1))
     mass, variance, rise, *common = totals.to_numpy().T
     run = mass * (end - start)
-    slope, half = rise / run, Z95 * np.sqrt(variance + np.square(common).sum(axis=0)) / run
+    quantile: Floats | float = Z95
+    if left.influences.size:
+        both, signed = Readings.joined([left, right]), np.append(-weight, weight)
+        parts = _variances_by_cell(both, signed, [np.tile(end, 2) for end in ends])
+        parts["doubt"] = parts["variance"] ** 2 / parts["freedom"]
+        variance, doubt = parts.groupby(level=[0, 1])[["variance", "doubt"]].sum().to_numpy().T
+        quantile = stdtrit((variance**2 / doubt.clip(1e-300)).clip(1), 0.975)
+    slope, half = rise / run, quantile * np.sqrt(variance + np.square(common).sum(axis=0)) / run
     rows = np.column_stack([start, end, slope, slope - half, slope + half]).tolist()
     return [
         {"from": _plain(log_from), "to": _plain(log_to), "slope": value, "low": low, "high": high}
@@ -128,6 +195,7 @@ def _averaged_over_ties(curves: Curves) -> Readings:
         log_value=total(readings.log_value) / count,
         variance=total(readings.variance) / count**2,
         steady_variance=total(readings.steady_variance) / count**2,
+        influences=readings.influences[..., :0],  # the means' correlation is not known
     )
 
 

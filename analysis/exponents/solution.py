@@ -27,6 +27,9 @@ class Solution:
         self.model, self.guess, self.departure = model, guess, departure
         curves = model.curves
         self._residual, variance = curves.residuals(guess.value)
+        own_errors = np.sqrt(np.where(curves.read, variance, 0))[..., None]
+        own_errors = own_errors * curves.readings.own_errors
+        variance = variance * curves.readings.inflation
         self._variance = variance = variance + _LEAST_VARIANCE * curves.read.sum()
 
         # log value ≈ log guess + decaying · (change of log decay) + (change of floor) / guess
@@ -43,7 +46,7 @@ class Solution:
         self._widening = float(np.log1p(self._rough_variance / variance).sum())
         self.root_weight = 1 / np.sqrt(variance + self._rough_variance)
         self.regression = Regression(
-            self.root_weight[..., None] * self._per_curve,
+            self.root_weight[..., None] * np.dstack([self._per_curve, own_errors]),
             self.root_weight[..., None] * np.dstack([self._shared, curves.readings.common_errors]),
             self.root_weight * (self._residual + self._at_guess),
             model.curve_weight,
@@ -167,7 +170,10 @@ class Solution:
         loadings = np.zeros((*per_curve.shape[:-1], self.regression.residuals.shape[-1] - 1))
         if shared is not None:
             loadings[..., : shared.shape[-1]] = shared
-        return self.regression.combination(per_curve, loadings)
+        no_errors = np.zeros(
+            (*per_curve.shape[:-1], self.model.curves.readings.own_errors.shape[-1])
+        )
+        return self.regression.combination(np.dstack([per_curve, no_errors]), loadings)
 
 
 def _average(posteriors: Posteriors) -> Floats:

@@ -1,7 +1,7 @@
 """`fit`: a row for each exponent that the results can give."""
 
 import math
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,6 +22,7 @@ from ratesweep.analysis.exponents.terms import terms_of
 from ratesweep.analysis.exponents.verdicts import judge
 from ratesweep.analysis.measures.summary import Statistics, statistics
 from ratesweep.analysis.measures.tables import Row
+from ratesweep.analysis.selection import moving_together
 from ratesweep.tasks.errors import InputError, unknown
 
 COLUMNS = [
@@ -30,6 +31,8 @@ COLUMNS = [
     *("floor", "floor_low", "floor_high", "theory", "bound", "verdict", "reason"),
     *("model", "where", "term", "lack_of_fit", "local_slopes"),
 ]
+
+_MOST_OF_THE_POINTS = 0.5  # the share on which a parameter of `points` must move alone; arbitrary
 
 
 def fit(
@@ -45,6 +48,7 @@ def fit(
 ) -> pd.DataFrame:
     """Return a row for each exponent, with its 95% interval, the rest of the law and a verdict.
 
+    `metric` may be a measure, such as `"median(abs(error))"`, which then takes the mean's place.
     The exponents are those of N* if there is a `level` or a stored target, or if the metric is an
     error rate (then the level is 0.05). Otherwise, or with `mean`, they are those of the mean.
     `limits` adds to the experiment's, as in `{"d": math.inf}`. `parameters` are fitted jointly; by
@@ -54,7 +58,7 @@ def fit(
     cells = statistics(results, metric, drop_failures, level)
     level = chosen_level(cells, level, mean)
     needed = None if level is None else complexities(cells, level)
-    return exponents(cells, needed, parameters, limits, against)
+    return exponents(cells, needed, parameters, limits, against, moving_together(results))
 
 
 def exponents(
@@ -63,9 +67,13 @@ def exponents(
     parameters: Iterable[str] = (),
     limits: Mapping[str, float] | None = None,
     against: str | None = None,
+    together: Sequence[str] = (),
 ) -> pd.DataFrame:
-    """Return the table of `fit`: of N* if `needed` holds the `complexities`, else of the mean."""
-    points, notes = gather(cells, needed)
+    """Return the table of `fit`: of N* if `needed` holds the `complexities`, else of the mean.
+
+    `together` names the parameters that move together, as a sweep's `points`.
+    """
+    points, notes = gather(cells, needed, together)
     joint = [parameters] if isinstance(parameters, str) else list(parameters)
     joint = list(dict.fromkeys(map(schema.column, joint)))
     for name in joint:
@@ -83,6 +91,7 @@ def exponents(
     table = pd.DataFrame(rows, columns=COLUMNS)
     level = None if needed is None or needed.empty else float(needed["level"].iloc[0])
     table.attrs = {"notes": list(dict.fromkeys(notes)), "metric": cells.metric, "level": level}
+    table.attrs["size"] = cells.size and schema.parameter_name(cells.size)
     return table
 
 
@@ -96,24 +105,25 @@ class _Question:
     notes: list[str]
 
     def fits(self, family: Points) -> Iterator[Fit]:
-        """Yield the fits of one family. A mean with a floor is fitted term by term, but in n."""
+        """Yield the fits of one family. Beside the size, a mean with a floor goes term by term."""
         if self.expression:
             for fit in self._fits(bundle(family, [self.expression], self.notes)):
                 self.notes.extend(misfit_notes(fit.bundle))
                 yield fit
             return
         wanted = [name for name in self.joint or family.numeric if name in family.numeric]
-        others = [name for name in wanted if name != "n"]
-        along_n = []
-        if family.theory_has_floor:
-            along_n = self._fits(self._above_floors(family))
-        elif "n" in wanted:
-            along_n = self._fits(self._along(family, "n"))
-        if "n" in wanted:
-            yield from along_n
-        if family.theory_has_floor or any(fit.form.floor for fit in along_n):
+        size = family.size
+        others = [name for name in wanted if name != size]
+        along_size = []
+        if size and family.theory_has_floor:
+            along_size = self._fits(self._above_floors(family, size))
+        elif size and size in wanted:
+            along_size = self._fits(self._along(family, size))
+        if size in wanted:
+            yield from along_size
+        if size and (family.theory_has_floor or any(fit.form.floor for fit in along_size)):
             if others:
-                for term in terms_of(along_n, self.notes):
+                for term in terms_of(along_size, self.notes):
                     yield from self.fits(term)
         else:
             for name in others:
@@ -125,7 +135,7 @@ class _Question:
     def _along(self, family: Points, name: str) -> Bundle | None:
         """Return the curves along a parameter: alone, else jointly, else on a diagonal."""
 
-        def jointly_with(names: list[str]) -> Bundle | None:
+        def jointly_with(names: Sequence[str]) -> Bundle | None:
             others = [other for other in names if other != name and other in family.numeric]
             return bundle(family, list(map(self.limits.axis, [name, *others])), self.notes)
 
@@ -136,26 +146,43 @@ class _Question:
             return curves
         if self.joint:
             return jointly_with([])
-        curves = jointly_with([]) or jointly_with(family.numeric)
-        if curves or name != family.numeric[0]:
+        if name in family.together:
+            # Scattered points may agree in all else by chance, and those few are not the design.
+            first, *rest = (other for other in family.numeric if other in family.together)
+            curves = jointly_with([]) if _moves_alone(family, name) else None
+            curves = curves or jointly_with([first, *rest])
+            if not curves and (family.table[[first, *rest]] <= 0).any(axis=1).all():
+                self._note(family, name, "every point has a value of 0 or below, with no logarithm")
+        else:
+            first, curves = family.numeric[0], jointly_with([]) or jointly_with(family.numeric)
+        if curves or name != first:
             return curves
         return bundle(family, [self.limits.axis(name)], self.notes, _moving_with(family, name))
 
-    def _above_floors(self, family: Points) -> Bundle | None:
-        """Return the curves along n, on each of which the floor must stay the same."""
-        noted = len(self.notes)
-        curves = bundle(family, [self.limits.axis("n")], self.notes)
+    def _above_floors(self, family: Points, size: str) -> Bundle | None:
+        """Return the curves along the size, on each of which the floor must stay the same."""
+        noted, axis = len(self.notes), self.limits.axis(size)
+        curves = bundle(family, [axis], self.notes)
         if curves or len(self.notes) > noted:
             return curves
-        reason = "a power law with a floor needs 3 values of n in one setting"
-        if family.table["n"].nunique() > 1 and (moving := _moving_with(family, "n")):
+        reason = f"a power law with a floor needs 3 values of {axis.name} in one setting"
+        if family.table[size].nunique() > 1 and (moving := _moving_with(family, size)):
             names = " and ".join(moving)
-            reason = f"{names} moves with n, so the floor moves too; sweep n with {names} fixed"
-        self._note(family, "n", reason)
+            reason = (
+                f"{names} moves with {axis.name}, so the floor moves too; "
+                f"sweep {axis.name} with {names} fixed"
+            )
+        self._note(family, axis.name, reason)
         return None
 
     def _note(self, family: Points, name: str, reason: str) -> None:
         self.notes.append(family.no_exponent(name, reason))
+
+
+def _moves_alone(family: Points, name: str) -> bool:
+    """Return whether most points have another that differs from them in this parameter alone."""
+    others = ["estimator", *(other for other in family.varying if other != name)]
+    return bool(family.table.duplicated(others, keep=False).mean() > _MOST_OF_THE_POINTS)
 
 
 def _moving_with(family: Points, name: str) -> tuple[str, ...]:
@@ -176,7 +203,10 @@ def _why_none(points: Points, expression: Axis | None) -> str:
         return f"it needs two usable values of {names} above 0, in one category and regime"
     if points.quantity == N_STAR:
         return "N* is one number for each setting, so sweep another parameter to see how it scales"
-    return "no numeric parameter varies; sweep several values of n"
+    if points.size is None:
+        return "no numeric parameter varies"
+    size = schema.parameter_name(points.size)
+    return f"no numeric parameter varies; sweep several values of {size}"
 
 
 def _row(fit: Fit) -> Row:
@@ -197,7 +227,7 @@ def _row(fit: Fit) -> Row:
         "model": _model(fit.form, [other.name for other in fit.bundle.axes[1:]]),
         "where": fit.bundle.where(),
         "term": "decay" if fit.form.floor else family.term,
-        "lack_of_fit": fit.slope.solution.lack_of_fit,
+        "lack_of_fit": fit.slope.lack_of_fit,
         "local_slopes": local_slopes(curves),
     }
     row["low"], row["high"] = fit.interval()

@@ -1,4 +1,4 @@
-"""A mean with a floor is a sum, and no power of anything but n. Each of its two terms may be."""
+"""A mean with a floor is a sum, and a power only of the size. Each of its two terms may be one."""
 
 from dataclasses import replace
 
@@ -10,12 +10,13 @@ from ratesweep.analysis.exponents.curves import Readings
 from ratesweep.analysis.exponents.fits import Fit
 from ratesweep.analysis.exponents.points import Points
 from ratesweep.analysis.exponents.solution import Solution
+from ratesweep.analysis.sharing import Sharing
 
 _ROUGHEST = 0.3  # the greatest relative error of a term that has a usable logarithm; arbitrary
 
 
 def terms_of(fits: list[Fit], notes: list[str]) -> list[Points]:
-    """Return the floors and constants of fits along n, as points in the other parameters."""
+    """Return the floors and constants of fits along the size, as points in the other parameters."""
     floored = [fit for fit in fits if fit.form.floor]
     if not floored:
         return []
@@ -23,11 +24,11 @@ def terms_of(fits: list[Fit], notes: list[str]) -> list[Points]:
     if len(fits) == 1:  # the constants of different powers of n cannot be compared
         terms["decay"] = _constants(fits[0])
     family = fits[0].bundle.family
-    settings = replace(
-        family,
-        table=pd.concat(fit.bundle.settings for fit in floored),
-        varying=[name for name in family.varying if name != "n"],
-    )
+    table = pd.concat(fit.bundle.settings for fit in floored)
+    varying = [name for name in family.varying if name != family.size]
+    # A pooled fit has allowed for the trials that its curves share. Separate fits have not.
+    shared = Sharing.at_worst(table, varying, family.axis) if len(fits) > 1 else None
+    settings = replace(family, table=table, varying=varying, shared=shared)
     clear_terms = []
     for term, readings in terms.items():
         points = replace(settings, readings=readings, term=term)

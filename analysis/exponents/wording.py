@@ -16,7 +16,8 @@ _OF_A_BOUND = {"consistent": "bound holds", "inconsistent": "bound broken"}
 def readable(table: pd.DataFrame) -> pd.DataFrame:
     """Return a row of text for each row of `fit`."""
     columns = ["estimator", "in", "exponent [95% interval]", "slope", "theory", "verdict", "where"]
-    return pd.DataFrame(map(_entries, table.to_dict("records")), columns=columns)
+    rows = [_entries(row, table.attrs.get("size")) for row in table.to_dict("records")]
+    return pd.DataFrame(rows, columns=columns)
 
 
 def remarks(row: tables.Row) -> Iterator[str]:
@@ -24,7 +25,9 @@ def remarks(row: tables.Row) -> Iterator[str]:
     if not math.isnan(row["constant"]) and "jointly" not in row["model"]:
         yield from _law(row)
     elif row["model"] != "power":
-        floors = " `--predict n=inf` gives each curve's floor." if "floor" in row["model"] else ""
+        floors = ""
+        if "floor" in row["model"]:
+            floors = f" `--predict {row['parameter']}=inf` gives each curve's floor."
         yield f"The law is {row['model']}.{floors}"
     if row["reason"] and (row["bound"] or row["verdict"] != "consistent"):
         yield row["reason"]
@@ -58,7 +61,7 @@ def _width(table: pd.DataFrame) -> int:
     return max(map(len, tables.text(table, width=math.inf).splitlines()))
 
 
-def _entries(row: tables.Row) -> list[str]:
+def _entries(row: tables.Row, size: str | None) -> list[str]:
     axis = row["limit"] or row["parameter"]
     exponent, low, high = (_signed(row[key], _decimals(row)) for key in ("exponent", "low", "high"))
     verdict: str = row["verdict"]
@@ -67,20 +70,20 @@ def _entries(row: tables.Row) -> list[str]:
         f"{axis} ({row['term']})" if row["term"] else axis,
         f"{exponent} [{low}, {high}]",
         _signed(row["slope"], _decimals(row, "slope_")),
-        _theory(row),
+        _theory(row, size),
         _OF_A_BOUND.get(verdict, verdict) if row["bound"] else verdict,
         row["where"],
     ]
 
 
-def _theory(row: tables.Row) -> str:
+def _theory(row: tables.Row, size: str | None) -> str:
     """Return the theory's exponent as text, marked if it is only a bound."""
     if math.isnan(theory := row["theory"]):
         return "-"
     number = _signed(theory, 2 if theory == round(theory, 2) else max(_decimals(row), 2))
     if not row["bound"]:
         return number
-    if row["limit"].endswith("∞") or row["parameter"] == "n":
+    if row["limit"].endswith("∞") or row["parameter"] == size:
         return f"≤ {number}"
     # Towards 0, a bound on the quantity is a lower bound on its exponent, so x is spelled out.
     x = row["parameter"] if row["parameter"].isidentifier() else "x"
