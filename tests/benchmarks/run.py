@@ -14,6 +14,7 @@ ALL += [
     "coverage_of_intervals",
     "weak_cases",
     "stores",
+    "new_metric",
     "hundred_kills",
     "sweeps",
     "spot_check",

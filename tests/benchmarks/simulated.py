@@ -17,7 +17,7 @@ from ratesweep.sweeps.run import driver
 from ratesweep.sweeps.run.record import Flags
 from ratesweep.sweeps.spec import loading
 from ratesweep.tasks.observation import Observed
-from ratesweep.tasks.outcomes import Outcomes
+from ratesweep.tasks.outcomes import Kept, Outcomes
 
 
 class SimulatedWorkers:
@@ -25,7 +25,8 @@ class SimulatedWorkers:
 
     workers, largest_node = 64, 0.0
 
-    def __init__(self, binary):
+    def __init__(self, binary, keeps):
+        self._keeps = keeps
         self._binary, self._waiting, self._rng = binary, [], np.random.default_rng(0)
         self.blocks = self.results = 0
 
@@ -55,13 +56,17 @@ class SimulatedWorkers:
         seconds = (1e-3 * (1 + draws / 10)).astype(np.float32)
         self.blocks += 1
         self.results += len(loss)
-        return Outcomes(block.spans, loss[:, None], seconds, [], [k / 1e3 for k in counts])
+        kept = []
+        if self._keeps:  # `Law` has its estimate for its loss, and no truth
+            kept = [Kept(("float", "none"), np.arange(len(loss)), loss[:, None])]
+        span_seconds = [count / 1e3 for count in counts]
+        return Outcomes(block.spans, loss[:, None], seconds, [], span_seconds, kept=kept)
 
 
 if __name__ == "__main__":
     began = time.perf_counter()
     sweep = loading.load(sys.argv[1], sys.argv[2:])
-    executor = SimulatedWorkers(binary="binary" in sweep.store)
+    executor = SimulatedWorkers(binary="binary" in sweep.store, keeps=sweep.study.most_kept)
     driver.execute(sweep, Flags(), connect=lambda _: nullcontext(executor))
     seconds, peak = time.perf_counter() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     print(json.dumps([executor.blocks, executor.results, seconds, peak * 1024]))

@@ -1,6 +1,7 @@
 """Metrics that are added to a store, redone, or missing. A fresh store is the reference."""
 
 import shutil
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ import xarray as xr
 from ratesweep import sweeps
 from ratesweep.sweeps.run import forecast, rescoring
 from ratesweep.sweeps.spec import loading
-from ratesweep.sweeps.store import folder, local, state
+from ratesweep.sweeps.store import folder, local, provenance, state
 
 from scripted import Killed, run
 from studies import STORE, edit
@@ -20,6 +21,7 @@ pytestmark = [
     pytest.mark.filterwarnings("ignore:Consolidated metadata"),
 ]
 
+FROZEN = Path(__file__).parents[1] / "frozen"
 SMALL = ["grid.n=10,100", "trials=20"]
 NOT_KEPT = [*SMALL, "keep_estimates=false"]
 RESULTS = 2 * 4 * 20
@@ -198,19 +200,15 @@ def test_a_search_gains_a_metric_and_can_then_search_on_it():
     xr.testing.assert_allclose(results["size_of"], 2 * results["squared_error"])
 
 
-@pytest.mark.parametrize("overrides", [SMALL, NOT_KEPT], ids=["kept", "not kept"])
-def test_a_kill_before_any_file_leaves_a_store_that_resumes(overrides, monkeypatch):
-    overrides = [*overrides, "estimators=[mean]", "grid.sigma=1"]
-    run("study.yaml", [*overrides, "store=old"])
-    add_metric()
-    edit("study.py", "** 2,", "** 4,")
-    fresh = run("study.yaml", [*overrides, "store=fresh"]).load()
+def after_a_kill_at_each_file(original, overrides, monkeypatch, **flags):
+    """Yield the store after a run on a copy of `original` is killed at its 1st file, its 2nd, …"""
     sweep, real = loading.load("study.yaml", overrides), local._replace
-    monkeypatch.setattr(loading, "load", lambda *_: sweep)
+    monkeypatch.setattr(loading, "load", lambda *_: sweep)  # for speed, as are the next two lines
     monkeypatch.setattr(local, "_sync", lambda _: None)
-    for files in range(1000):
+    monkeypatch.setattr(provenance, "_commit", lambda _: {})
+    for files in count():
         shutil.rmtree(STORE, ignore_errors=True)
-        shutil.copytree("old", STORE)
+        shutil.copytree(original, STORE)
         left = iter(range(files))
 
         def until_killed(path, content, confirm, left=left):
@@ -220,20 +218,50 @@ def test_a_kill_before_any_file_leaves_a_store_that_resumes(overrides, monkeypat
                 raise Killed
             real(path, content, confirm)
 
-        monkeypatch.setattr(local, "_replace", until_killed)
         try:
-            run("study.yaml", redo=["squared_error"])
-            break
+            with monkeypatch.context() as patch:
+                patch.setattr(local, "_replace", until_killed)
+                run("study.yaml", **flags)
         except Killed:
-            monkeypatch.setattr(local, "_replace", real)
-        seen = sweeps.open(STORE)
-        if "size_of" in seen:
-            for metric in ("squared_error", "size_of"):
-                assert (seen[metric] == fresh[metric]).where(seen[f"{metric}.status"], True).all()
-        results = run("study.yaml", redo=[] if "size_of" in seen else ["squared_error"])
-        names = fresh.attrs["metrics"]
+            yield sweeps.open(STORE)
+        else:
+            assert files > 8
+            return
+
+
+def test_a_kill_while_metrics_are_added_and_redone_leaves_a_store_that_resumes(monkeypatch):
+    overrides = [*SMALL, "estimators=[mean]", "grid.sigma=1"]
+    run("study.yaml", [*overrides, "store=old"])
+    add_metric()
+    edit("study.py", "** 2,", "** 4,")
+    fresh = run("study.yaml", [*overrides, "store=fresh"]).load()
+    names = fresh.attrs["metrics"]
+    for seen in after_a_kill_at_each_file("old", overrides, monkeypatch, redo=["squared_error"]):
+        is_taken_on = "size_of" in seen
+        for metric in ("squared_error", "size_of") if is_taken_on else ():
+            assert (seen[metric] == fresh[metric]).where(seen[f"{metric}.status"], True).all()
+        results = run("study.yaml", redo=[] if is_taken_on else ["squared_error"])
         xr.testing.assert_equal(results[names], fresh[names])
-    assert files > 8
+
+
+def test_a_store_of_format_1_is_migrated_only_when_needed_and_whatever_kills_the_run(monkeypatch):
+    shutil.copy(FROZEN / "study.py", "study.py")
+    Path("study.yaml").write_text("experiment: study.Frozen\nestimators: [study.echo]")
+    overrides = ["grid={n: 10, scale: 2}", "trials=6", f"store={STORE}"]
+    shutil.copytree(FROZEN / "format1.zarr", STORE)
+    before = run("study.yaml", overrides, keep=True, may_compute=False).load()
+    assert before.attrs["format_version"] == 1
+    shutil.move(STORE, "old")
+    edit("study.py", '"draw")', '"draw", "twice")')
+    edit("study.py", "estimate}", 'estimate, "twice": 2 * estimate}')
+    old = ["status", "draw", "loss", "seconds"]
+    for seen in after_a_kill_at_each_file("old", overrides, monkeypatch):
+        xr.testing.assert_equal(seen[old], before[old])
+        assert seen.attrs["format_version"] == (2 if "twice" in seen else 1)
+        results = run("study.yaml")
+        xr.testing.assert_equal(results[old], before[old])
+        cell = results.sel(estimator="echo", n=10, scale=2)
+        xr.testing.assert_equal(cell["twice"], 2 * cell["draw"])
 
 
 def test_shards_and_copies_keep_what_a_new_metric_needs():
