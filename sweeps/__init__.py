@@ -23,8 +23,8 @@ __all__ = ["InputError", "merge", "open", "replay", "run"]
 def open(store: str | os.PathLike[str], *, squeeze: bool = True) -> xr.Dataset:
     """The results, lazily, with every axis sorted.
 
-    `estimator`, `n` and `trial` are always dimensions. Any other axis with one value becomes a
-    scalar coordinate, unless `squeeze` is false.
+    A parameter with one value becomes a scalar coordinate, unless it is the size, such as `n`, or
+    `squeeze` is false. Points stay in their order of arrival.
     """
     from ratesweep.sweeps.store import reader
 

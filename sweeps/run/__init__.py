@@ -20,8 +20,9 @@ def run(
     """Compute what `sweep` asks for and its store lacks, then `open` the store.
 
     `sweep` is a preset's name, a YAML file, or a mapping that may hold classes and functions.
-    `redo` names estimators whose stored results are to be dropped and computed again. `keep`
-    declares that an edit to the code changes no result. `retry_failed` runs failed trials again.
+    `redo` names estimators or metrics whose stored results are to be dropped and computed again.
+    `keep` declares that an edit to the code changes no result. `retry_failed` runs failed trials
+    again.
     """
     from ratesweep.sweeps.run import driver
     from ratesweep.sweeps.run.record import Flags
