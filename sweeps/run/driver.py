@@ -85,7 +85,8 @@ def _report_differing(store: Store) -> None:
     if store.differing:
         say(
             f"{store.differing:,} results came out differently when they ran again for another "
-            "metric. Their stored metrics stand, and only the new one is from the second run."
+            "metric. Their stored metrics stand, and only the new one is from the second run. "
+            "If an old metric was edited, pass --redo for it."
         )
 
 

@@ -60,14 +60,14 @@ def reconcile(
     stale = [label for label in redo if label in stored.estimators]
     metrics = [metric for metric in asked.metrics if metric not in stored.metrics]
     metrics += [name for name in stored.metrics if name in redo and name not in asked.estimators]
-    # With a metric to add, every trial is scored again, which shows if the others have changed.
-    # A store of format 1 has no digest of the draw, but its trials run again whole.
-    is_scoring_checked = bool(metrics) and stored.draw in (asked.draw, None)
     if stored.code != asked.code and not keep:
-        if not any(has_results(label) for label in stored.estimators if label not in redo):
+        standing = [
+            label for label in stored.estimators if label not in redo and has_results(label)
+        ]
+        if standing:
+            _check_only_scoring_changed(stored, asked, metrics, standing)
+        else:
             stale = list(stored.estimators)
-        elif not is_scoring_checked:
-            raise _experiment_changed(stored, asked)
     for label, new in asked.estimators.items():
         old = stored.estimators.get(label, new)
         if label in stale or old == new or (keep and _may_keep(old, new)):
@@ -113,6 +113,24 @@ def united(identities: Mapping[str, Identity]) -> Identity:
     limits = next((identity.limits for identity in identities.values() if identity.limits), {})
     draw = next((identity.draw for identity in identities.values() if identity.draw), None)
     return replace(first, shard=None, limits=limits, estimators=estimators, draw=draw, outputs={})
+
+
+def _check_only_scoring_changed(
+    stored: Identity, asked: Identity, outdated_metrics: list[str], standing: list[str]
+) -> None:
+    """Refuse an edited experiment, unless the run will show whether its results still stand.
+
+    It will if there is a metric to add, since trials are then scored again. A store of format 1 has
+    no digest of the draw, but its trials run again whole.
+    """
+    if not outdated_metrics or stored.draw not in (asked.draw, None):
+        raise _experiment_changed(stored, asked)
+    if asked.estimators.keys().isdisjoint(standing):
+        raise InputError(
+            f"The code of {asked.experiment} has changed since this store was written. Keep one of "
+            f"its estimators in the sweep, such as {standing[0]}, to show that the stored metrics "
+            "still hold. Or pass --keep."
+        )
 
 
 def _new_fields(stored: Identity, asked: Identity) -> list[str]:

@@ -102,8 +102,16 @@ def test_trials_that_kept_nothing_run_again_as_far_as_the_sweep_asks():
             },
             "LAST.get(0, 0.0)",
         ),
+        (
+            {
+                "    def sample": "    last = 0.0\n\n    def note(self, value):\n"
+                "        object.__setattr__(self, 'last', value)\n\n    def sample",
+                "return rng.n": "self.note(rng.random()); return rng.n",
+            },
+            "self.last",
+        ),
     ],
-    ids=["a global generator", "a global", "a dict"],
+    ids=["a global generator", "a global", "a dict", "the instance"],
 )
 def test_a_score_that_needs_more_than_the_estimate_gets_whole_trials(edits, expression):
     for old, new in edits.items():
@@ -154,6 +162,13 @@ def test_a_new_metric_does_not_excuse_an_edited_draw():
     edit("study.py", "rng.normal(0.0", "rng.normal(1.0")
     with pytest.raises(sweeps.InputError, match="Choose another store"):
         run("study.yaml", SMALL)
+
+
+def test_a_new_metric_needs_an_old_estimator_to_vouch_for_the_old_metrics():
+    run("study.yaml", [*NOT_KEPT, "estimators=[mean]"])
+    add_metric()
+    with pytest.raises(sweeps.InputError, match="such as mean"):
+        run("study.yaml", [*SMALL, "estimators=[trim10]"])
 
 
 def test_a_new_metric_that_raises_fails_no_stored_trial_and_can_be_mended():
