@@ -10,9 +10,10 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from hydra import compose, initialize_config_module
 from hydra.core.config_store import ConfigStore
@@ -118,10 +119,19 @@ def _compose_preset(name: str) -> DictConfig:
 
 
 def _compose_users(written: DictConfig) -> DictConfig:
-    ConfigStore.instance().store(_USERS_SWEEP, written, group="sweep", package="_global_")
-    config = _compose([f"sweep={_USERS_SWEEP}"])
+    if written.keys() & {"defaults", "hydra"}:
+        ConfigStore.instance().store(_USERS_SWEEP, written, group="sweep", package="_global_")
+        config = _compose([f"sweep={_USERS_SWEEP}"])
+    else:  # Hydra would only merge it, and takes a tenth of a second to find that out
+        config = cast(DictConfig, OmegaConf.merge(_defaults(), written))
     _settle_budget(config, _written_budget_keys(written), "The sweep")
     return config
+
+
+@cache
+def _defaults() -> DictConfig:
+    """Return what every sweep starts from. It is shared, so it must not be changed."""
+    return _compose([])
 
 
 def _compose(choices: list[str]) -> DictConfig:
@@ -157,7 +167,7 @@ def _settle_budget(config: DictConfig, keys: list[str], layer: str) -> None:
     elif "grid.n" in keys and config.get("target") is not None:
         config.target = None
         if "trials" not in config:
-            config.trials = _compose([]).trials
+            config.trials = _defaults().trials
 
 
 def _written_budget_keys(written: DictConfig) -> list[str]:

@@ -130,10 +130,13 @@ def evict(folder: Path) -> dict[str, ModuleType]:
 
     A module of the same name from another folder goes too, or it would hide this one.
     """
-    imported = list(sys.modules)
-    packages = {name.partition(".")[0] for name in imported} - {"__main__", "ratesweep"}
-    held = {top for top in packages if _is_users_package(top) and _holds(folder, top)}
-    return {name: sys.modules.pop(name) for name in imported if name.partition(".")[0] in held}
+    tops = {entry.stem for entry in folder.glob("*")} - {"__main__", "ratesweep"}
+    held = {
+        top for top in tops & sys.modules.keys() if _is_users_package(top) and _holds(folder, top)
+    }
+    prefixes = tuple(f"{top}." for top in held)
+    names = [name for name in list(sys.modules) if name in held or name.startswith(prefixes)]
+    return {name: sys.modules.pop(name) for name in names}
 
 
 def describe(error: BaseException) -> str:

@@ -166,8 +166,8 @@ def test_one_writer_at_a_time(command):
 
 def test_a_newer_format_is_refused():
     run()
-    edit(f"{STORE}/zarr.json", '"format_version": 1', '"format_version": 2')
-    with pytest.raises(InputError, match="format 2"):
+    edit(f"{STORE}/zarr.json", '"format_version": 2', '"format_version": 3')
+    with pytest.raises(InputError, match="format 3"):
         sweeps.open(STORE)
 
 
@@ -212,8 +212,35 @@ def test_a_store_that_outgrows_its_chunks_gets_new_ones(monkeypatch):
     assert xr.open_zarr(STORE)["error"].count() == 399 * 2 * 3 + 47
 
 
-@pytest.mark.parametrize("frozen", sorted(FROZEN.glob("*.zarr")), ids=lambda path: path.stem)
-def test_a_released_store_opens_whole_and_extends(frozen):
+def test_a_store_of_format_2_opens_whole_and_extends():
+    results, plain = sweeps.open(FROZEN / "format2.zarr"), xr.open_zarr(FROZEN / "format2.zarr")
+    xr.testing.assert_equal(results, plain.sortby("estimator"))
+    assert results["kind"].values.tolist() == ["é", "x"]
+    key = b'[0, "Shapes", {"a": 0.5, "kind": "x", "steps": 20}]'
+    draws = np.array([stream(key, trial).random() for trial in range(6)])
+    cell = results.sel(steps=20).isel(point=1)
+    expected = {"draw": draws, "estimate_draw": draws, "truth": 1}
+    expected |= dict.fromkeys(["path", "estimate_path"], draws[:, None] * [0.5, 2])
+    expected["small"] = np.where(draws < 0.5, draws, np.nan)
+    for name, values in expected.items():
+        for of_estimator in cell[name]:
+            np.testing.assert_array_equal(of_estimator, values)
+    late = analysis.summarize(results, "late").groupby("estimator")[["done", "pending"]].sum()
+    assert late.values.tolist() == [[0, 24], [24, 0]]
+
+    shutil.copytree(FROZEN / "format2.zarr", "copy")
+    shutil.copy(FROZEN / "shapes.py", "shapes.py")
+    edit("shapes.py", '"late": {}}', '"late": {}, "later": {}}')
+    edit("shapes.py", "- truth}", '- truth, "later": -draw}')
+    sweep = {"experiment": "shapes.Shapes", "estimators": ["shapes.partial"], "store": "copy"}
+    sweep |= {"points": [{"a": 0.5, "kind": "x"}], "grid": {"steps": 20}, "trials": 6}
+    cell = sweeps.run(sweep, keep=True).sel(steps=20).isel(point=1)
+    np.testing.assert_array_equal(cell["late"], [draws - 1] * 2)
+    np.testing.assert_array_equal(cell["later"], [-draws] * 2)  # `whole` from what it kept
+
+
+def test_a_store_of_format_1_opens_whole_and_extends():
+    frozen = FROZEN / "format1.zarr"
     results, plain = sweeps.open(frozen), xr.open_zarr(frozen)
     assert results["kind"].item() == "é"
     assert not results["flag"].item()

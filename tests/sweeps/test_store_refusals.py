@@ -71,7 +71,11 @@ def test_a_store_that_has_such_names_works_only_where_they_are_apart(ray, comman
     [
         ("definitions", "{}", "attrs['definitions'] has no 'parameters'"),
         ("definitions", "{", "attrs['definitions'] is not JSON text"),
-        ("definitions", '{"parameters": {"n": "long"}}', "['n'] is 'long', not int"),
+        (
+            "definitions",
+            '{"parameters": {"n": "long"}}',
+            "['n'] is 'long', not bool or float or int or str",
+        ),
         ("seed", None, "attrs has no 'seed'"),
         ("seed", "0", "attrs['seed'] is '0', not of type int"),
         ("metrics", [], "attrs['metrics'] is empty"),
