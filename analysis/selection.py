@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from ratesweep.analysis import commas, schema
@@ -15,6 +16,7 @@ from ratesweep.tasks.streams import rounded
 
 _MOST_LISTED = 30  # values in the message for one that matches nothing; arbitrary
 _STEP_TOLERANCE = 1e-9  # how far rounding may put a value off a range, in steps; arbitrary
+_MOST_OF_THE_POINTS = 0.5  # the share on which a parameter of `points` must move alone; arbitrary
 
 _BETWEEN = re.compile(r"([^:]*?)(?:\.\.|:)([^:]*)")  # low..high or low:high, with optional ends
 _RANGE = re.compile(r"range\(([^,]+),([^,]+)(?:,([^,]+))?\)")  # range(start,stop[,step])
@@ -53,6 +55,12 @@ def moving_together(results: xr.Dataset) -> list[str]:
         return []
     names = [name for name in schema.parameters(results) if schema.POINT in results[name].dims]
     return [schema.column(name) for name in names if len(np.unique(results[name])) > 1]
+
+
+def moves_alone(table: pd.DataFrame, name: str, varying: Sequence[str]) -> bool:
+    """Return whether most rows have another that differs from them in this parameter alone."""
+    others = list(dict.fromkeys(["estimator", *(other for other in varying if other != name)]))
+    return bool(table.duplicated(others, keep=False).mean() > _MOST_OF_THE_POINTS)
 
 
 def matching(name: str, present: Sequence[Value], wanted: Any) -> list[Value]:

@@ -70,7 +70,8 @@ class Sharing:
 
     def among(self, labels: NDArray[np.intp]) -> SharedRows:
         """Return what the rows with these labels share with each other."""
-        _, cell, counts = np.unique(self.cell.loc[labels], return_inverse=True, return_counts=True)
+        numbers = self.cell.reindex(labels).to_numpy(np.intp)
+        _, cell, counts = np.unique(numbers, return_inverse=True, return_counts=True)
         inflation = counts[cell].astype(float)
         if self.measured is None:
             return SharedRows(cell, np.zeros((len(labels), 0)), inflation)

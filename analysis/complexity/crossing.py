@@ -86,6 +86,11 @@ class Crossings(NamedTuple):
         for field, values in zip(self, crossings, strict=True):
             field[rows] = values
 
+    def or_narrower(self, others: Self) -> Self:
+        """Return these crossings, or the others where those are surer or these locate nothing."""
+        replaced = np.isnan(self.log_se) | (others.log_se < self.log_se)
+        return type(self)(*(np.where(replaced, *pair) for pair in zip(others, self, strict=True)))
+
     def each(self) -> Iterator[Crossing]:
         """Yield the crossing of each curve."""
         return map(Crossing, *(field.tolist() for field in self), strict=True)

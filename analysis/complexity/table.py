@@ -19,6 +19,9 @@ from ratesweep.tasks.protocol import fewest_samples
 
 DEFAULT_LEVEL = 0.05
 
+# The factor between well spaced checkpoints. It was set on `TUNING` in tests/recursions.py.
+_SPACING = 1.4
+
 
 def sample_complexity(
     results: xr.Dataset,
@@ -118,7 +121,15 @@ def complexities(cells: Statistics, level: float) -> pd.DataFrame:
     starts_curve = ~table.duplicated(coordinates).to_numpy()
     curves = table[starts_curve].reset_index(drop=True)
     shared = Sharing.of_means(cells) if cells.axis == size else None
-    crossings = _crossings(cells, table, starts_curve, level, shared)
+    usable = (table["usable"] & (table[size] > 0)).to_numpy()  # a trajectory may start at step 0
+    crossings = _crossings(cells, table, starts_curve, usable, level, shared)
+    if shared:
+        # Close checkpoints repeat each other, and each then counts for little. A few well spaced
+        # ones often tell more, so N* is read from those too, and the narrower interval stands.
+        spaced = _well_spaced(table[size], starts_curve, usable)
+        crossings = crossings.or_narrower(
+            _crossings(cells, table, starts_curve, spaced, level, shared)
+        )
 
     stops = np.full(len(curves), Stop.NOT_SEARCHED, int)
     for name in searches:
@@ -143,14 +154,26 @@ def complexities(cells: Statistics, level: float) -> pd.DataFrame:
     return result
 
 
+def _well_spaced(sizes: pd.Series, starts_curve: Mask, usable: Mask) -> Mask:
+    """Return which usable rows are their curve's last before the next power of `_SPACING`."""
+    power = np.floor(np.log(sizes.to_numpy(float)[usable]) / math.log(_SPACING))
+    places = pd.DataFrame({"curve": np.cumsum(starts_curve)[usable], "power": power})
+    spaced = np.zeros_like(usable)
+    spaced[usable] = ~places.duplicated(keep="last")
+    return spaced
+
+
 def _crossings(
-    cells: Statistics, table: pd.DataFrame, starts_curve: Mask, level: float, shared: Sharing | None
+    cells: Statistics,
+    table: pd.DataFrame,
+    starts_curve: Mask,
+    usable: Mask,
+    level: float,
+    shared: Sharing | None,
 ) -> Crossings:
     """Return the crossing of each curve in `table`, which is `cells.table` sorted by curve."""
-    size = size_of(cells)
-    usable = (table["usable"] & (table[size] > 0)).to_numpy()  # a trajectory may start at step 0
     lengths = np.add.reduceat(usable, np.flatnonzero(starts_curve), dtype=np.intp)
-    columns = cells.usable.loc[table.index[usable], [size, "mean", "se", "done"]]
+    columns = cells.usable.loc[table.index[usable], [size_of(cells), "mean", "se", "done"]]
     n, mean, se, done = columns.to_numpy(float).T
 
     # A count may be only 0 or 1 in some cells, so all of an estimator's are judged together.

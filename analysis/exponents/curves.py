@@ -58,7 +58,8 @@ class Readings:
             "inflation": np.ones_like(log_value),
             "own_errors": no_columns,
         }
-        return cls(log_value=log_value, variance=variance, theory=theory, **defaults | others)
+        defaults |= others
+        return cls(log_value=log_value, variance=variance, theory=theory, **defaults)
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:

@@ -140,6 +140,9 @@ def _variances_by_cell(readings: Readings, weights: Floats, keys: list[Floats]) 
     moves = (weights * np.sqrt(readings.variance))[:, None] * readings.influences
     groups = [*keys, readings.cell]
     variance = (pd.DataFrame(moves).groupby(groups).sum() ** 2).sum(axis=1)
+    # A running maximum changes in few trials, so allow for about two such jumps that were not seen.
+    unseen = pd.Series(weights**2 * readings.variance / readings.freedom)
+    variance += unseen.groupby(groups).sum()
     freedom = pd.Series(readings.freedom).groupby(groups).median()
     return pd.DataFrame({"variance": variance, "freedom": freedom})
 

@@ -22,7 +22,7 @@ from ratesweep.analysis.exponents.terms import terms_of
 from ratesweep.analysis.exponents.verdicts import judge
 from ratesweep.analysis.measures.summary import Statistics, statistics
 from ratesweep.analysis.measures.tables import Row
-from ratesweep.analysis.selection import moving_together
+from ratesweep.analysis.selection import moves_alone, moving_together
 from ratesweep.tasks.errors import InputError, unknown
 
 COLUMNS = [
@@ -31,8 +31,6 @@ COLUMNS = [
     *("floor", "floor_low", "floor_high", "theory", "bound", "verdict", "reason"),
     *("model", "where", "term", "lack_of_fit", "local_slopes"),
 ]
-
-_MOST_OF_THE_POINTS = 0.5  # the share on which a parameter of `points` must move alone; arbitrary
 
 
 def fit(
@@ -106,6 +104,8 @@ class _Question:
 
     def fits(self, family: Points) -> Iterator[Fit]:
         """Yield the fits of one family. Beside the size, a mean with a floor goes term by term."""
+        if family.together and len(family) == 1:  # each of thousands of points may have a label
+            return
         if self.expression:
             for fit in self._fits(bundle(family, [self.expression], self.notes)):
                 self.notes.extend(misfit_notes(fit.bundle))
@@ -149,7 +149,7 @@ class _Question:
         if name in family.together:
             # Scattered points may agree in all else by chance, and those few are not the design.
             first, *rest = (other for other in family.numeric if other in family.together)
-            curves = jointly_with([]) if _moves_alone(family, name) else None
+            curves = jointly_with([]) if moves_alone(family.table, name, family.varying) else None
             curves = curves or jointly_with([first, *rest])
             if not curves and (family.table[[first, *rest]] <= 0).any(axis=1).all():
                 self._note(family, name, "every point has a value of 0 or below, with no logarithm")
@@ -177,12 +177,6 @@ class _Question:
 
     def _note(self, family: Points, name: str, reason: str) -> None:
         self.notes.append(family.no_exponent(name, reason))
-
-
-def _moves_alone(family: Points, name: str) -> bool:
-    """Return whether most points have another that differs from them in this parameter alone."""
-    others = ["estimator", *(other for other in family.varying if other != name)]
-    return bool(family.table.duplicated(others, keep=False).mean() > _MOST_OF_THE_POINTS)
 
 
 def _moving_with(family: Points, name: str) -> tuple[str, ...]:

@@ -31,8 +31,9 @@ def report(
     from ratesweep.analysis.measures.summary import statistics
     from ratesweep.analysis.report import contents, page
     from ratesweep.analysis.report.figures.view import View
+    from ratesweep.analysis.selection import moving_together
 
     destination = page.Destination.checked(path, figures, figure_format)
     cells = statistics(results, metric, drop_failures, level)
-    view = View(cells, chosen_level(cells, level, mean))
+    view = View(cells, chosen_level(cells, level, mean), moving_together(results))
     return page.write(contents.of(results, view, limits), view, destination)

@@ -73,15 +73,19 @@ class Contents:
 
     experiment: str
     seed: int | None
-    metric: str
+    measure: str
+    """What is measured, as a sentence names it."""
+    size: str
     level: str | None
     trials: Mapping[Any, int]
-    """How many are done, failed and pending."""
+    """How many are done, failed and pending, and how many others are missing a value."""
     unfinished: bool
     left_out: LeftOut | None
     unrepeatable: list[str]
     axes: dict[str, str]
     """The values of the estimator and of each parameter."""
+    together: list[str]
+    """The parameters that move together."""
     tally: Mapping[Any, int]
     """How many exponents have each verdict."""
     verdicts: TextTable | None
@@ -99,30 +103,35 @@ def of(results: xr.Dataset, view: View, limits: Mapping[str, float] | None) -> C
     """Fit the exponents, and return all that the page says of these results."""
     cells = view.cells
     complexities = None if view.level is None else view.complexities
-    fitted = exponents(cells, complexities, limits=limits)
+    fitted = exponents(cells, complexities, limits=limits, together=view.together)
     notes = fitted.attrs.pop("notes")
-    counts = cells.table.groupby("estimator")[["done", "failed", "pending"]].sum()
+    by_cell = view.by_cell(cells.table)
+    counts = by_cell.groupby("estimator")[["done", "failed", "pending"]].sum()
+    if "missing" in by_cell and by_cell["missing"].any():
+        counts["missing"] = by_cell.groupby("estimator")["missing"].sum()
     searching = (cells.table[list(cells.targets)] == Stop.UNFINISHED).any(axis=None)
     unrepeatable = [label for label in schema.unrepeatable(results.attrs) if label in counts.index]
-    axes = ["estimator", *schema.parameters(results)]
+    axes = ["estimator", *cells.parameters]
     runs = schema.runs(results.attrs)
     return Contents(
         experiment=results.attrs.get("experiment", "Results"),
         seed=results.attrs.get("seed"),
-        metric=cells.metric,
+        measure=cells.metric if cells.quantity == cells.metric else f"the mean of {cells.metric}",
+        size=view.size_name,
         level=None if view.level is None else f"{view.level:g}",
-        trials=counts.sum().to_dict(),
+        trials={"missing": 0} | counts.sum().to_dict(),
         unfinished=bool(counts["pending"].any() or searching),
         left_out=_left_out(results),
         unrepeatable=schema.unrepeatable_notes(unrepeatable),
-        axes={name: _values(cells.table[schema.column(name)]) for name in axes},
+        axes={schema.parameter_name(name): _values(cells.table[name]) for name in axes},
+        together=list(map(schema.parameter_name, view.together)),
         tally=fitted["verdict"].value_counts().to_dict(),
         verdicts=_verdicts(fitted),
         notes=Excerpt([_shortened(note) for note in notes[:_MOST_NOTES]], len(notes)),
         complexities=_complexities(cells, complexities),
         counts=_text_table(counts.map("{:,}".format).reset_index(), len(counts)),
         failures=_failures(results, set(counts.index[counts["failed"] > 0])),
-        warnings=_warnings(results, cells),
+        warnings=_warnings(results, cells, by_cell),
         runs=Excerpt([_provenance(run) for run in reversed(runs[-_MOST_RUNS:])], len(runs)),
     )
 
@@ -131,7 +140,12 @@ def _left_out(results: xr.Dataset) -> LeftOut | None:
     omitted = omissions(results)
     if omitted is None:
         return None
-    axes = [f"{name} = {_values(pd.Series(values))}" for name, values in omitted.values.items()]
+    axes = []
+    for name, values in omitted.values.items():
+        if name == schema.POINT and name not in schema.parameters(results):
+            axes.append(f"{len(values):,} point(s)")
+        else:
+            axes.append(f"{name} = {_values(pd.Series(values))}")
     return LeftOut("; ".join(axes), omitted.done, omitted.failed)
 
 
@@ -147,7 +161,7 @@ def _complexities(cells: Statistics, complexities: pd.DataFrame | None) -> TextT
     if complexities is None or complexities.empty:
         return None
     head = complexities[:_MOST_ROWS]
-    keys = ["estimator", *(name for name in cells.varying if name != "n")]
+    keys = ["estimator", *(name for name in cells.varying if name != cells.size)]
     columns = {name: _spelled(head[name]) for name in keys}
     # Why a search stopped has a column of its own here.
     rows = head.assign(stopped="").to_dict("records")
@@ -170,16 +184,17 @@ def _failures(results: xr.Dataset, estimators: set[str]) -> Excerpt[Failure]:
     return Excerpt(shown, len(stored))
 
 
-def _warnings(results: xr.Dataset, cells: Statistics) -> WarnedTrials | None:
+def _warnings(results: xr.Dataset, cells: Statistics, by_cell: pd.DataFrame) -> WarnedTrials | None:
     """Return the cells whose trials raised warnings, the worst first, and some examples."""
-    if "warned" not in cells.table or not cells.table["warned"].any():
+    if "warned" not in by_cell or not by_cell["warned"].any():
         return None
-    rows = cells.table[cells.table["warned"] > 0]
+    rows = by_cell[by_cell["warned"] > 0]
     rows = rows.sort_values("warned", ascending=False, kind="stable")
     head = rows[:_MOST_ROWS]
-    columns = {name: _spelled(head[name]) for name in ("estimator", *cells.varying)}
+    keys = ["estimator", *(name for name in cells.varying if name != cells.axis)]
+    columns = {name: _spelled(head[name]) for name in keys}
     columns["trials that warned"] = _with_commas(head["warned"])
-    columns["trials run"] = _with_commas(head["done"] + head["failed"])
+    columns["trials run"] = _with_commas(head["done"] + head["failed"] + head.get("missing", 0))
     estimators = set(rows["estimator"])
     stored = [example for example in schema.warnings(results) if example["estimator"] in estimators]
     return WarnedTrials(

@@ -25,7 +25,8 @@ def omissions(results: xr.Dataset) -> Omissions | None:
     if whole is None:
         return None
     left_out, kept = {}, {}
-    for name in whole["status"].dims:
+    of_vectors = [axis for axis in schema.axes(whole.attrs).values() if axis in whole.dims]
+    for name in dict.fromkeys([*map(str, whole["status"].dims), *of_vectors]):
         if name not in results.variables:
             continue
         stored, selected = whole[name].values, np.atleast_1d(results[name].values)

@@ -11,6 +11,7 @@ ALL += [
     "solvers",
     "confidence",
     "real_estimators",
+    "checkpoints",
     "coverage_of_intervals",
     "weak_cases",
     "stores",

@@ -11,11 +11,12 @@ from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 
-from ratesweep.analysis.report.figures.style import LITERAL, plain
+from ratesweep.analysis.report.figures.style import LITERAL, Legend, plain
 from ratesweep.analysis.schema import parameter_name
 from ratesweep.tasks.protocol import Floats
 
-# Both are arbitrary.
+# These are arbitrary.
+_MOST_CATEGORIES = 24  # whose labels fit along the axis
 _MOST_VECTORS = 800  # points in one Axes, beyond which they are pixels; docs/report.md states it
 _CHARACTER_WIDTH = 0.025  # in a tick's label, as a share of the axis
 
@@ -49,6 +50,19 @@ def scaled_afterwards(ax: Axes, points: int) -> Iterator[None]:
     if points > _MOST_VECTORS:
         for artist in (*ax.lines, *ax.collections):
             artist.set_rasterized(True)
+
+
+def places_of_categories(ax: Axes, table: pd.DataFrame, name: str, legend: Legend) -> pd.Series:
+    """Put the categories at 0, 1, 2 and so on, and return the places of the rows that fit."""
+    places, values = pd.factorize(table[name], sort=True)
+    if len(values) > _MOST_CATEGORIES:
+        legend.remarks.append(f"the first {_MOST_CATEGORIES} of {len(values):,} values shown")
+    labels = [plain(str(value)) for value in values[:_MOST_CATEGORIES]]
+    ax.set_xticks(
+        range(len(labels)), labels, rotation=35, ha="right", rotation_mode="anchor", **LITERAL
+    )
+    ax.set_xlim(-0.5, len(labels) - 0.5)
+    return pd.Series(places, table.index)[places < len(labels)]
 
 
 def label_axes(ax: Axes, x: str, y: str) -> None:

@@ -50,7 +50,7 @@ class Section:
         if len(parts) < total:
             self.remarks.append(f"{len(parts)} of {total:,} panels shown: select, to see others.")
         for part in parts:
-            title = _title(part)
+            title = _title(view.shortened(part))
             figure = Figure(figsize=(3.7, 2.8))
             ax = figure.add_axes((0, 0, 1, 1))
             try:
@@ -66,14 +66,20 @@ class Section:
 
 def sections(view: View) -> Iterator[Section]:
     """Yield a section for each kind of figure. One that cannot be drawn has only a remark."""
-    bands = "The mean against n, with pointwise 95% bands."
+    n, measure = view.size_name, "The mean" if view.cells.is_mean else view.metric
+    bands = f"{measure} against {n}, with pointwise 95% bands."
     if view.cells.targets:
         bands += " A search's rungs with few trials are faint dots, or else off the axes."
     error_curves = Section("error_curves", "Error curves", bands)
+    parameters = Section(
+        "parameters",
+        "Against the parameters",
+        f"{measure} against each parameter, with pointwise 95% bands or bars.",
+    )
     error_decay = Section(
         "error_decay",
-        "Error against linear n",
-        "An error that falls exponentially in n, as when N* goes as log(1/δ), is a line.",
+        f"Error against linear {n}",
+        f"An error that falls exponentially in {n}, as when N* goes as log(1/δ), is a line.",
     )
     sample_complexity = Section(
         "sample_complexity",
@@ -83,19 +89,21 @@ def sections(view: View) -> Iterator[Section]:
     )
     collapse = Section(
         "collapse",
-        "Error against n × rate",
+        f"Error against {n} × rate",
         "Where the theory's rate is attained, the curves of one regime coincide, down to "
         "any floor. Under a mere upper bound they need not.",
     )
+    over = f"{n} and one parameter" if view.size and not view.together else "two parameters"
+    mapped = f"{'the mean' if view.cells.is_mean else view.metric} over {over}"
     phase_diagram = Section(
         "phase_diagram",
         "Phase diagram",
-        "N* with the theory's regimes, or else the mean over n and one parameter. A switch "
-        "of regime is drawn half-way between the values swept on its two sides. Each "
-        "panel has its own scale.",
+        f"N* with the theory's regimes, or else {mapped}. A switch of regime is drawn half-way "
+        "between the values swept on its two sides. Each panel has its own scale.",
     )
     for section, fill in (
         (error_curves, _error_curves),
+        (parameters, _parameters),
         (error_decay, _error_decay),
         (sample_complexity, _sample_complexity),
         (collapse, _collapse),
@@ -105,7 +113,8 @@ def sections(view: View) -> Iterator[Section]:
             fill(section, view)
         except InputError as error:
             section.remarks.append(str(error))
-        yield section
+        if section.panels or section.remarks:
+            yield section
 
 
 def _title(panel: Group) -> str:
@@ -119,6 +128,8 @@ def _title(panel: Group) -> str:
 def _panel_keys(view: View, table: pd.DataFrame, x: str) -> list[str]:
     """Return the fewest of the curves' keys to give to panels, so that each panel is clear."""
     keys, _ = view.curve_keys(table, x)
+    if x not in view.together and set(keys) & set(view.together):  # a point is one curve
+        return [key for key in keys if key not in view.together]
     for count in range(len(keys) - 1):
         distinct = table[keys].drop_duplicates()
         most_in_a_panel = distinct.groupby(keys[:count]).size().max() if count else len(distinct)
@@ -128,28 +139,55 @@ def _panel_keys(view: View, table: pd.DataFrame, x: str) -> list[str]:
 
 
 def _error_curves(section: Section, view: View, scale: str = "log") -> None:
-    keys = _panel_keys(view, view.means, "n")
-    section.add(view, view.means, keys, partial(curves.against_n, scale=scale))
+    if view.size is None:
+        raise InputError(curves.NO_SIZE)
+    if curves.default_axis(view) != view.size:
+        raise InputError(f"It needs two values of {view.size_name}.")
+    keys = _panel_keys(view, view.means, view.size)
+    section.add(view, view.means, keys, partial(curves.against, x=view.size, scale=scale))
+
+
+def _parameters(section: Section, view: View) -> None:
+    if view.size is None or view.cells.axis or view.together:
+        _against_each(section, view, view.means, curves.other_axes(view), curves.against)
+
+
+def _against_each(
+    section: Section,
+    view: View,
+    table: pd.DataFrame,
+    names: list[str],
+    draw: Callable[[Axes, View, str], None],
+) -> None:
+    """Share a section's panels out among the columns that a figure is drawn against."""
+    if rest := names[_MOST_PANELS:]:
+        section.remarks.append(f"Not drawn against {', '.join(map(parameter_name, rest))}.")
+    for name in names[:_MOST_PANELS]:
+
+        def against_it(ax: Axes, part: View, name: str = name) -> None:
+            draw(ax, part, name)
+
+        keys, most = _panel_keys(view, table, name), max(_MOST_PANELS // len(names), 1)
+        section.add(view, table, keys, against_it, most)
 
 
 def _error_decay(section: Section, view: View) -> None:
-    if view.means["n"].nunique() < 3:
-        raise InputError("It needs three values of n.")
+    if view.size is None:
+        raise InputError(curves.NO_SIZE)
+    if view.means[view.size].nunique() < 3:
+        raise InputError(f"It needs three values of {view.size_name}.")
     if not view.binary:
         raise InputError("It is for a metric that is 0 or 1.")
     if view.cells.targets:
-        raise InputError("A search's trials lie near one level, so it needs a fixed grid of n.")
+        raise InputError(
+            f"A search's trials lie near one level, so it needs a fixed grid of {view.size_name}."
+        )
     _error_curves(section, view, "linear")
 
 
 def _sample_complexity(section: Section, view: View) -> None:
     names = scaling.axes_of(view)
-    if rest := names[_MOST_PANELS:]:
-        section.remarks.append(f"Not drawn against {', '.join(map(parameter_name, rest))}.")
-    table, panels_each = view.complexities, max(_MOST_PANELS // len(names), 1)
-    for name in names[:_MOST_PANELS]:
-        keys = _panel_keys(view, table, name)
-        section.add(view, table, keys, partial(scaling.against, parameter=name), panels_each)
+    _against_each(section, view, view.complexities, names, scaling.against)
 
 
 def _collapse(section: Section, view: View) -> None:
@@ -160,5 +198,5 @@ def _collapse(section: Section, view: View) -> None:
 
 def _phase_diagram(section: Section, view: View) -> None:
     axes = phases.axes_of(view)
-    table = view.means if axes[0] == "n" else view.complexities
-    section.add(view, table, view.keys(table, *axes), partial(phases.diagram, axes=axes))
+    table, keys = phases.panel_keys(view, axes)
+    section.add(view, table, keys, partial(phases.diagram, axes=axes))

@@ -1,8 +1,9 @@
-"""A map over two parameters, with a coloured rectangle for each row of a table."""
+"""A map over two parameters, with a coloured rectangle or dot for each row of a table."""
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
 from matplotlib.colors import ListedColormap, LogNorm, Normalize
 from numpy.typing import ArrayLike
 
@@ -19,6 +20,8 @@ BESIDE_THE_BAR = 1.34
 
 MOST_OUTLINED = 400
 """The most rectangles that are not drawn as pixels. Arbitrary, and docs/report.md states it."""
+
+_INK = 30_000  # the area of all the dots of a cloud, in square points; arbitrary
 
 
 class Mesh:
@@ -39,18 +42,14 @@ class Mesh:
             blanks = self._grid(np.where(values.isna(), 1.0, np.nan))
             ax.pcolormesh(*edges, blanks, cmap=ListedColormap([BLANK]), rasterized=True)
 
-        low, high = values.min(), values.max()
-        norm = LogNorm(low / 1.01, high * 1.01) if low > 0 else Normalize(low, high)
         grid = self._grid(values)
         as_pixels = grid.size > MOST_OUTLINED
         colours = ax.pcolormesh(
-            *edges, grid, norm=norm, cmap="viridis", gid="map", rasterized=as_pixels
+            *edges, grid, norm=_norm(values), cmap="viridis", gid="map", rasterized=as_pixels
         )
         if not as_pixels:
             colours.set(edgecolor="white", linewidth=0.3)
-        bar = ax.figure.colorbar(colours, cax=ax.inset_axes((1.03, 0, 0.04, 1)))
-        bar.set_label(style.plain(label, 40), **style.LITERAL)
-        frame.tidy_ticks(bar.ax.yaxis)
+        _colour_bar(ax, colours, label)
 
         ax.set(xlim=self._x_edges[[0, -1]], ylim=self._y_edges[[0, -1]])
         frame.label_axes(ax, self._x, self._y)
@@ -75,6 +74,40 @@ class Mesh:
         grid = np.full((len(self.y_values), len(self.x_values)), np.nan)
         grid[self._up, self._across] = values
         return grid
+
+
+def cloud(ax: Axes, places: pd.DataFrame, values: pd.Series[float], label: str) -> None:
+    """Colour a dot for each row of the two columns `places`. Scattered points fill no mesh."""
+    x, y = places.columns
+    ax.set_xscale("log" if places[x].min() > 0 else "linear")
+    ax.set_yscale("log" if places[y].min() > 0 else "linear")
+    area = float(np.clip(_INK / len(places), 3, 60))
+    known, blank = places[values.notna()], places[values.isna()]
+    with frame.scaled_afterwards(ax, len(places)):
+        ax.scatter(blank[x], blank[y], area, color=BLANK, lw=0)
+        dots = ax.scatter(
+            known[x],
+            known[y],
+            area,
+            values.dropna(),
+            norm=_norm(values),
+            cmap="viridis",
+            lw=0,
+            gid="map",
+        )
+    _colour_bar(ax, dots, label)
+    frame.label_axes(ax, x, y)
+
+
+def _norm(values: pd.Series[float]) -> Normalize:
+    low, high = values.min(), values.max()
+    return LogNorm(low / 1.01, high * 1.01) if low > 0 else Normalize(low, high)
+
+
+def _colour_bar(ax: Axes, colours: ScalarMappable, label: str) -> None:
+    bar = ax.figure.colorbar(colours, cax=ax.inset_axes((1.03, 0, 0.04, 1)))
+    bar.set_label(style.plain(label, 40), **style.LITERAL)
+    frame.tidy_ticks(bar.ax.yaxis)
 
 
 def _edges(centres: Floats) -> Floats:

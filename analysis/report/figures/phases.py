@@ -8,7 +8,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.patches import Patch
 
 from ratesweep.analysis.report.figures import scaling, style
-from ratesweep.analysis.report.figures.mesh import BESIDE_THE_BAR, BLANK, MOST_OUTLINED, Mesh
+from ratesweep.analysis.report.figures.mesh import BESIDE_THE_BAR, BLANK, MOST_OUTLINED, Mesh, cloud
 from ratesweep.analysis.report.figures.style import Look
 from ratesweep.analysis.report.figures.view import REGIME, View, is_numeric, positive
 from ratesweep.analysis.schema import parameter_name
@@ -22,26 +22,50 @@ _REGIME_MARKERS = "o^sDv"
 
 
 def axes_of(view: View, x: str | None = None, y: str | None = None) -> list[str]:
-    """Return a diagram's axes: two parameters, n and one, or the one along which regimes switch."""
-    means = view.means
+    """Return a diagram's axes: two parameters, the size and one, or one in which regimes switch."""
+    means, n = view.means, view.size_name
     numeric = view.numeric(view.complexities if view.locates_complexity else means)
     for name in (x, y):
-        if name and name not in (*numeric, "n"):
+        if name and name not in (*numeric, view.size):
             raise InputError(f"{parameter_name(name)} is not a numeric parameter that varies here.")
-    if y == "n" or (x and x == y):
-        raise InputError("x and y must differ, and only x can be n.")
+    if y and y in (view.size, x):
+        raise InputError(f"x and y must differ, and only x can be {n}.")
+    if view.size is None and len(numeric) < 2:
+        raise InputError("A phase diagram needs two numeric parameters that vary.")
     if not numeric:
-        raise InputError("A phase diagram needs a numeric parameter that varies, beside n.")
+        raise InputError(f"A phase diagram needs a numeric parameter that varies, beside {n}.")
 
+    numeric.sort(key=lambda name: name not in view.together)
     x = x or _default_x(view, numeric, y)
     y = y or next((name for name in numeric if name != x), None)
     return [x, y] if y else [x]
 
 
+def is_of_means(view: View, axes: list[str]) -> bool:
+    """Return whether the diagram with these axes shows the measure, and not N*."""
+    if view.size is None or axes[0] == view.size:
+        return True
+    return (
+        len(axes) == 2
+        and (view.level is None or bool(view.together))
+        and not view.locates_complexity
+    )
+
+
+def panel_keys(view: View, axes: list[str]) -> tuple[pd.DataFrame, list[str]]:
+    """Return the rows of the diagram with these axes, and what must have one value in it."""
+    table = view.means if is_of_means(view, axes) else view.complexities
+    moving = _moving(view, table, axes)
+    return table, [name for name in view.keys(table, *axes) if name not in moving]
+
+
 def diagram(ax: Axes, view: View, axes: list[str]) -> None:
     """Draw the diagram that has these axes, which come from `axes_of`."""
-    table = view.means if axes[0] == "n" else scaling.known_complexities(view)
-    if others := view.keys(table, *axes):
+    of_means = is_of_means(view, axes)
+    if not of_means:
+        scaling.known_complexities(view)  # raises, if nothing is known
+    table, others = panel_keys(view, axes)
+    if others:
         names = " and ".join(map(parameter_name, others))
         raise InputError(f"A phase diagram is of one value of {names}. Select one.")
     for name in axes:
@@ -51,18 +75,30 @@ def diagram(ax: Axes, view: View, axes: list[str]) -> None:
             raise InputError(f"A phase diagram needs two values of {parameter_name(name)}.")
     if len(axes) == 1:
         _regimes_along(ax, view, axes[0])
-    elif axes[0] == "n":
-        _map_of_mean(ax, view, axes[1])
+    elif _moving(view, table, axes):
+        _cloud(ax, view, table, axes)
+    elif of_means:
+        _map_of_mean(ax, view, *axes)
     else:
         _map_of_complexity(ax, view, *axes)
 
 
+def _moving(view: View, table: pd.DataFrame, axes: list[str]) -> list[str]:
+    """Return the parameters of a sweep's points that move with these axes."""
+    along_points = [name for name in axes if name in view.together]
+    return list(dict.fromkeys(name for x in along_points for name in view.curve_keys(table, x)[1]))
+
+
 def _default_x(view: View, numeric: list[str], y: str | None) -> str:
-    """Return the finest parameter other than `y` if N* makes a diagram, and otherwise n."""
+    """Return the first parameter other than `y` if two make a diagram, and otherwise the size."""
     free = [name for name in numeric if name != y]
+    if view.size is None:
+        return free[0]
     if free and view.locates_complexity and (len(numeric) > 1 or _has_a_switch(view)):
         return free[0]
-    return "n"
+    if view.size not in view.together and len(set(numeric) & set(view.together)) > 1:
+        return free[0]
+    return view.size
 
 
 def _has_a_switch(view: View) -> bool:
@@ -106,8 +142,7 @@ def _regimes_along(ax: Axes, view: View, name: str) -> None:
 def _map_of_complexity(ax: Axes, view: View, x: str, y: str) -> None:
     """Draw N* as colour over two parameters, with the regimes and the boundary between them."""
     table, legend = view.complexities, style.Legend(view)
-    if not view.locates_complexity:
-        raise InputError(f"The trials locate N* in no setting, at the level {view.level:g}.")
+    _check_located(view)
     mesh = Mesh(table, x, y)
     mesh.draw(ax, table["sample_complexity"], scaling.label_of_complexity(view))
 
@@ -148,17 +183,46 @@ def _mark_regimes(ax: Axes, table: pd.DataFrame, x: str, y: str, legend: style.L
         legend.line(label, **look)
 
 
-def _map_of_mean(ax: Axes, view: View, y: str) -> None:
-    """Draw the mean as colour over n and one parameter, with N* as the level's contour."""
-    table, legend = view.means, style.Legend(view)
-    if len(table) < _LEAST_FILLED * table["n"].nunique() * table[y].nunique():
-        raise InputError(f"The values of {parameter_name(y)} share too few of n to map the mean.")
-    mean = table["mean"]
+def _cloud(ax: Axes, view: View, table: pd.DataFrame, axes: list[str]) -> None:
+    """Draw the measure or N* as the colour of a dot at each of a sweep's points."""
+    legend = style.Legend(view)
+    if is_of_means(view, axes):
+        cloud(ax, table[axes], _colours_of_means(view, legend), view.cells.quantity)
+    else:
+        _check_located(view)
+        cloud(ax, table[axes], table["sample_complexity"], scaling.label_of_complexity(view))
+        if table["sample_complexity"].isna().any():
+            legend.entries["N* not located"] = Patch(color=BLANK)
+    legend.remark_on(
+        1, 1, [name for name in _moving(view, table, axes) if name not in axes], axes[0]
+    )
+    legend.draw(ax, BESIDE_THE_BAR)
+
+
+def _check_located(view: View) -> None:
+    if not view.locates_complexity:
+        raise InputError(f"The trials locate N* in no setting, at the level {view.level:g}.")
+
+
+def _colours_of_means(view: View, legend: style.Legend) -> pd.Series[float]:
+    """Return the values to colour by. On a log scale a 0 is blank, and the legend says so."""
+    mean = view.means["mean"]
     if mean.min() >= 0 and mean.max() > 0:
         mean = positive(mean)
     if mean.isna().any():
-        legend.entries["all 0"] = Patch(color=BLANK)
-    Mesh(table, "n", y).draw(ax, mean, f"mean {view.metric}")
+        legend.entries["all 0" if view.cells.is_mean else "0"] = Patch(color=BLANK)
+    return mean
+
+
+def _map_of_mean(ax: Axes, view: View, x: str, y: str) -> None:
+    """Draw the measure as colour over two parameters. Along the size, N* is the level's contour."""
+    table, legend = view.means, style.Legend(view)
+    if len(table) < _LEAST_FILLED * table[x].nunique() * table[y].nunique():
+        what = "the mean" if view.cells.is_mean else view.metric
+        raise InputError(
+            f"The values of {parameter_name(y)} share too few of {parameter_name(x)} to map {what}."
+        )
+    Mesh(table, x, y).draw(ax, _colours_of_means(view, legend), view.cells.quantity)
     # The level's contour is N*, which the crossing's model reads better than the map would.
     if view.locates_complexity:
         contour = view.complexities.sort_values(y)

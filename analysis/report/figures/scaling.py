@@ -27,8 +27,6 @@ from ratesweep.analysis.schema import parameter_name
 from ratesweep.tasks.errors import InputError
 from ratesweep.tasks.protocol import Floats
 
-_MOST_CATEGORIES = 24  # whose labels fit along the axis; arbitrary
-
 # A bar at the bound, and an arrow from it to the side on which N* lies.
 _UP = Path(
     [(-0.25, 0), (0.25, 0), (0, 0), (0, 1), (-0.25, 0.65), (0, 1), (0.25, 0.65)],
@@ -62,23 +60,28 @@ def against(ax: Axes, view: View, parameter: str) -> None:
 
 def without_legend(ax: Axes, view: View, parameter: str) -> style.Legend:
     """Draw N* against a parameter, and return the legend for the caller to add to and draw."""
-    if parameter == "n":
-        raise InputError("N* is a value of n, so it cannot be drawn against n.")
+    if parameter == view.size:
+        size = view.size_name
+        raise InputError(f"N* is a value of {size}, so it cannot be drawn against {size}.")
     legend = style.Legend(view)
     table = known_complexities(view)
     on_numbers = is_numeric(table[parameter])
     if on_numbers:
         places = _places_of_numbers(ax, table, parameter, legend)
     else:
-        places = _places_of_categories(ax, table, parameter, legend)
+        places = frame.places_of_categories(ax, table, parameter, legend)
     table = table.loc[places.sort_values().index]
     keys, moving = view.curve_keys(table, parameter)
     curves, total = groups(table, keys, style.MOST_CURVES)
+    curves = list(map(view.shortened, curves))
     legend.remark_on(len(curves), total, moving, parameter)
 
     ax.set_yscale("log")
     ax.margins(x=0.06, y=0.1)
-    plot = _ComplexityPlot(ax, view, legend, Horizontal(parameter, places), on_numbers)
+    is_scattered = on_numbers and view.is_scattered(table, parameter)
+    plot = _ComplexityPlot(
+        ax, view, legend, Horizontal(parameter, places), on_numbers, is_scattered
+    )
     with frame.scaled_afterwards(ax, sum(len(curve.rows) for curve in curves)):
         plot.curves(curves)
     if unknown := int((table["bound"] == "unknown").sum()):
@@ -112,21 +115,6 @@ def _places_of_numbers(ax: Axes, table: pd.DataFrame, name: str, legend: style.L
     return places.dropna()
 
 
-def _places_of_categories(
-    ax: Axes, table: pd.DataFrame, name: str, legend: style.Legend
-) -> pd.Series:
-    """Put the categories at 0, 1, 2 and so on, and return the places of the rows that fit."""
-    places, values = pd.factorize(table[name], sort=True)
-    if len(values) > _MOST_CATEGORIES:
-        legend.remarks.append(f"the first {_MOST_CATEGORIES} of {len(values):,} values shown")
-    labels = [style.plain(str(value)) for value in values[:_MOST_CATEGORIES]]
-    ax.set_xticks(
-        range(len(labels)), labels, rotation=35, ha="right", rotation_mode="anchor", **style.LITERAL
-    )
-    ax.set_xlim(-0.5, len(labels) - 0.5)
-    return pd.Series(places, table.index)[places < len(labels)]
-
-
 @dataclass(frozen=True)
 class _ComplexityPlot:
     """A plot of N* draws each kind of mark, and enters it in the legend."""
@@ -137,6 +125,8 @@ class _ComplexityPlot:
     horizontal: Horizontal
     on_numbers: bool
     """Whether the parameter is numeric. No line joins categories."""
+    is_scattered: bool
+    """Whether other parameters differ from each point to the next. No line joins those either."""
     lower_bounds_drawn: set[tuple[float, ...]] = field(default_factory=set)
 
     def curves(self, curves: list[Group]) -> None:
@@ -150,12 +140,19 @@ class _ComplexityPlot:
                 self._theory(curve.rows, look["color"])
             self._lower_bound(curve, look["color"])
 
+    def _scale(self, rows: pd.DataFrame) -> float:
+        """Return the size of the marks, which shrink in a cloud of points."""
+        return 0.3 if self.is_scattered and len(rows) > style.MOST_POINTS else 1
+
     def _estimates(self, curve: Group, look: Look) -> None:
         label = style.describe(curve.values) or "N*, with its 95% interval"
         x = self.horizontal.of(curve.rows).to_numpy(float)
         estimate, low, high = curve.rows[["sample_complexity", "low", "high"]].to_numpy(float).T
-        self.ax.vlines(x, low, high, color=look["color"], lw=1.2, gid="interval")
-        self.ax.plot(x, estimate, ls="", ms=4, gid="estimate", label=label, zorder=3, **look)
+        scale = self._scale(curve.rows)
+        self.ax.vlines(x, low, high, color=look["color"], lw=1.2 * scale, gid="interval")
+        self.ax.plot(
+            x, estimate, ls="", ms=4 * scale, gid="estimate", label=label, zorder=3, **look
+        )
         if np.isfinite(estimate).any():
             self.legend.line(label, **(look | Look(ls="")))
         elif curve.values:
@@ -169,13 +166,20 @@ class _ComplexityPlot:
             if is_bounded.any():
                 x = self.horizontal.of(rows)[is_bounded]
                 mark = Look(marker=arrow, ls="", mfc="none", mew=1.1)
-                self.ax.plot(x, n[is_bounded], color=colour, ms=22, gid=side, **mark)
+                scaled = mark | Look(ms=22 * self._scale(rows), mew=1.1 * self._scale(rows))
+                self.ax.plot(x, n[is_bounded], color=colour, gid=side, **scaled)
                 self.legend.line(f"N* is {side} the bar", **(mark | Look(ms=13)))
 
     def _theory(self, rows: pd.DataFrame, colour: ColorType) -> None:
         """Draw the scaled theory as a line that breaks at each switch of regime."""
         x = self.horizontal.of(rows).to_numpy(float)
         theory = self.view.scaled_theory(rows).to_numpy(float)
+        if self.is_scattered:
+            if np.isfinite(theory).any():
+                mark = Look(ls="", marker="_", ms=6)
+                self.ax.plot(x, theory, color=colour, gid="theory", **mark)
+                self.legend.line("theory × a fitted constant", **mark)
+            return
         for stretch in stretches(rows[REGIME].to_numpy(float)):
             count = np.isfinite(theory[stretch]).sum()
             if count:
@@ -191,7 +195,7 @@ class _ComplexityPlot:
             return
         self.lower_bounds_drawn.add(line)
         if self.on_numbers:
-            mark = Look(ls=":", marker="_", lw=1.2, ms=4)
+            mark = Look(ls="" if self.is_scattered else ":", marker="_", lw=1.2, ms=4)
         else:
             mark = Look(ls="", marker="_", lw=1.2, ms=16)
         if not curve.values or "estimator" in curve.values:
@@ -213,5 +217,5 @@ class _Bound(NamedTuple):
         >>> [tuple(_Bound.read(text)) for text in ("> 4000", "<= 250", "10 to 20", "unknown")]
         [(4000.0, nan), (nan, 250.0), (10.0, 20.0), (nan, nan)]
         """
-        numbers = [float(digits) for digits in re.findall(r"\d+", text)]
+        numbers = [float(digits) for digits in re.findall(r"[\d.]+", text)]
         return _Bound(below=numbers[0]) if text.startswith("<") else _Bound(*numbers)

@@ -23,6 +23,7 @@ MARKERS = ("o", "s", "D", "P", "X", "p", "*", "h")  # no triangles: those mark l
 GREY = "#555555"
 
 MOST_CURVES = 10  # in one panel; arbitrary, and docs/report.md states it
+MOST_POINTS = 200  # on one curve; arbitrary, and docs/report.md states it
 _LONGEST_LABEL = 120  # characters; arbitrary
 
 
@@ -109,6 +110,7 @@ class Legend:
     def __init__(self, view: View) -> None:
         self.entries: dict[str, Artist] = {}
         self.remarks = view.caveats()
+        self._together = view.together
 
     def line(self, label: str, **look: Unpack[Look]) -> None:
         """Add an entry for a line or a marker, which is grey unless it has a colour."""
@@ -118,6 +120,11 @@ class Legend:
         """Say if only some curves are shown, and which parameters move with `x`."""
         if shown < total:
             self.remarks.append(f"{shown} of {total:,} curves shown")
+        if set(moving) & set(self._together):
+            self.remarks.append(
+                f"the points differ in {', '.join(map(parameter_name, moving))} too"
+            )
+            return
         for name in moving:
             self.remarks.append(f"{parameter_name(name)} moves with {parameter_name(x)}")
 

@@ -1,4 +1,4 @@
-"""What the figures draw from: one metric of a store, or the part of it that is in one panel."""
+"""What the figures draw from: one measure of a store, or the part of it that is in one panel."""
 
 import copy
 import math
@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 
 from ratesweep.analysis import schema
-from ratesweep.analysis.complexity.table import complexities
+from ratesweep.analysis.complexity.table import complexities, size_of
 from ratesweep.analysis.measures.summary import Statistics
+from ratesweep.analysis.selection import moves_alone
 from ratesweep.tasks.errors import InputError, require, unknown
 from ratesweep.tasks.protocol import Value
 
@@ -19,6 +20,7 @@ REGIME = schema.THEORY["regime"]
 PREDICTED = schema.THEORY["sample_complexity"]
 
 _LEAST_VARIANCE = 1e-20  # of log N*, so that an exact one has a finite weight; arbitrary
+_LABEL_DIGITS = 4  # of a value that was computed and not typed; arbitrary
 
 
 class Group(NamedTuple):
@@ -38,11 +40,15 @@ class _Complexities(NamedTuple):
 class View:
     """A view holds the means and N* that a figure may draw. `at` narrows it to one panel."""
 
-    def __init__(self, cells: Statistics, level: float | None) -> None:
+    def __init__(self, cells: Statistics, level: float | None, together: Sequence[str]) -> None:
         require(level is None or math.isfinite(level), "level", level, "finite")
         self.cells = cells
         self.level = level
         self.metric = cells.metric
+        self.size = cells.size
+        self.size_name = schema.parameter_name(cells.size or "n")
+        self.together = together
+        """The parameters that move together, as a sweep's `points`."""
         self.binary = cells.binary
         self.estimators: list[str] = cells.table["estimator"].unique().tolist()
         self._means = cells.usable
@@ -60,14 +66,27 @@ class View:
         """Return the usable cells, or say why there is none."""
         if len(self._means):
             return self._means
-        table = self.cells.table
+        table = self.by_cell(self.cells.table)
         if table.empty:
             raise InputError("No trials were requested here.")
         if table["done"].max() > 1:
-            raise InputError("Every cell with results has failed trials, and is left out.")
+            has = {"failed": "failed trials", "missing": "missing values"}
+            causes = [cause for name, cause in has.items() if name in table and table[name].any()]
+            cause = " or ".join(causes) or "infinite values"
+            raise InputError(f"Every cell with results has {cause}, and is left out.")
         if failed := table["failed"].sum():
             raise InputError(f"No cell has two trials done ({failed:,} failed).")
         raise InputError("No cell has two trials done.")
+
+    def by_cell(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Return a row for each estimator and cell, so that no trial is counted twice.
+
+        Along a vector metric's axis, it is the row with the fewest values.
+        """
+        if self.cells.axis is None:
+            return table
+        keys = ["estimator", *(name for name in self.cells.parameters if name != self.cells.axis)]
+        return table.sort_values("done", kind="stable").drop_duplicates(keys).sort_index()
 
     @property
     def complexities(self) -> pd.DataFrame:
@@ -77,7 +96,7 @@ class View:
     @property
     def locates_complexity(self) -> bool:
         """Return whether there is a level, and the trials locate N* in some setting."""
-        if self.level is None:
+        if self.level is None or self.size is None:
             return False
         return bool(self.complexities["sample_complexity"].notna().any())
 
@@ -88,6 +107,7 @@ class View:
     @cached_property
     def _all_complexities(self) -> _Complexities:
         """Return N* in and out of this panel, so that every panel has the same constants."""
+        size_of(self.cells)
         if self.level is None:
             raise InputError(f"There is no N* without a level for {self.metric} to fall to.")
         table = complexities(self.cells, self.level)
@@ -95,15 +115,25 @@ class View:
         return _Complexities(table, _scaled_theory(table, ["estimator", *categories, REGIME]))
 
     def caveats(self) -> list[str]:
-        """Return a legend's remarks on failures, which select on the outcome."""
-        table = self.cells.table
-        usable = _rows_at(table[table["failed"] > 0], self._fixed)["usable"]
-        remarks = []
-        if left_out := (~usable).sum():
-            remarks.append(f"{left_out:,} cell(s) with failures left out")
-        if dropped := usable.sum():
-            remarks.append(f"failures dropped in {dropped:,} cell(s)")
+        """Return a legend's remarks on failures and missing values, which select on the outcome."""
+        table, remarks = self.cells.table, []
+        for count, what in (("failed", "failures"), ("missing", "missing values")):
+            if count not in table:
+                continue
+            usable = self.by_cell(_rows_at(table[table[count] > 0], self._fixed))["usable"]
+            if left_out := (~usable).sum():
+                remarks.append(f"{left_out:,} cell(s) with {what} left out")
+            if dropped := usable.sum():
+                remarks.append(f"{what} dropped in {dropped:,} cell(s)")
         return remarks
+
+    def shortened(self, group: Group) -> Group:
+        """Return a group for a label, with few digits in the values of points and of an axis."""
+        values = dict(group.values)
+        for name in values.keys() & {*self.together, self.cells.axis}:
+            if isinstance(value := values[name], float):
+                values[name] = np.float64(f"{value:.{_LABEL_DIGITS}g}")
+        return Group(values, group.rows)
 
     def column(self, name: str) -> str:
         """Return the column of the parameter that a user names, or refuse the name."""
@@ -113,8 +143,8 @@ class View:
         return schema.column(name)
 
     def keys(self, table: pd.DataFrame, *axes: str) -> list[str]:
-        """Return what varies beside n and `axes`: estimator, categories, ever finer numbers."""
-        names = [name for name in self.cells.parameters if name != "n"]
+        """Return what varies beside `axes`: estimator, categories, ever finer numbers."""
+        names = [name for name in self.cells.parameters if name in table]
         counts = {name: table[name].nunique() for name in ("estimator", *names)}
         categories = [name for name in names if not is_numeric(table[name])]
         numbers = [name for name in names if name not in categories]
@@ -123,13 +153,16 @@ class View:
         return [name for name in in_order if counts[name] > 1 and name not in axes]
 
     def numeric(self, table: pd.DataFrame) -> list[str]:
-        """Return the numeric parameters that vary, n aside, with the finest first."""
-        names = [name for name in self.keys(table) if is_numeric(table[name])]
+        """Return the numeric parameters that vary, the size aside, with the finest first."""
+        names = [name for name in self.keys(table) if name != self.size and is_numeric(table[name])]
         return sorted(names, key=lambda name: -table[name].nunique())
 
     def curve_keys(self, table: pd.DataFrame, x: str) -> tuple[list[str], list[str]]:
-        """Return what tells the curves along `x` apart, and what moves with `x` on a diagonal."""
+        """Return what tells the curves along `x` apart, and what moves with `x` along them."""
         keys, count = self.keys(table, x), table[x].nunique()
+        if x in self.together and not moves_alone(table, x, keys):
+            moving = [name for name in keys if name in self.together and is_numeric(table[name])]
+            return [name for name in keys if name not in moving], moving
         moving = [
             name
             for name in keys
@@ -137,6 +170,17 @@ class View:
             and table[name].nunique() == count == table.groupby([x, name]).ngroups
         ]
         return [name for name in keys if name not in moving], moving
+
+    def is_scattered(self, table: pd.DataFrame, x: str) -> bool:
+        """Return whether other parameters jump about along `x`, so that no line joins points."""
+        if x not in self.together:
+            return False
+        _, moving = self.curve_keys(table, x)
+        in_order = table.sort_values([x, *moving])
+        return not all(
+            in_order[name].is_monotonic_increasing or in_order[name].is_monotonic_decreasing
+            for name in moving
+        )
 
 
 def groups(table: pd.DataFrame, keys: Sequence[str], most: int) -> tuple[list[Group], int]:
