@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from ratesweep.analysis.exponents.table import fit
     from ratesweep.analysis.measures.from_table import from_table
     from ratesweep.analysis.measures.measure import measure
+    from ratesweep.analysis.measures.performance import performance
     from ratesweep.analysis.measures.summary import summarize
     from ratesweep.analysis.selection import select
 
@@ -21,6 +22,7 @@ __all__ = [
     "fit",
     "from_table",
     "measure",
+    "performance",
     "predict",
     "report",
     "sample_complexity",
@@ -33,6 +35,7 @@ _HOMES = {
     "fit": "exponents.table",
     "from_table": "measures.from_table",
     "measure": "measures.measure",
+    "performance": "measures.performance",
     "predict": "exponents.prediction",
     "sample_complexity": "complexity.table",
     "select": "selection",

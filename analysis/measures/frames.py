@@ -1,5 +1,6 @@
 """Put one table together from those of several measures."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -18,24 +19,21 @@ ESTIMATE = ("value", "se", "low", "high")
 
 
 def over_batches(
-    source: Source, compute: Callable[[Batch], Mapping[str, Columns]], names: Sequence[str]
+    source: Source, compute: Callable[[Batch], Mapping[str, Columns]]
 ) -> dict[str, pd.DataFrame]:
-    """Return for each of `names` the columns that `compute` gives it, over all the rows."""
-    parts: dict[str, list[pd.DataFrame]] = {name: [] for name in names}
+    """Return the columns that `compute` gives under each name, or nothing if there is no row."""
+    parts = defaultdict(list)
     for batch in source.batches():
         # A row with too few values, or with infinite ones, comes out as NaN.
         with np.errstate(all="ignore"):
-            computed = compute(batch)
-        for name in names:
-            parts[name].append(pd.DataFrame(computed[name], index=batch.rows))
-    return {
-        name: pd.concat(own).sort_index() if own else pd.DataFrame() for name, own in parts.items()
-    }
+            for name, columns in compute(batch).items():
+                parts[name].append(pd.DataFrame(columns, index=batch.rows))
+    return {name: pd.concat(own).sort_index() for name, own in parts.items()}
 
 
-def measure_frame(source: Source, name: str, columns: pd.DataFrame) -> pd.DataFrame:
+def measure_frame(source: Source, name: str, columns: pd.DataFrame | None) -> pd.DataFrame:
     """Return one measure's rows with their coordinates, indexed by cell."""
-    if columns.empty:
+    if columns is None:
         columns = pd.DataFrame(columns=[*ESTIMATE, *counts.COLUMNS], dtype=float)
     frame = source.table.assign(measure=name).join(columns)
     return frame.set_axis(frame.index // source.cells.rows_per_cell)
@@ -47,12 +45,18 @@ def stacked(results: xr.Dataset, frames: Sequence[pd.DataFrame], label: str) -> 
     The column `label` names a frame's values. An axis stands before it, and is NaN in the rows that
     do not lie along it.
     """
-    keys = {name: None for frame in frames for name in frame.columns[: list(frame).index(label)]}
-    table = pd.concat(frames).sort_index(kind="stable")
+    table = keys_first(frames, label).sort_index(kind="stable")
     notes = counts.notes(results, table, label)
-    table = table[[*keys, *(name for name in table if name not in keys)]].reset_index(drop=True)
+    table = table.reset_index(drop=True)
     table.attrs["notes"] = notes
     return table
+
+
+def keys_first(frames: Sequence[pd.DataFrame], label: str) -> pd.DataFrame:
+    """Return frames one after another. What precedes the column `label` in any precedes it here."""
+    keys = {name: None for frame in frames for name in frame.columns[: list(frame).index(label)]}
+    table = pd.concat(frames)
+    return table[[*keys, *(name for name in table if name not in keys)]]
 
 
 def without_zero_counts(table: pd.DataFrame) -> pd.DataFrame:

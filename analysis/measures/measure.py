@@ -73,8 +73,8 @@ def _frames(
             columns[each.text] = {**estimate.columns(), **counts, **comparison}
         return columns
 
-    computed = frames.over_batches(source, compute, list(binary))
-    return {text: frames.measure_frame(source, text, columns) for text, columns in computed.items()}
+    computed = frames.over_batches(source, compute)
+    return {text: frames.measure_frame(source, text, computed.get(text)) for text in binary}
 
 
 @dataclass(frozen=True)

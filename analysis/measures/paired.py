@@ -1,8 +1,8 @@
 """Ratios and differences of two estimators' measures, on the draws that both completed.
 
-Each interval is built from the two measures' own intervals and their correlation. From Student's,
+An interval is built from the two measures' own intervals and their correlation. From Student's,
 that is Fieller's for the ratio and the paired t for the difference. From Wilson's it stays right at
-no errors.
+no errors. For an sd or an rms it would be too wide on skewed values, so those use the jackknife.
 """
 
 import math
@@ -54,38 +54,69 @@ def compared(
 ) -> dict[str, NDArray[Any]]:
     """Return the `COLUMNS` of one measure. `are_shares` says that it is a mean of 0s and 1s."""
     own, other = estimate(sample.beside(of_baseline)), estimate(of_baseline.beside(sample))
-    correlation = estimates.correlation(own, other)
-    se = _difference_error(own.se, other.se, correlation)
-    if are_shares:
-        # Newcombe's continuity correction: a few shared errors prove no close correlation.
-        correction = 0.5 / ((own.done - 1) * own.done * own.se * other.se)
-        correlation = np.fmin(correlation, (correlation - correction).clip(0))
-    gap = own.value - other.value
-    down = _difference_error(own.value - own.low, other.high - other.value, correlation)
-    up = _difference_error(own.high - own.value, other.value - other.low, correlation)
-    ratios = np.where(is_baseline, 1.0, ratio(own, other, correlation, are_shares=are_shares))
-    differences = np.where(is_baseline, 0.0, [gap, se, gap - down, gap + up])
+    pair = Pair(own, other, are_shares=are_shares)
+    ratio, difference = pair.ratio(), pair.difference()
+    ratios = np.where(is_baseline, 1.0, [ratio.value, ratio.low, ratio.high])
+    differences = np.where(is_baseline, 0.0, list(difference.columns().values()))
     return dict(zip(COLUMNS, [own.done, *ratios, *differences], strict=True))
 
 
-def ratio(own: Estimate, other: Estimate, correlation: Floats, *, are_shares: bool) -> Floats:
-    """Return the ratio of two estimates and the two ends of its interval, along a first index."""
-    sign = np.where(own.value * other.value < 0, -1, 1)
-    top, bottom = _Size.of(own), _Size.of(other)
-    low, high = _interval_of_ratio(top, bottom, sign * correlation)
-    may_be_negative = bottom.value < bottom.down
-    if not are_shares:
-        may_be_negative |= bottom.value == 0
-    is_open = np.isinf([top.down, top.up, bottom.down, bottom.up]).any(axis=0)
-    low = np.where(may_be_negative | is_open, -math.inf, low)
-    high = np.where(is_open, math.inf, high)
-    value = sign * top.value / bottom.value
-    return np.array([value, np.where(sign > 0, low, -high), np.where(sign > 0, high, -low)])
+class Pair:
+    """A pair is two estimates from the same trials."""
+
+    def __init__(self, own: Estimate, other: Estimate, *, are_shares: bool = False) -> None:
+        self._own, self._other, self._are_shares = own, other, are_shares
+        self._decorrelation = estimates.decorrelation(own.influence, other.influence)
+        self._for_intervals = self._decorrelation
+        if are_shares:
+            # Newcombe's continuity correction: a few shared errors prove no close correlation.
+            corrected = self._decorrelation + 0.5 / ((own.done - 1) * own.done * own.se * other.se)
+            self._for_intervals = np.fmax(self._decorrelation, corrected.clip(max=1))
+
+    def difference(self) -> Estimate:
+        """Return the first less the second."""
+        own, other = self._own, self._other
+        gap = own.value - other.value
+        if own.left_out and other.left_out:
+            return estimates.jackknifed(
+                gap, own.left_out.map(np.subtract, other.left_out), own.done
+            )
+        se = _difference_error(own.se, other.se, self._decorrelation)
+        down = _difference_error(own.value - own.low, other.high - other.value, self._for_intervals)
+        up = _difference_error(own.high - own.value, other.value - other.low, self._for_intervals)
+        return own._replace(value=gap, se=se, low=gap - down, high=gap + up)
+
+    def ratio(self) -> Estimate:
+        """Return the first over the second."""
+        own, other = self._own, self._other
+        value = own.value / other.value
+        decorrelation = np.where(value < 0, 2 - self._decorrelation, self._decorrelation)
+        se = _difference_error(own.se, abs(value) * other.se, decorrelation) / abs(other.value)
+        low, high = self._ends_of_ratio()
+        if own.left_out and other.left_out:
+            logs = own.left_out.map(lambda top, bottom: np.log(top / bottom), other.left_out)
+            log = estimates.jackknifed(np.log(value), logs, own.done)
+            by_jackknife = [value * log.se, np.exp(log.low), np.exp(log.high)]
+            # The log is infinite where one trial holds all of a spread.
+            se, low, high = np.where(np.isfinite(log.se), by_jackknife, [se, low, high])
+        return own._replace(value=value, se=se, low=low, high=high)
+
+    def _ends_of_ratio(self) -> tuple[Floats, Floats]:
+        sign = np.where(self._own.value * self._other.value < 0, -1, 1)
+        top, bottom = _Size.of(self._own), _Size.of(self._other)
+        low, high = _interval_of_ratio(top, bottom, sign * (1 - self._for_intervals))
+        may_be_negative = bottom.value < bottom.down
+        if not self._are_shares:
+            may_be_negative |= bottom.value == 0
+        is_open = np.isinf([top.down, top.up, bottom.down, bottom.up]).any(axis=0)
+        low = np.where(may_be_negative | is_open, -math.inf, low)
+        high = np.where(is_open, math.inf, high)
+        return np.where(sign > 0, low, -high), np.where(sign > 0, high, -low)
 
 
-def _difference_error(first: Floats, second: Floats, correlation: Floats) -> Floats:
-    """Return the error of a difference, given those of its two terms."""
-    error = np.sqrt((first - second) ** 2 + 2 * (1 - correlation) * first * second)
+def _difference_error(first: Floats, second: Floats, decorrelation: Floats) -> Floats:
+    """Return the error of a difference, given those of its terms and 1 less their correlation."""
+    error = np.sqrt((first - second) ** 2 + 2 * decorrelation * first * second)
     return np.where(np.isinf(first + second), math.inf, error)
 
 

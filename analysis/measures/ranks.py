@@ -41,7 +41,7 @@ def _selected(sample: Sample, ranks: NDArray[np.intp]) -> Floats:
         ranks = ranks - np.where(passed, reached, 0).max(axis=-1)
         digits = passed[..., :-1].sum(axis=-1).astype(np.uint64)
         prefixes = (prefixes << np.uint64(bits)) | digits
-    return np.where(prefixes >= _SIGN, prefixes ^ _SIGN, ~prefixes).view(np.float64)
+    return _floats(prefixes)
 
 
 def _digit_counts(
@@ -49,9 +49,15 @@ def _digit_counts(
 ) -> NDArray[np.intp]:
     """Count, as (row, rank, digit), the next `bits` of the values that start with each prefix."""
     counts = np.zeros((*prefixes.shape, 2**bits), np.intp)
+    # Most values lie outside the range of a row's prefixes, and that is quicker to see.
+    open_bits = np.uint64(bits + later_bits)
+    least = _floats(prefixes.min(axis=1) << open_bits)
+    beyond = _floats((prefixes.max(axis=1) + np.uint64(1)) << open_bits)
+    least[np.isnan(least)], beyond[np.isnan(beyond)] = -np.inf, np.inf
     for piece in sample:
         for row, values in enumerate(piece):
-            leading = _sortable_bits(values[~np.isnan(values)]) >> np.uint64(later_bits)
+            near = values[(values >= least[row]) & (values <= beyond[row])]
+            leading = _sortable_bits(near) >> np.uint64(later_bits)
             starts = leading >> np.uint64(bits)
             for prefix in np.unique(prefixes[row]):
                 digits = (leading[starts == prefix] & np.uint64(2**bits - 1)).astype(np.intp)
@@ -63,3 +69,8 @@ def _sortable_bits(values: Floats) -> NDArray[np.uint64]:
     """Return integers in the same order as the floats: a negative one has all its bits flipped."""
     flips = (values.view(np.int64) >> 63).view(np.uint64) | _SIGN
     return values.view(np.uint64) ^ flips
+
+
+def _floats(sortable: NDArray[np.uint64]) -> Floats:
+    """Return the floats that `_sortable_bits` turns into these integers."""
+    return np.where(sortable >= _SIGN, sortable ^ _SIGN, ~sortable).view(np.float64)

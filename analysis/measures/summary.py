@@ -94,11 +94,9 @@ def _with_comparisons(
         }
 
     source = Source(results, [each.expression for each in measures.values()])
-    computed = frames.over_batches(source, compute, list(means))
-    return {
-        metric: frame.join(computed[metric].reindex(columns=paired.COLUMNS))
-        for metric, frame in means.items()
-    }
+    computed = frames.over_batches(source, compute)
+    no_rows = pd.DataFrame(columns=paired.COLUMNS)
+    return {metric: frame.join(computed.get(metric, no_rows)) for metric, frame in means.items()}
 
 
 def _without_needless_counts(results: xr.Dataset, table: pd.DataFrame) -> pd.DataFrame:

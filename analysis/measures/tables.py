@@ -1,7 +1,8 @@
-"""Tables as text, CSV, JSON and LaTeX. Whatever a user wrote in a label stays text."""
+"""Tables as text, CSV, JSON, Markdown and LaTeX. Whatever a user wrote in a label stays text."""
 
 import json
 import math
+import re
 import textwrap
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -48,6 +49,8 @@ _LATEX = str.maketrans(
     | {"[": "{[}", "]": "{]}", "*": "{*}"}  # after \\, a [ or * would be read as its argument
     | {"→": r"$\to$", "∞": r"$\infty$", "≤": r"$\le$"}
 )
+# An underscore inside a word means nothing to Markdown, and neither does a < before a space.
+_MARKDOWN = re.compile(r"[\\`*\[\]|&$~]|<(?! )|(?<![^\W_])_|_(?![^\W_])")
 
 
 def number(value: float) -> str:
@@ -123,7 +126,7 @@ def wrapped(lines: str, indent: str = "") -> str:
 def text(table: pd.DataFrame, keys: Iterable[str] = (), width: float = WIDTH) -> str:
     """Return aligned columns. Floats are rounded, but for the `keys`, which lead and name a row."""
     keys = [key for key in keys if key in table]
-    return aligned(_text_columns(table, keys), _are_numeric(table), len(keys), width)
+    return aligned(_text_columns(table, keys), are_numeric(table), len(keys), width)
 
 
 def aligned(
@@ -162,18 +165,34 @@ def latex(table: pd.DataFrame, exact: Iterable[str] = ()) -> str:
     """Return a `tabular` environment. Floats are rounded, but for the columns in `exact`."""
     lines = []
     for row in zip(*_text_columns(table, exact), strict=True):
-        lines.append(" & ".join(entry.translate(_LATEX) for entry in row) + r" \\")
+        lines.append(" & ".join(map(latex_text, row)) + r" \\")
     header, *rows = lines
-    alignment = "".join("r" if is_numeric else "l" for is_numeric in _are_numeric(table))
+    alignment = "".join("r" if is_numeric else "l" for is_numeric in are_numeric(table))
     return "\n".join(
         [rf"\begin{{tabular}}{{{alignment}}}", header, r"\hline", *rows, r"\end{tabular}"]
     )
 
 
+def latex_text(text: str) -> str:
+    """Return text that LaTeX prints as it is, on one line."""
+    return " ".join(text.splitlines()).translate(_LATEX)
+
+
+def markdown(columns: list[list[str]], numeric: list[bool]) -> str:
+    """Return columns of text, each led by its heading, as a table in GitHub's Markdown."""
+    padded = []
+    for column, is_numeric in zip(columns, numeric, strict=True):
+        escaped = [_MARKDOWN.sub(r"\\\g<0>", " ".join(entry.splitlines())) for entry in column]
+        width = max(3, *map(len, escaped))
+        heading, *entries = (e.rjust(width) if is_numeric else e.ljust(width) for e in escaped)
+        padded.append([heading, "-" * (width - 1) + (":" if is_numeric else "-"), *entries])
+    return "\n".join(f"| {' | '.join(row)} |" for row in zip(*padded, strict=True))
+
+
 def csv(pieces: Iterable[pd.DataFrame]) -> Iterator[str]:
     """Yield the pieces of a table as one CSV text, with floats in full."""
     for index, piece in enumerate(pieces):
-        yield _inert_table(piece).to_csv(index=False, header=index == 0, lineterminator="\n")
+        yield inert_table(piece).to_csv(index=False, header=index == 0, lineterminator="\n")
 
 
 def json_list(pieces: Iterable[pd.DataFrame]) -> Iterator[str]:
@@ -191,7 +210,8 @@ def _is_constant(column: pd.Series) -> bool:
     return column.nunique() == 1 and not column.hasnans
 
 
-def _are_numeric(table: pd.DataFrame) -> list[bool]:
+def are_numeric(table: pd.DataFrame) -> list[bool]:
+    """Return which columns hold numbers, and so are set to the right."""
     return [dtype.kind in "iuf" for dtype in table.dtypes]
 
 
@@ -226,7 +246,7 @@ def _errors(table: pd.DataFrame) -> dict[str, list[float]]:
     return errors
 
 
-def _inert_table(table: pd.DataFrame) -> pd.DataFrame:
+def inert_table(table: pd.DataFrame) -> pd.DataFrame:
     """Return the table with its lists as JSON, and with no text that looks like a formula."""
     table = table.copy(deep=False)
     for name in table.columns:
@@ -235,11 +255,11 @@ def _inert_table(table: pd.DataFrame) -> pd.DataFrame:
             continue
         if len(column) and isinstance(column.iloc[0], list):
             column = column.map(json.dumps)
-        table[name] = column.map({entry: _inert(entry) for entry in column.dropna().unique()})
-    return table.rename(columns=_inert)
+        table[name] = column.map({entry: inert(entry) for entry in column.dropna().unique()})
+    return table.rename(columns=inert)
 
 
-def _inert(entry: str) -> str:
+def inert(entry: str) -> str:
     """Return text that a spreadsheet will not run, even if it starts like a formula."""
     return f"'{entry}" if entry.startswith(("=", "+", "-", "@", "\t", "\r")) else entry
 

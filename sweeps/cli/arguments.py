@@ -10,6 +10,9 @@ from typing import Any, NoReturn
 
 from ratesweep.tasks.errors import InputError
 
+QUERY_FORMATS = ("table", "csv", "json", "latex", "parquet")
+TABLE_FORMATS = ("table", "csv", "markdown", "latex", "json")
+
 
 class _StoreOnce(argparse.Action):
     """An option that takes one value. argparse itself would let a second replace it in silence."""
@@ -45,6 +48,7 @@ def command_parsers() -> dict[str, argparse.ArgumentParser]:
         ("plan", _plan, "say what a sweep would run and cost; write nothing"),
         ("status", _status, "count the trials that are done, failed and pending"),
         ("query", _query, "print means with Monte Carlo errors, or single trials"),
+        ("table", _table, "print any measures, or the performance, as a table for a paper"),
         ("fit", _fit, "fit exponents, and hold them against the theory's"),
         (
             "report",
@@ -118,7 +122,7 @@ def _status(parser: _Parser) -> None:
 
 def _query(parser: _Parser) -> None:
     _add_selection(parser)
-    _add_format(parser)
+    _add_output(parser, QUERY_FORMATS)
     parser.add_argument("--metric", action="append", help="only this metric; repeat it for more")
     parser.add_argument("--trials", action="store_true", help="a row for each trial")
     parser.add_argument(
@@ -126,10 +130,47 @@ def _query(parser: _Parser) -> None:
     )
 
 
+def _table(parser: _Parser) -> None:
+    _add_selection(parser)
+    _add_output(parser, TABLE_FORMATS)
+    parser.add_argument(
+        "--measure",
+        "--metric",
+        dest="measures",
+        action="extend",
+        nargs="+",
+        default=[],
+        metavar="EXPR",
+        help="as in 'q90(abs(error))' or 'mean(p < 0.05)'; by default each metric's mean",
+    )
+    parser.add_argument(
+        "--performance",
+        action="store_true",
+        help="bias, coverage and the rest, or those that --measure names",
+    )
+    parser.add_argument(
+        "--baseline", metavar="LABEL", help="add differences from this estimator, or gains over it"
+    )
+    parser.add_argument(
+        "--rows", default="", metavar="A,B", help="parameters, estimator or measure"
+    )
+    parser.add_argument("--columns", default="", metavar="C", help="by default the estimator")
+    group = parser.add_argument_group("for --performance: a name, an expression or a number")
+    for name, meaning in {
+        "estimate": "by default the kept estimate",
+        "truth": "by default the kept truth",
+        "se": "the estimator's own standard error",
+        "low": "its interval's lower end, if that is not estimate - 1.96 se",
+        "high": "and the upper end",
+        "null": "power is the share of intervals that exclude this; by default 0",
+    }.items():
+        group.add_argument(f"--{name}", metavar="EXPR", help=meaning)
+
+
 def _fit(parser: _Parser) -> None:
     _add_selection(parser)
     _add_fitted_quantity(parser)
-    _add_format(parser)
+    parser.add_argument("--format", choices=["table", "csv", "json", "latex"], default="table")
     parser.add_argument(
         "--in", dest="parameters", default="", metavar="A,B", help="fit these parameters, jointly"
     )
@@ -271,8 +312,9 @@ def _add_fitted_quantity(parser: _Parser) -> None:
     )
 
 
-def _add_format(parser: _Parser) -> None:
-    parser.add_argument("--format", choices=["table", "csv", "json", "latex"], default="table")
+def _add_output(parser: _Parser, formats: tuple[str, ...]) -> None:
+    parser.add_argument("--format", choices=formats, help="by default as FILE ends, or else table")
+    parser.add_argument("-o", "--output", dest="file", metavar="FILE", help="write it there")
 
 
 def _add_json(parser: _Parser) -> None:

@@ -6,10 +6,12 @@ command's time.
 """
 
 import json as json_module  # `json` is an option
+import re
 import sys
 import traceback
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import redirect_stdout
+from functools import partial
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any
 
@@ -17,12 +19,13 @@ from ratesweep import analysis, sweeps
 from ratesweep.analysis import commas
 from ratesweep.analysis.measures import tables
 from ratesweep.analysis.targets import Target
+from ratesweep.sweeps.cli.arguments import QUERY_FORMATS, TABLE_FORMATS
 from ratesweep.sweeps.cli.assignments import parse_limits, parse_prediction, parse_selection
+from ratesweep.sweeps.cli.output import chosen_format, write
 from ratesweep.tasks.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
-    import xarray as xr
 
     from ratesweep.sweeps.run.replay import Replayed
 
@@ -127,37 +130,54 @@ def query(
     metric: list[str] | None,
     trials: bool,
     baseline: str | None,
-    format: str,
+    format: str | None,
+    file: str | None,
 ) -> int:
-    import pandas as pd
-
     from ratesweep.analysis.measures.trials import trial_tables
+    from ratesweep.sweeps.cli import queries
 
     if trials and baseline:
         raise InputError("--baseline compares means, so it cannot go with --trials.")
+    format = chosen_format(format, file, QUERY_FORMATS)
     stored = sweeps.open(store)
-    selection = parse_selection(where)
-    results = analysis.select(stored, selection)
     # Even --trials summarizes first, so that a damaged store is refused before any row is printed.
-    if baseline:  # it is read even if it is not among the estimators selected
-        labels = results["estimator"].values.tolist()
-        with_baseline = analysis.select(stored, selection | {"estimator": [*labels, baseline]})
-        summary = analysis.summarize(with_baseline, metric, baseline=baseline)
-        summary = summary[summary["estimator"].isin(labels)]
-    else:
-        summary = analysis.summarize(results, metric)
-    if summary.empty:
-        raise InputError(f"No trials were requested at {' '.join(where)}.")
+    summarize = partial(analysis.summarize, metric=metric, baseline=baseline)
+    summary = queries.of_selection(stored, where, baseline, summarize)
+    pieces: Iterable[pd.DataFrame] = [summary]
+    if trials:
+        pieces = trial_tables(analysis.select(stored, parse_selection(where)), metric)
+    queries.write_rows(pieces, summary, format, file)
+    return 0
 
-    pieces = trial_tables(results, metric) if trials else [summary]
-    if format in ("csv", "json"):
-        _print_for_programs(pieces, format)
-    else:
-        filled = [piece for piece in pieces if len(piece) > 0]
-        table = pd.concat(filled) if filled else summary.head(0)
-        keys = list(summary.loc[:, :"metric"].columns)
-        print(tables.latex(table, keys) if format == "latex" else tables.titled(table, keys))
-    _print_notes(summary)
+
+def table(
+    store: str,
+    where: list[str],
+    measures: list[str],
+    performance: bool,
+    baseline: str | None,
+    rows: str,
+    columns: str,
+    format: str | None,
+    file: str | None,
+    **inputs: str | None,  # those of `analysis.performance`
+) -> int:
+    from ratesweep.sweeps.cli import queries
+
+    given = {name: text for name, text in inputs.items() if text is not None}
+    if given and not performance:
+        raise InputError(f"--{next(iter(given))} is for --performance. Give that too.")
+    format = chosen_format(format, file, TABLE_FORMATS)
+    # --measure takes every argument after it, so also any name=value.
+    where = [*where, *(text for text in measures if re.match(r"[\w.]+=(?!=)", text))]
+    tabulate = partial(
+        queries.measures_table,
+        measures=[text for text in measures if text not in where],
+        performance=given if performance else None,
+        baseline=baseline,
+    )
+    measured = queries.of_selection(sweeps.open(store), where, baseline, tabulate)
+    queries.write_pivot(measured, _names(rows), _names(columns), format, file)
     return 0
 
 
@@ -170,17 +190,32 @@ def fit(
     predict: list[str],
     **fit_options: Any,  # those that `analysis.fit` takes as they are
 ) -> int:
+    from ratesweep.analysis.exponents import wording
+    from ratesweep.analysis.report import overview
+
     results = analysis.select(sweeps.open(store), parse_selection(where))
     fit_options["limits"] = parse_limits(limits)
     joint = _names(parameters)
     if predict and joint:
         raise InputError("--predict fits the parameters that it names, so it cannot go with --in.")
+    text: Callable[[], str]
     if predict:
-        _print_prediction(
-            analysis.predict(results, parse_prediction(predict), **fit_options), format
-        )
+        find = partial(analysis.predict, results, parse_prediction(predict), **fit_options)
+        text, readable = lambda: overview.of_prediction(find()), overview.readable_prediction
     else:
-        _print_fit(results, format, parameters=joint, **fit_options)
+        find = partial(analysis.fit, results, parameters=joint, **fit_options)
+        text = partial(overview.of_fit, results, parameters=joint, **fit_options)
+        readable = wording.readable
+    if format == "table":
+        print(text())  # with its notes
+        return 0
+    found = find()
+
+    def latex() -> str:
+        shown = readable(found)
+        return tables.latex(shown, shown.columns)
+
+    write([found], format, for_people={"latex": latex}, notes=found.attrs["notes"])
     return 0
 
 
@@ -300,47 +335,6 @@ def recover(
 def _names(text: str) -> list[str]:
     """Return the names in an option such as `--in a,b`."""
     return [name for name in commas.split(text) if name]
-
-
-def _print_fit(results: xr.Dataset, format: str, **fit_options: Any) -> None:
-    from ratesweep.analysis.exponents import wording
-    from ratesweep.analysis.report import overview
-
-    if format == "table":
-        print(overview.of_fit(results, **fit_options))  # with its notes
-        return
-    table = analysis.fit(results, **fit_options)
-    if format == "latex":
-        readable = wording.readable(table)
-        print(tables.latex(readable, readable.columns))
-    else:
-        _print_for_programs([table], format)
-    _print_notes(table)
-
-
-def _print_prediction(table: pd.DataFrame, format: str) -> None:
-    from ratesweep.analysis.report import overview
-
-    if format == "table":
-        print(overview.of_prediction(table))  # with its notes
-        return
-    if format == "latex":
-        readable = overview.readable_prediction(table)
-        print(tables.latex(readable, readable.columns))
-    else:
-        _print_for_programs([table], format)
-    _print_notes(table)
-
-
-def _print_for_programs(pieces: Iterable[pd.DataFrame], format: str) -> None:
-    """Print a table as CSV or JSON, a piece at a time, so that it need not fit in memory."""
-    lines = tables.csv(pieces) if format == "csv" else tables.json_list(pieces)
-    sys.stdout.writelines(lines)
-
-
-def _print_notes(table: pd.DataFrame) -> None:
-    for note in table.attrs["notes"]:
-        print(note, file=sys.stderr)
 
 
 def _describe_replay(trial: Replayed) -> str:

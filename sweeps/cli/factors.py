@@ -1,12 +1,12 @@
 """The file of factors that `recover -o` writes."""
 
-import os
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from ratesweep.analysis.measures import tables
+from ratesweep.sweeps.cli.output import check_writable
 from ratesweep.sweeps.cli.readers.network import VertexNames
 from ratesweep.tasks.errors import InputError
 from ratesweep.tasks.protocol import Floats
@@ -18,10 +18,7 @@ def check_output(output: Path, source: Path) -> None:
         raise InputError(f"-o {output} must end in .csv or .npy.")
     if output.exists() and source.exists() and output.samefile(source):
         raise InputError(f"-o {output} is the input, which is never overwritten.")
-    if output.is_dir() or not output.parent.is_dir():
-        raise InputError(f"-o {output} must be a file in a folder that exists.")
-    if not os.access(output if output.exists() else output.parent, os.W_OK):
-        raise InputError(f"-o {output} cannot be written: permission denied.")
+    check_writable(output)
 
 
 def write_factors(output: Path, factors: Floats, names: VertexNames, notes: list[str]) -> None:

@@ -14,6 +14,7 @@ ALL += [
     "checkpoints",
     "coverage_of_intervals",
     "weak_cases",
+    "measures",
     "stores",
     "new_metric",
     "hundred_kills",
