@@ -13,7 +13,7 @@ from ratesweep.tasks.protocol import Floats
 # Beyond these, to measure the correlation would take longer than the fit. They are arbitrary, and
 # docs/exponents.md states them.
 _MOST_CELLS = 300
-_LONGEST_AXIS = 1000
+_MOST_PAIRS = 5_000_000  # of rows in one cell, over all cells
 
 
 class SharedRows(NamedTuple):
@@ -46,7 +46,7 @@ class Sharing:
         if sharing is None:
             return None
         lengths = np.bincount(sharing.cell)
-        is_affordable = len(lengths) <= _MOST_CELLS and lengths.max() <= _LONGEST_AXIS
+        is_affordable = len(lengths) <= _MOST_CELLS and lengths @ lengths <= _MOST_PAIRS
         return cls(sharing.cell, cells) if is_affordable else sharing
 
     @classmethod
@@ -64,8 +64,7 @@ class Sharing:
             return []
         return [
             "The values along the axis share their trials, and the intervals allow for the worst "
-            f"correlation. To have it measured, select at most {_MOST_CELLS} estimators and cells, "
-            f"and {_LONGEST_AXIS:,} values of the axis."
+            "correlation. To have it measured, select fewer cells or fewer values of the axis."
         ]
 
     def among(self, labels: NDArray[np.intp]) -> SharedRows:

@@ -225,21 +225,25 @@ HEAVY_TAILED = {
 """The errors of independent trials at n, and the rate of their quantiles."""
 
 
-def of_heavy_tails(name, trials, rng, measures):
-    """Return how the exponent of each measure did, over 8 doubling values of n."""
-    (errors, exponent), sizes = HEAVY_TAILED[name], 4 * 2 ** np.arange(8)
+def true_quantiles(name, share, rng, trials):
+    """Return a quantile of the absolute error at `CROSSING` and at `FARTHER`."""
+    errors, _ = HEAVY_TAILED[name]
+    return {
+        n: np.quantile([abs(errors(rng, n, 1000)) for _ in range(trials // 1000)], share)
+        for n in (CROSSING, FARTHER)
+    }
+
+
+def of_heavy_tails(name, measure, trials, rng, truth):
+    """Return how a quantile's exponent, N* and prediction did, from 8 doubling sizes."""
+    (errors, exponent), sizes = HEAVY_TAILED[name], 8 * 2 ** np.arange(8)
     values = np.array([errors(rng, n, trials) for n in sizes])
-    results = planted.dataset(lambda shape, n: values, {"n": sizes}, trials)
-    rows = (analysis.fit(results, metric=measure).to_dict("records") for measure in measures)
-    return [
-        {
-            "measure": measure,
-            "limit": covers(row, exponent),
-            "width": (row["high"] - row["low"]) / 2,
-        }
-        for measure, found in zip(measures, rows, strict=True)
-        for row in found
-    ]
+    results = planted.dataset(lambda shape, step: values, {"step": sizes}, trials)
+    results, law = results.assign_attrs(size="step"), Recursion(errors, exponent, measure)
+    outcome = of_complexity(law, results, truth) | of_prediction(law, results, truth)
+    for row in analysis.fit(results, metric=measure).to_dict("records"):
+        outcome |= {"limit": covers(row, exponent), "width": (row["high"] - row["low"]) / 2}
+    return outcome
 
 
 def true_values(recursion, pool):

@@ -8,6 +8,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from ratesweep.analysis import schema, targets
+from ratesweep.analysis.bounded import with_bounded_cells
 from ratesweep.analysis.complexity.crossing import Crossings, find_crossings
 from ratesweep.analysis.complexity.curves import Mask, MeanCurves
 from ratesweep.analysis.measures.moments import Z95
@@ -63,7 +64,8 @@ def chosen_level(cells: Statistics, level: float | None = None, mean: bool = Fal
         return level
     if cells.level is not None:
         return cells.level
-    if cells.size and cells.binary and _is_about_sample_complexity(cells):
+    has_size = cells.size is not None and cells.table[cells.size].dtype.kind in "if"
+    if has_size and cells.binary and _is_about_sample_complexity(cells):
         return DEFAULT_LEVEL
     return None
 
@@ -108,7 +110,7 @@ def size_of(cells: Statistics) -> str:
 
 def complexities(cells: Statistics, level: float) -> pd.DataFrame:
     """Return the table of `sample_complexity`, with the error of log N* and the theory's terms."""
-    size = size_of(cells)
+    size, cells = size_of(cells), with_bounded_cells(cells)
     searches = [name for name, target in cells.targets.items() if target.level == level]
     if cells.binary and not searches:
         require(0 < level < 1, "level", level, "in (0, 1) for a metric that is 0 or 1")

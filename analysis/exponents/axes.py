@@ -57,6 +57,7 @@ class Limits:
         self._parameters = [schema.parameter_name(name) for name in numeric]
         self._declared = _directions(cells.limits)
         names = [*self._parameters, *([against] if against else [])]
+        self._of_vector = cells.axis
         self._size = schema.parameter_name(cells.size) if cells.size else None
         checked = schema.checked_limits(given or {}, names, self._size)
         self._directions = self._declared | _directions(checked)
@@ -64,11 +65,14 @@ class Limits:
     def axis(self, column: str) -> Axis:
         """Return the axis of one parameter."""
         name = schema.parameter_name(column)
-        if name == self._size:
-            return Axis(name, (column,), direction=1, in_theory=True, is_size=True)
-        direction = self._directions.get(name, 0)
+        is_size = name == self._size
+        direction = 1 if is_size else self._directions.get(name, 0)
         in_theory = self._declared.get(name) == direction if self._declared else None
-        return Axis(name, (column,), direction, in_theory)
+        if column == self._of_vector:
+            in_theory = False  # a theory has one value for a cell, so it is silent along an axis
+        elif is_size:
+            in_theory = True
+        return Axis(name, (column,), direction, in_theory, is_size)
 
     def expression(self, text: str, points: Points) -> Axis:
         """Return an expression's axis. Unless it is given a limit, its parameters' decide it."""
@@ -86,7 +90,7 @@ class Limits:
         moving = [part for part in parts if part.columns[0] in points.varying]
         if not moving:
             raise InputError(f"{text!r} has one value here: none of its parameters varies.")
-        if self._declared:
+        if self._declared or any(part.in_theory is False for part in moving):
             axis = replace(axis, in_theory=all(part.in_theory for part in moving))
         ways = {_way(axis, part, points.table) for part in moving if part.direction}
         direction = ways.pop() if len(ways) == 1 else 0

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ratesweep.analysis import schema
+from ratesweep.analysis.bounded import with_bounded_cells
 from ratesweep.analysis.exponents.curves import Readings
 from ratesweep.analysis.measures.moments import steadied
 from ratesweep.analysis.measures.summary import Statistics
@@ -111,6 +112,7 @@ def gather(
 ) -> tuple[Points, list[str]]:
     """Return the values of N* if they are given, or else the means, and notes on the rest."""
     if complexities is None:
+        cells = with_bounded_cells(cells)
         notes = list(cells.notes)
         quantity, varying, shared = cells.metric, cells.varying, Sharing.of_means(cells)
         notes += shared.notes if shared else []

@@ -29,11 +29,14 @@ def of_run(results: xr.Dataset, target: Target | None) -> str:
     if target:
         return of_fit(results, target.level, target.metric, drop_failures=target.drop_failures)
     cells, together = statistics(results), moving_together(results)
-    paragraphs = []
+    paragraphs, fitted = [], [cells]
     for metric in schema.metrics(results):
         own = cells if metric == cells.metric else statistics(results, metric)
         paragraphs.append(_means(own, together))
-    return "\n\n".join([*paragraphs, _of_fit(cells, together, chosen_level(cells))])
+        if own.size and not fitted[-1].size:  # the size is the axis of a later metric
+            fitted.append(own)
+    paragraphs += [_of_fit(own, together, chosen_level(own)) for own in fitted]
+    return "\n\n".join(paragraphs)
 
 
 def of_fit(

@@ -1,6 +1,6 @@
 """Intervals from 40 checkpoints of shared trajectories, and of quantiles of heavy-tailed errors.
 
-python checkpoints.py [repetitions [processes]]
+python checkpoints.py [repetitions]
 
 No constant was chosen on these recursions. The control is the same fit of the same numbers, as if
 each checkpoint had trials of its own. True local slopes, predictions and levels come from the mean
@@ -13,16 +13,16 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
+
 import recursions
 from recursions import HEAVY_TAILED, HELD_OUT, SCALES, SPACINGS
-
 from timing import header, row
 
 REPEATS = int(sys.argv[1]) if len(sys.argv) > 1 else 100
 TRIALS = (20, 100, 1000)
 DESIGNS = list(product(SPACINGS, TRIALS))
 TITLES = [f"{spacing}, {trials:,} trials" for spacing, trials in DESIGNS]
-MEASURES = ["median(abs(loss))", "q90(abs(loss))"]
+QUANTILES = {"median(abs(loss))": 0.5, "q90(abs(loss))": 0.9}
 
 
 def of_recursion(name):
@@ -49,11 +49,15 @@ def of_recursion(name):
     return pd.DataFrame(outcomes)
 
 
-def of_heavy_tails(name, trials):
+def of_heavy_tails(name, measure):
     rng = np.random.default_rng(2)
-    studies = (recursions.of_heavy_tails(name, trials, rng, MEASURES) for _ in range(2 * REPEATS))
-    outcomes = [outcome for study in studies for outcome in study]
-    return pd.DataFrame(outcomes).assign(name=name, trials=trials)
+    truth = recursions.true_quantiles(name, QUANTILES[measure], rng, 100_000)
+    return pd.DataFrame(
+        {"name": name, "measure": measure, "trials": trials}
+        | recursions.of_heavy_tails(name, measure, trials, rng, truth)
+        for trials in TRIALS
+        for _ in range(REPEATS)
+    )
 
 
 def both(table, column, form, statistic="mean"):
@@ -97,14 +101,19 @@ def print_checkpoints(table):
 
 
 def print_heavy_tails(table):
-    header("Independent cells: covers (half-width)", *(f"{trials:,} trials" for trials in TRIALS))
-    for (name, measure), part in table.groupby(["name", "measure"], sort=False):
-        figures = part.groupby("trials").agg({"limit": "mean", "width": "median"}).to_numpy()
-        row(f"{name}, {measure}", *(f"{share:.0%} ({width:.2f})" for share, width in figures))
+    """Print what independent cells give. With 20 trials, q90 is refused."""
+    header(
+        "Error", "Measure", "Trials", "Limit covers", "Half-width", "N* covers", "Prediction covers"
+    )
+    for design, part in table.dropna(subset="limit").groupby(["name", "measure", "trials"]):
+        limit, *others = (
+            f"{part[column].mean():.0%}" for column in ("limit", "n_star", "predicted")
+        )
+        row(*design, limit, f"{part['width'].median():.2f}", *others)
 
 
 if __name__ == "__main__":
-    with ProcessPoolExecutor(int(sys.argv[2]) if len(sys.argv) > 2 else None) as workers:
+    with ProcessPoolExecutor() as workers:
         print_checkpoints(pd.concat(workers.map(of_recursion, HELD_OUT), ignore_index=True))
-        cases = zip(*product(HEAVY_TAILED, TRIALS), strict=True)
+        cases = zip(*product(HEAVY_TAILED, QUANTILES), strict=True)
         print_heavy_tails(pd.concat(workers.map(of_heavy_tails, *cases)))

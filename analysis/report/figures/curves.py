@@ -120,6 +120,8 @@ def n_times_rate(view: View) -> Horizontal:
     table, n = view.means, view.size_name
     if view.size is None:
         raise InputError(NO_SIZE)
+    if view.size == view.cells.axis and table[PREDICTED].isna().all():
+        raise InputError(f"The theory gives no rate along {n}, the axis of {view.metric}.")
     for horizontal in (
         Horizontal(
             f"{n} × rate = {n} / (theory's N*)", table[view.size] / positive(table[PREDICTED])
