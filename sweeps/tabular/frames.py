@@ -10,14 +10,15 @@ import pandas as pd
 
 from ratesweep.sweeps.tabular import files
 from ratesweep.sweeps.tabular.header import find_header, header_with
-from ratesweep.sweeps.tabular.numerals import MISSING
+from ratesweep.sweeps.tabular.numerals import MISSING, is_numeral
 from ratesweep.sweeps.tabular.options import TableOptions
 from ratesweep.sweeps.tabular.parsing import ParsedTable, parse
 from ratesweep.sweeps.tabular.sniffing import sniff
-from ratesweep.sweeps.tabular.table import TextTable
+from ratesweep.sweeps.tabular.table import RARE, TextTable
 from ratesweep.tasks.errors import InputError
 
 _PARQUET_MARK = b"PAR1"  # the first bytes of such a file
+_SAMPLE = 1000  # cells, by which a column of text is told from one of numbers; arbitrary
 
 
 def read_frame(
@@ -27,34 +28,72 @@ def read_frame(
     *,
     expected: Collection[str],
     verbatim: Collection[str] = (),
+    labels: Collection[str] = (),
 ) -> pd.DataFrame:
     """Return a table's columns by name, under an index that is named "line" or "row".
 
-    The header is the row that has most of the `expected` names. In a text table, a column is
-    read as numbers if it is meant as numbers and not in `verbatim`, and otherwise as text.
+    The header is the row that has most of the `expected` names. In a text table, the columns in
+    `verbatim` are text, and those in `labels` are too unless they have hardly any words. Any other
+    column is read as numbers unless it has hardly any, so that its spoilt cells get named.
     """
     content = files.read_bytes(path)
     if content.startswith(_PARQUET_MARK) or files.format_suffix(path) == ".parquet":
-        return _read_parquet(content, options)
+        frame = _read_parquet(content, options)
+        return frame.set_axis(_respelt(list(map(str, frame)), expected, notes), axis="columns")
     preview = sniff(path, content, options, expected)
     header = header_with(preview, expected) or find_header(preview)
     if header is None:
         raise InputError(f"No line names its columns, such as {', '.join(list(expected)[:5])}.")
-    table = TextTable(preview, header)
+    table = TextTable(preview, header._replace(cells=_respelt(header.cells, expected, notes)))
     columns = _named_columns(table, expected, notes)
     as_written = [column for column in columns if table.names[column] in verbatim]
-    numeric = [i for i in columns if i not in as_written and table.is_meant_as_numbers(i)]
+    numeric = [column for column in columns if column not in as_written]
     parsed = parse(table, notes, numeric=numeric, verbatim=as_written)
     parsed.check_no_totals(words=as_written)
     _check_unnamed_are_empty(parsed)
+
     cells: dict[str, Any] = {}
     for column in columns:
-        if column in numeric:
-            cells[table.names[column]] = parsed.numbers(column, infinite=True)
+        name, read = table.names[column], parsed.frame[column]
+        least_share = 1 - 1 / RARE if name in labels else 1 / RARE
+        if column in numeric and _share_of_numerals(read) > least_share:
+            cells[name] = parsed.numbers(column, infinite=True)
+        elif name in labels or name in verbatim:
+            if column in numeric and read.hasnans:  # among labels, NA and None are words
+                read = parse(table, [], numeric=[], verbatim=[column]).frame[column]
+            cells[name] = _tidied(read, missing=[""])
+            _check_no_open_quote(cells[name])
         else:
-            missing = [""] if column in as_written else MISSING
-            cells[table.names[column]] = _tidied(parsed.frame[column], missing)
+            cells[name] = _tidied(read, MISSING)
     return pd.DataFrame(cells, index=parsed.frame.index.rename("line"), copy=False)
+
+
+def _respelt(names: list[str], expected: Collection[str], notes: list[str]) -> list[str]:
+    """Return the columns' names, with an expected one for any that differs from it only in case."""
+    names = [unicodedata.normalize("NFC", name) for name in names]
+    for wanted in expected:
+        alike = [name for name in names if name.casefold() == wanted.casefold()]
+        if len(alike) == 1 and alike[0] not in expected:
+            notes.append(f"The column {alike[0]} is taken as {wanted}.")
+            names[names.index(alike[0])] = wanted
+    return names
+
+
+def _share_of_numerals(cells: pd.Series[Any]) -> float:
+    """Return the share of a column's values that are meant as numbers, from an even sample."""
+    if cells.dtype.kind in "iuf":
+        return 1.0
+    values = cells.dropna()
+    sample = values.iloc[:: len(values) // _SAMPLE + 1]
+    return float(np.mean([is_numeral(str(cell).strip()) for cell in sample])) if len(sample) else 1
+
+
+def _check_no_open_quote(labels: pd.Series[Any]) -> None:
+    """Refuse a label that runs over several lines: it has swallowed the rows on them."""
+    for label in labels.unique():
+        if isinstance(label, str) and "\n" in label:
+            line = int(labels.index[labels == label][0])
+            raise InputError(f"Line {line} opens a quote that it does not close.")
 
 
 def _read_parquet(content: bytes, options: TableOptions) -> pd.DataFrame:
@@ -87,8 +126,8 @@ def _named_columns(table: TextTable, expected: Collection[str], notes: list[str]
 def _check_unnamed_are_empty(parsed: ParsedTable) -> None:
     """Refuse a value under no name. The first column may hold the names of the rows."""
     for column, name in enumerate(parsed.table.names):
-        line = None if name or column == 0 else parsed.frame[column].first_valid_index()
-        if line is not None:
+        if not name and column > 0 and parsed.frame[column].notna().any():
+            line = int(parsed.frame[column].dropna().index[0])
             raise InputError(f"Line {line} has a value in column {column + 1}, which has no name.")
 
 
@@ -100,10 +139,6 @@ def _tidied(cells: pd.Series[Any], missing: Collection[str]) -> pd.Series[Any]:
         unicodedata.normalize("NFC", spelling.strip()) if isinstance(spelling, str) else spelling
         for spelling in spellings
     ]
-    for code, text in enumerate(tidied):
-        if isinstance(text, str) and "\n" in text and len(missing) == 1:
-            line = int(cells.index[codes == code][0])
-            raise InputError(f"Line {line} opens a quote that it does not close.")
     # A missing cell has the code -1, and so takes the entry that is appended here.
     values = np.array([*(None if text in missing else text for text in tidied), None], object)
     return pd.Series(values[codes], cells.index, dtype=object)

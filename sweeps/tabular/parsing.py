@@ -241,7 +241,8 @@ def _blank_lines(table: TextTable, missing: pd.DataFrame) -> list[int]:
 def _note_skipped(table: TextTable, notes: list[str]) -> None:
     first_line = table.first_rows[0].line
     above = [row for row in table.preview.rows if row.line < first_line]
-    titles = [row.line for row in above if row != table.header]
+    header_line = table.header.line if table.header else None
+    titles = [row.line for row in above if row.line != header_line]
     if titles:
         notes.append(f"Skipped as titles: {_list_lines(titles)}.")
     comments = [line for line in table.preview.comment_lines if line > first_line]

@@ -90,11 +90,13 @@ class TextTable:
         return RARE * sum(map(is_numeral, values)) > len(values)
 
     def is_named_as_index(self, column: int) -> bool:
-        """Return whether a column is headed as the rows' names are, or is an unnamed first one."""
+        """Return whether a column names the rows: under a name such as id, or first under none."""
         name = self.names[column]
         if not name:
             return column == 0
-        return bool(_INDEX_NAME.fullmatch(name)) and self.is_index(column)
+        values = self.first_values(column)
+        is_distinct = len(set(values)) == len(values)
+        return is_distinct and bool(_INDEX_NAME.fullmatch(name)) and self.is_index(column)
 
     def is_index(self, column: int) -> bool:
         """Return whether a column numbers the rows, to judge by its name or by its values."""

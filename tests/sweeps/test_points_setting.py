@@ -1,5 +1,6 @@
 """The setting `points`, from what a user writes to a list of checked points."""
 
+import json
 import subprocess
 import sys
 from collections import Counter
@@ -10,7 +11,7 @@ import pandas as pd
 import pytest
 from scipy.stats import qmc
 
-from ratesweep.sweeps.spec import points, sobol
+from ratesweep.sweeps.spec import config, points, sobol
 from ratesweep.sweeps.spec.experiments import Parameter
 from ratesweep.tasks.errors import InputError
 
@@ -88,6 +89,7 @@ def test_a_frame_and_its_parquet_file_keep_each_column_s_type(tmp_path):
             "law,rule\nNA,007\nt,mean\n",
             [{"law": "NA", "rule": "007"}, {"law": "t", "rule": "mean"}],
         ),
+        ("N,Law\n3,t\n", [{"n": 3, "law": "t"}]),
         ("a\n0,5\n2\n", [{"a": 0.5}, {"a": 2.0}]),
         ("rule\ntwo words\n", [{"rule": "two words"}]),
         ("a,n\ninf,3\n", [{"n": 3, "a": np.inf}]),
@@ -155,3 +157,19 @@ points.read({"sobol": 5, "a": [0, 1]}, {"a": points.Parameter(float, None)}, Non
 assert not {"pandas", "scipy"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_path_starts_at_the_sweep_file_and_an_override_s_at_the_working_directory(tmp_path):
+    (sweep := tmp_path / "study.yaml").write_text("experiment: x\npoints: design.csv")
+    assert config.read(sweep, []).settings["points"] == str(tmp_path / "design.csv")
+    overridden = config.read(sweep, ["points=other.csv"]).settings
+    assert overridden["points"] == str(Path.cwd() / "other.csv")
+
+
+@pytest.mark.parametrize(("written", "meant"), [(7, 7), ("${seed}", 3)])
+def test_a_long_list_comes_through_the_config(written, meant, tmp_path):
+    listed = [{"n": n} for n in range(60)]
+    settings = {"experiment": "x", "seed": 3, "points": [*listed, {"n": written}]}
+    (sweep := tmp_path / "study.yaml").write_text(json.dumps(settings))
+    for source in (settings, sweep):
+        assert config.read(source, []).settings["points"] == [*listed, {"n": meant}]
