@@ -66,7 +66,8 @@ def test_the_page_on_files(tmp_path, monkeypatch, command):
     pd.DataFrame(np.argwhere(products > 0.3), columns=["from", "to"]).to_csv(
         "friends.csv", index=False
     )
-    assert run_commands("docs/data.md", command) == 4
+    Path("results.csv").write_text(blocks("docs/data.md", "text")[0])
+    assert run_commands("docs/data.md", command) == 6
     assert pd.read_csv("factors.csv").shape[1] == 5
 
 

@@ -17,6 +17,7 @@ ALL += [
     "measures",
     "stores",
     "new_metric",
+    "imports",
     "hundred_kills",
     "sweeps",
     "spot_check",

@@ -1,0 +1,141 @@
+"""The command `import`, and the other commands on the store that it makes."""
+
+import io
+import itertools
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+
+from ratesweep import analysis, sweeps
+from ratesweep.sweeps.store.writer import Store
+
+ROLES = ["--estimator", "method", "--trial", "rep"]
+IMPORT = ["import", "results.csv", *ROLES, "--parameters", "n,penalty", "-o", "out.zarr"]
+
+
+@pytest.fixture
+def frame(study):
+    """The rows of results.csv. The error falls as 1/n, and some rows and values are lacking."""
+    rng = np.random.default_rng(0)
+    rows = itertools.product(["=ols", "mean"], ["None", "l1"], [1000, 10, 100], range(1, 41))
+    frame = pd.DataFrame(rows, columns=["method", "penalty", "n", "rep"])
+    frame["error"] = rng.uniform(0.9, 1.1, len(frame)) / frame.n
+    frame["cover"] = pd.array(rng.random(len(frame)) < 0.8, "boolean")
+    frame.loc[::7, "cover"] = pd.NA
+    frame = frame[rng.random(len(frame)) < 0.9]
+    frame.to_csv("results.csv")
+    return frame
+
+
+def assert_same_trials(results, expected):
+    assert results.attrs["parameters"] == expected.attrs["parameters"]
+    assert set(results.variables) == set(expected.variables)
+    xr.testing.assert_equal(results, expected)
+
+
+def test_the_store_is_what_from_table_gives(frame, command):
+    code, out, _ = command(*IMPORT)
+    assert code == 0
+    assert f"{len(frame)} rows" in out
+    expected = analysis.from_table(
+        frame, estimator="method", trial="rep", parameters=["n", "penalty"]
+    )
+    assert_same_trials(sweeps.open("out.zarr"), expected)
+    plain = xr.open_zarr("out.zarr", chunks=None)["error"].mean("trial").to_series()
+    np.testing.assert_allclose(plain, frame.groupby(["method", "n", "penalty"]).error.mean())
+
+
+def test_the_analysis_commands_work_on_it(frame, command):
+    command(*IMPORT)
+    assert json.loads(command("status", "out.zarr", "--json")[1])["done"] == len(frame)
+    fits = pd.read_csv(io.StringIO(command("fit", "out.zarr", "--format", "csv")[1]))
+    np.testing.assert_allclose(fits.slope, -1, atol=0.01)
+    assert command("query", "out.zarr")[0] == 0
+    assert command("table", "out.zarr", "--measure", "median(error)")[0] == 0
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_an_export_imports_again_with_its_failures_and_seconds(suffix, frame, command):
+    frame = frame.rename(columns={"method": "estimator", "rep": "trial"})
+    frame.insert(4, "status", np.where(frame.trial == 3, "failed", "done"))
+    frame.assign(seconds=0.25).to_csv("results.csv", index=False)
+    roles = ["--estimator", "estimator", "--trial", "trial"]
+    command("import", "results.csv", *roles, "-o", "first.zarr")
+    command("query", "first.zarr", "--trials", "--format", suffix, "-o", f"trials.{suffix}")
+    command("import", f"trials.{suffix}", *roles, "-o", "second.zarr")
+    results = sweeps.open("second.zarr")
+    assert_same_trials(results, sweeps.open("first.zarr"))
+    assert results.attrs["metrics"] == ["error", "cover"]
+    assert analysis.summarize(results, "error").failed.sum() == (frame.trial == 3).sum()
+    assert results.seconds.sum() == 0.25 * len(frame)
+
+
+@pytest.mark.parametrize("parameters", [["b", "n", "a"], []])
+def test_points_and_a_table_without_parameters_are_stored(parameters, study, command):
+    rng = np.random.default_rng(1)
+    frame = pd.DataFrame({"a": rng.random(30), "b": rng.integers(99, size=30), "n": range(5, 35)})
+    frame = frame.assign(method="m", rep=range(30), error=rng.random(30))
+    frame.to_parquet("results.parquet")
+    named = f"--parameters={','.join(parameters)}"
+    assert command("import", "results.parquet", *ROLES, named, "-o", "out.zarr")[0] == 0
+    expected = analysis.from_table(frame, estimator="method", trial="rep", parameters=parameters)
+    assert ("point" in expected.dims) == bool(parameters)
+    assert_same_trials(sweeps.open("out.zarr"), expected)
+
+
+def test_a_store_is_never_overwritten_or_mixed_with_other_results(frame, command):
+    command(*IMPORT)
+    before = sweeps.open("out.zarr").load()
+    frame.assign(error=2 * frame.error).to_csv("results.csv")
+    command(*IMPORT[:-1], "other.zarr")
+    refused = [
+        (IMPORT, "exists already"),
+        (["run", "study.yaml", "store=out.zarr"], "imported"),
+        (["merge", "other.zarr", "-o", "out.zarr"], "imported"),
+    ]
+    for arguments, message in refused:
+        code, _, errors = command(*arguments)
+        assert code == 2
+        assert message in errors
+    xr.testing.assert_identical(sweeps.open("out.zarr"), before)
+
+
+@pytest.mark.parametrize("in_place", [False, True])
+def test_an_import_that_breaks_off_leaves_nothing_that_looks_whole(
+    in_place, frame, command, monkeypatch
+):
+    def put_half(store, entries, failures):
+        put(store, entries.only(entries.trials < 20), failures)
+        assert Path("out.zarr").exists() == in_place  # as a kill would leave it
+        raise OSError("The disk is full.")
+
+    put = Store.put
+    monkeypatch.setattr(Store, "put", put_half)
+    if in_place:
+        Path("out.zarr").mkdir()
+    assert command(*IMPORT)[0] != 0
+    assert [path.name for path in Path().glob("*out.zarr*")] == ["out.zarr"] * in_place
+    if in_place:
+        assert not json.loads(command("status", "out.zarr", "--json")[1])["finished"]
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ("a,1,0.5\n\na,1,0.7\n", "line 3 and line 5 both have method=a, rep=1"),
+        ("a,1,0.5\na,2,failed\n", "Line 4, error: 'failed'"),
+        ("a,1,0.5\n,2,0.7\n", "method has no value in line 4"),
+        ("a,1,0.5\na,NA,0.7\n", "rep has no value in line 4"),
+        ("a,1,0.5\nTotal,1,0.5\n", "totals"),
+    ],
+)
+def test_a_faulty_row_is_named_by_its_line(rows, message, study, command):
+    Path("results.csv").write_text(f"Results by method and rep\nmethod,rep,error\n{rows}")
+    code, _, errors = command("import", "results.csv", *ROLES, "--parameters=", "-o", "out.zarr")
+    assert code == 2
+    assert message in errors
+    assert not Path("out.zarr").exists()
