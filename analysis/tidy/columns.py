@@ -92,7 +92,11 @@ def combined(columns: Sequence[Codes]) -> Codes:
     """Return the codes of the combinations of values that the rows have in some columns."""
     codes = columns[0]
     for column in columns[1:]:
-        codes, _ = pd.factorize(codes * count(column) + column, sort=True)
+        pairs = codes * count(column) + column
+        if count(pairs) <= 2 * len(pairs):  # counting is several times as fast as hashing
+            codes = (np.cumsum(np.bincount(pairs) > 0) - 1)[pairs]
+        else:
+            codes, _ = pd.factorize(pairs, sort=True)
     return codes
 
 

@@ -51,6 +51,8 @@ def _candidates(others: pd.DataFrame) -> dict[str, Codes]:
     """Return the columns that have no missing value, and whose values mostly repeat."""
     candidates = {}
     for name, cells in others.items():
+        if cells.dtype == float and 2 * len(np.unique(cells)) > len(cells):
+            continue  # sorting shows that much sooner
         codes, distinct = pd.factorize(cells)
         if codes.min() >= 0 and 2 * len(distinct) <= len(codes):
             candidates[str(name)] = codes

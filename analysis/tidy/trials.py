@@ -192,13 +192,11 @@ def _metrics(others: pd.DataFrame, notes: list[str]) -> dict[str, Floats]:
             ignored.append(name)
         else:
             metrics[name] = values
+    remarks = [f"Ignored as text or empty: {', '.join(ignored)}."] if ignored else []
     if not metrics:
-        raise InputError(
-            "No column of numbers is left to be a metric, besides the estimator, the trial and "
-            f"the parameters{f'. These are text or empty: {", ".join(ignored)}' if ignored else ''}."
-        )
-    if ignored:
-        notes.append(f"Ignored as text or empty: {', '.join(ignored)}.")
+        fault = "No column of numbers is left to be a metric, besides those that name a row."
+        raise InputError(" ".join([fault, *remarks]))
+    notes += remarks
     return metrics
 
 

@@ -88,16 +88,16 @@ def _read(source: Source, overrides: Sequence[str]) -> Config:
     overridden = [apply_override(config, text, placeholders) for text in overrides]
     resolved = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
     settings = placeholders.restored(resolved)
+    points_folder = Path.cwd() if {"points", "points.file"} & set(overridden) else folder
     if file := points.file_of(settings.get("points")):
-        # The path is made absolute, so that a replay and a job can find the file.
-        base = Path.cwd() if {"points", "points.file"} & {*overridden} else folder
-        settings["points"] = points.with_file(settings["points"], base / file)
+        # The path is made absolute, for the store's record and for a job to take the file along.
+        settings["points"] = points.with_file(settings["points"], points_folder / file)
     return Config(
         settings=settings,
         name=name,
         folders=[folder, Path.cwd()],
         store_folder=Path.cwd() if "store" in overridden else folder,
-        points_folder=Path.cwd() if {"points", "points.file"} & set(overridden) else folder,
+        points_folder=points_folder,
     )
 
 

@@ -1,4 +1,9 @@
-"""`ratesweep import` on a million rows, as a command, beside reading the file with pandas alone."""
+"""Tables of results and of points, through whole commands.
+
+python imports.py          everything
+python imports.py results  only `import` on a million rows, beside pandas reading them
+python imports.py points   only 5,000 scattered cells in 4 parameters: `plan`, and a run's files
+"""
 
 import os
 import shutil
@@ -7,6 +12,8 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+
+import numpy as np
 
 from timing import header, row
 
@@ -43,6 +50,28 @@ CASES = [
     ("The grid as Parquet", "grid.parquet", ["--parameters=n,d"], "read_parquet('grid.parquet')"),
 ]
 
+SOURCE = """
+from dataclasses import dataclass
+
+@dataclass(frozen=True)
+class Law:
+    n: int
+    a: float
+    b: float
+    c: float
+    metrics = ("loss",)
+
+    def sample(self, rng): return rng.random(), 0.5
+    def score(self, estimate, truth): return {"loss": (estimate - truth) ** 2}
+
+def rule(data): return data
+"""
+DESIGNS = {
+    "Sobol": "{sobol: 5000, n: {log: [10, 10000]}, a: [0.1, 10], b: [0.1, 10], c: [0, 1]}",
+    "A CSV file": "design.csv",
+}
+RATESWEEP = ["-m", "ratesweep.sweeps"]
+
 
 def cost(*arguments):
     """The least wall time of two runs of Python, and their peak memory."""
@@ -57,12 +86,33 @@ def cost(*arguments):
     return f"{min(times):.1f} s, {usage.ru_maxrss / 1000:.0f} MB"
 
 
-with tempfile.TemporaryDirectory() as folder:
-    os.chdir(folder)
+def results():
     subprocess.run([sys.executable, "-c", MAKE], check=True)
     header("A million rows", "File", "`import`", "pandas alone")
     for title, file, options, call in CASES:
         command = ["import", file, "--estimator=method", "--trial=rep", *options, "-o", "out.zarr"]
-        ours = cost("-m", "ratesweep.sweeps", *command)
+        ours = cost(*RATESWEEP, *command)
         theirs = cost("-c", f"import pandas; pandas.{call}")
         row(title, f"{Path(file).stat().st_size / 1e6:.0f} MB", ours, theirs)
+
+
+def points():
+    Path("law.py").write_text(SOURCE)
+    rng = np.random.default_rng(0)
+    design = np.column_stack([rng.integers(10, 10_000, 5000), rng.uniform(0.1, 10, (5000, 3))])
+    np.savetxt("design.csv", design, "%g", ",", header="n,a,b,c", comments="")
+    header("Points", "`plan`", "Files after 100 trials of each")
+    for number, (title, given) in enumerate(DESIGNS.items()):
+        settings = f"points: {given}\ntrials: 100\nstore: {number}.zarr"
+        Path("law.yaml").write_text(f"experiment: law.Law\nestimators: [law.rule]\n{settings}")
+        planned = cost(*RATESWEEP, "plan", "law.yaml")
+        run = [sys.executable, *RATESWEEP, "run", "law.yaml"]
+        subprocess.run(run, check=True, capture_output=True)
+        row(title, planned, sum(path.is_file() for path in Path(f"{number}.zarr").rglob("*")))
+
+
+with tempfile.TemporaryDirectory() as folder:
+    os.chdir(folder)
+    for part in (results, points):
+        if sys.argv[1:] in ([], [part.__name__]):
+            part()

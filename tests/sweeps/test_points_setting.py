@@ -1,6 +1,7 @@
 """The setting `points`, from what a user writes to a list of checked points."""
 
 import json
+import shutil
 import subprocess
 import sys
 from collections import Counter
@@ -11,7 +12,8 @@ import pandas as pd
 import pytest
 from scipy.stats import qmc
 
-from ratesweep.sweeps.spec import config, points, sobol
+from ratesweep.sweeps.executors.cluster import jobs
+from ratesweep.sweeps.spec import config, loading, points, sobol
 from ratesweep.sweeps.spec.experiments import Parameter
 from ratesweep.tasks.errors import InputError
 
@@ -173,3 +175,21 @@ def test_a_long_list_comes_through_the_config(written, meant, tmp_path):
     (sweep := tmp_path / "study.yaml").write_text(json.dumps(settings))
     for source in (settings, sweep):
         assert config.read(source, []).settings["points"] == [*listed, {"n": meant}]
+
+
+def test_a_job_takes_its_file_of_points_along(study, command, monkeypatch):
+    class Client:
+        def __init__(self, address):
+            pass
+
+        def submit_job(self, runtime_env, **_):
+            shutil.copytree(runtime_env["working_dir"], study / "job")
+            return "job"
+
+    monkeypatch.setattr(jobs, "JobSubmissionClient", Client)
+    Path("design.csv").write_text("n;sigma\n10;1.250\n20;3\n")
+    overrides = ["~grid", "points={file: design.csv, decimal: '.'}"]
+    assert command("submit", "study.yaml", *overrides, "--address", "http://127.0.0.1")[0] == 0
+    Path("design.csv").unlink()
+    cells = loading.load("job/work/sweep.yaml", []).grid
+    assert list(cells) == [{"n": 10, "sigma": 1.25}, {"n": 20, "sigma": 3.0}]
