@@ -42,7 +42,15 @@ def import_table(
     notes: list[str] = []
     keys = [estimator, trial, *(parameters or ())]
     try:
-        frame = read_frame(path, options, notes, expected=keys, verbatim=[estimator], labels=keys)
+        frame = read_frame(
+            path,
+            options,
+            notes,
+            expected=keys,
+            verbatim=[estimator],
+            labels=keys,
+            more_labels=parameters is None,
+        )
         table = trials.read(frame, Roles(estimator, trial, parameters, size), notes)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error

@@ -29,12 +29,14 @@ def read_frame(
     expected: Collection[str],
     verbatim: Collection[str] = (),
     labels: Collection[str] = (),
+    more_labels: bool = False,
 ) -> pd.DataFrame:
     """Return a table's columns by name, under an index that is named "line" or "row".
 
     The header is the row that has most of the `expected` names. In a text table, the columns in
     `verbatim` are text, and those in `labels` are too unless they have hardly any words. Any other
-    column is read as numbers unless it has hardly any, so that its spoilt cells get named.
+    column is read as numbers unless it has hardly any, so that its spoilt cells get named. Among
+    labels, NA and None are words. With `more_labels`, any column of words may hold labels.
     """
     content = files.read_bytes(path)
     if content.startswith(_PARQUET_MARK) or files.format_suffix(path) == ".parquet":
@@ -52,20 +54,33 @@ def read_frame(
     parsed.check_no_totals(words=as_written)
     _check_unnamed_are_empty(parsed)
 
-    cells: dict[str, Any] = {}
+    cells = {column: _tidied(parsed.frame[column], [""]) for column in as_written}
+    cells |= _converted(parsed, numeric, labels, more_labels)
+    frame = pd.DataFrame({table.names[column]: cells[column] for column in columns}, copy=False)
+    for name in frame.columns.intersection([*verbatim, *labels]):
+        _check_no_open_quote(frame[name])
+    return frame.rename_axis("line")
+
+
+def _converted(
+    parsed: ParsedTable, columns: list[int], labels: Collection[str], more_labels: bool
+) -> dict[int, pd.Series[Any]]:
+    """Return each of these columns as numbers or as text, by the rules of `read_frame`."""
+    cells: dict[int, pd.Series[Any]] = {}
+    to_read_again = []
     for column in columns:
-        name, read = table.names[column], parsed.frame[column]
-        least_share = 1 - 1 / RARE if name in labels else 1 / RARE
-        if column in numeric and _share_of_numerals(read) > least_share:
-            cells[name] = parsed.numbers(column, infinite=True)
-        elif name in labels or name in verbatim:
-            if column in numeric and read.hasnans:  # among labels, NA and None are words
-                read = parse(table, [], numeric=[], verbatim=[column]).frame[column]
-            cells[name] = _tidied(read, missing=[""])
-            _check_no_open_quote(cells[name])
+        read, is_label = parsed.frame[column], parsed.table.names[column] in labels
+        may_be_label = is_label or (more_labels and isinstance(read.dtype, pd.StringDtype))
+        if _share_of_numerals(read) > (1 - 1 / RARE if is_label else 1 / RARE):
+            cells[column] = pd.Series(parsed.numbers(column, infinite=True), read.index)
+        elif may_be_label and read.hasnans:
+            to_read_again.append(column)
         else:
-            cells[name] = _tidied(read, MISSING)
-    return pd.DataFrame(cells, index=parsed.frame.index.rename("line"), copy=False)
+            cells[column] = _tidied(read, [""] if is_label else MISSING)
+    if to_read_again:
+        again = parse(parsed.table, [], numeric=[], verbatim=to_read_again).frame
+        cells |= {column: _tidied(again[column], [""]) for column in to_read_again}
+    return cells
 
 
 def _respelt(names: list[str], expected: Collection[str], notes: list[str]) -> list[str]:
@@ -90,7 +105,7 @@ def _share_of_numerals(cells: pd.Series[Any]) -> float:
 
 def _check_no_open_quote(labels: pd.Series[Any]) -> None:
     """Refuse a label that runs over several lines: it has swallowed the rows on them."""
-    for label in labels.unique():
+    for label in labels.unique() if labels.dtype == object else ():
         if isinstance(label, str) and "\n" in label:
             line = int(labels.index[labels == label][0])
             raise InputError(f"Line {line} opens a quote that it does not close.")
