@@ -100,6 +100,9 @@ def read(frame: pd.DataFrame, roles: Roles, notes: list[str]) -> Trials:
     keys.check_spellings(frame, {roles.estimator: estimators, **parameters}, ids.codes)
     _note_unpaired(cells, numbers, len(estimators.values), notes)
 
+    if is_export:
+        _note_axis(frame, [roles.estimator, *chosen, roles.trial], notes)
+
     name_of = names.in_store([*parameters, *metrics], notes)
     parameters = {name_of[name]: levels for name, levels in parameters.items()}
     metrics = {name_of[name]: values for name, values in metrics.items()}
@@ -203,6 +206,19 @@ def _metrics(others: pd.DataFrame, notes: list[str]) -> dict[str, Floats]:
 def _note_unpaired(cells: Codes, numbers: Codes, estimators: int, notes: list[str]) -> None:
     if estimators > 1 and columns.count(columns.combined([cells, numbers])) == len(cells):
         notes.append("No two estimators share a trial's id in a cell, so none can be paired.")
+
+
+def _note_axis(export: pd.DataFrame, key_columns: list[str], notes: list[str]) -> None:
+    """Point out a vector metric's axis, along which an export repeats each trial's seconds."""
+    last = export.columns[export.columns.get_indexer(pd.Index(["trial"]))[0] - 1]
+    if last not in key_columns[1:-1] or export["seconds"].nunique() < 2:
+        return
+    by_trial = export.groupby([name for name in key_columns if name != last])["seconds"]
+    if by_trial.ngroups < len(export) and by_trial.nunique().max() == 1:
+        notes.append(
+            f"The values of {last} seem to share their trials. Here they are independent cells, "
+            f"so fit an exponent in {last} on the original store."
+        )
 
 
 def _per_trial(metrics: Mapping[str, Floats], exported: pd.DataFrame) -> dict[str, NDArray[Any]]:

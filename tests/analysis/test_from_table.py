@@ -115,6 +115,15 @@ def test_labels_that_look_alike_are_two_if_a_trial_has_both():
     assert read(study().replace({"ols": "t", "ridge": "T"})).sizes["estimator"] == 2
 
 
+@pytest.mark.parametrize("shared", [True, False])
+def test_an_exported_axis_is_pointed_out(shared, capsys):
+    frame = study().rename(columns={"method": "estimator", "rep": "trial"})
+    frame.insert(4, "status", "done")
+    frame["seconds"] = frame.trial / frame.n if shared else frame.error
+    analysis.from_table(frame, estimator="estimator", trial="trial")
+    assert ("values of d seem to share" in capsys.readouterr().err) == shared
+
+
 def test_the_size_is_n_or_as_given_or_none():
     renamed = study().rename(columns={"n": "steps"})
     assert schema.size(read(study()).attrs) == "n"

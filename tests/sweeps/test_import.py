@@ -62,7 +62,8 @@ def test_the_analysis_commands_work_on_it(frame, command):
 def test_an_export_imports_again_with_its_failures_and_seconds(suffix, frame, command):
     frame = frame.rename(columns={"method": "estimator", "rep": "trial"})
     frame.insert(4, "status", np.where(frame.trial == 3, "failed", "done"))
-    frame.assign(seconds=0.25).to_csv("results.csv", index=False)
+    frame["seconds"] = frame.error.where(frame.status == "done")  # a failure has none in an export
+    frame.to_csv("results.csv", index=False)
     roles = ["--estimator", "estimator", "--trial", "trial"]
     command("import", "results.csv", *roles, "-o", "first.zarr")
     command("query", "first.zarr", "--trials", "--format", suffix, "-o", f"trials.{suffix}")
@@ -71,7 +72,7 @@ def test_an_export_imports_again_with_its_failures_and_seconds(suffix, frame, co
     assert_same_trials(results, sweeps.open("first.zarr"))
     assert results.attrs["metrics"] == ["error", "cover"]
     assert analysis.summarize(results, "error").failed.sum() == (frame.trial == 3).sum()
-    assert results.seconds.sum() == 0.25 * len(frame)
+    assert results.seconds.sum().item() == pytest.approx(frame.seconds.sum(), rel=1e-5)
 
 
 @pytest.mark.parametrize("parameters", [["b", "n", "a"], []])
