@@ -57,12 +57,12 @@ class InOrder(Scripted):
 
 
 def run(source, overrides=(), *, may_compute=True, **flags):
-    """Like `sweeps.run`. Unless it `may_compute`, a run that asks for an executor fails."""
+    """Like `sweeps.run`. Unless it `may_compute`, a run that asks for trials fails."""
     sweep = loading.load(source, overrides)
 
     def connect(_):
         assert may_compute, "the run asked for workers"
         return nullcontext(InOrder(sweep))
 
-    driver.execute(sweep, Flags(**flags), connect)
+    driver.execute(sweep, Flags(**flags), connect, lambda _: nullcontext(InOrder(sweep)))
     return sweeps.open(sweep.store)

@@ -17,7 +17,7 @@ from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 from threadpoolctl import threadpool_limits
 
@@ -30,6 +30,9 @@ from ratesweep.tasks.outcomes import Outcomes, Span
 from ratesweep.tasks.protocol import Value
 from ratesweep.tasks.rescoring import Rescored, Rescoring, rescore
 from ratesweep.tasks.trials import Guard, Study, Timeout
+
+if TYPE_CHECKING:  # a worker has no need of Hydra or Zarr
+    from ratesweep.sweeps.spec.sweep import Sweep
 
 ONE_THREAD = {
     f"{library}_THREADS": "1"
@@ -66,6 +69,20 @@ class Launch:
         return isinstance(other, Launch) and self.name == other.name
 
 
+def launch_of(sweep: Sweep, sources: dict[str, bytes]) -> Launch:
+    """Return a sweep's launch, with the surroundings of this process."""
+    path = [*(str(Path(entry).absolute()) for entry in sys.path), *map(str, sweep.folders)]
+    return Launch(
+        study=sweep.shipped,
+        timeout=sweep.timeout,
+        sources=sources,
+        home=str(Path.home()),
+        directory=str(Path.cwd()),
+        path=tuple(path),
+        script=getattr(sys.modules["__main__"], "__file__", None),
+    )
+
+
 def work(
     launch: Launch, spans: Sequence[Span], cells: Mapping[int, dict[str, Value]], seconds: float
 ) -> Outcomes:
@@ -94,24 +111,44 @@ def examine(launch: Launch, probe: Probe) -> Observed:
 
 
 def _in_new_process(launch: Launch, probe: Probe) -> Observed:
+    with new_process() as process:
+        try:
+            return cast(Observed, ask(process, launch, probe))
+        except OSError, EOFError, pickle.UnpicklingError:  # as if the trial had run here
+            os._exit(1)
+
+
+def new_process() -> subprocess.Popen[bytes]:
+    """Start a worker outside Ray, for `ask`. It ends when its input does, so with this process."""
     path = os.pathsep.join(folder for folder in sys.path if folder not in _added_to_path)
-    ended = subprocess.run(
-        [sys.executable, "-P", "-c", f"import {__name__} as worker; worker.answer()"],
-        input=pickle.dumps((launch, probe)),
+    return subprocess.Popen(
+        [sys.executable, "-P", "-c", f"import {__name__} as worker; worker.serve()"],
+        stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
-        env=os.environ | {"PYTHONPATH": path},
+        env=os.environ | ONE_THREAD | {"PYTHONPATH": path},
     )
-    if ended.returncode:  # as if the trial had run here
-        os._exit(1)
-    observed: Observed = pickle.loads(ended.stdout)
-    return observed
 
 
-def answer() -> None:
-    """Be the new process: read a probe from standard input, and write its result to the output."""
+def ask(process: subprocess.Popen[bytes], launch: Launch, work: object) -> Observed | Rescored:
+    """Have such a worker do a probe or a rescoring. If it dies, the pipes raise an error."""
+    assert process.stdin
+    assert process.stdout
+    pickle.dump((launch, work), process.stdin)
+    process.stdin.flush()
+    return cast(Observed | Rescored, pickle.load(process.stdout))
+
+
+def serve() -> None:
+    """Be such a worker: read work from standard input, and write its results to the output."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # the driver gets Ctrl-C too, and reports it
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     with os.fdopen(os.dup(1), "wb") as output:
         os.dup2(2, 1)  # for what the user's code prints
-        pickle.dump(examine(*pickle.load(sys.stdin.buffer)), output)
+        while sys.stdin.buffer.peek(1):  # type: ignore[attr-defined]
+            launch, work = pickle.load(sys.stdin.buffer)
+            do = examine if isinstance(work, Probe) else score_again
+            pickle.dump(do(launch, work), output)
+            output.flush()
 
 
 @contextmanager

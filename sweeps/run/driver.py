@@ -7,13 +7,13 @@ from functools import cached_property
 from ratesweep.analysis.targets import Target
 from ratesweep.sweeps.designs import design_of
 from ratesweep.sweeps.designs.design import MemoryLimit
-from ratesweep.sweeps.executors import allocation
+from ratesweep.sweeps.executors import allocation, local
 from ratesweep.sweeps.executors.protocol import Connect, Executor
 from ratesweep.sweeps.run.loop import Loop
 from ratesweep.sweeps.run.progress import say
 from ratesweep.sweeps.run.record import Flags, RunRecord
 from ratesweep.sweeps.run.rescoring import Rescorer
-from ratesweep.sweeps.run.signals import deferred_signals
+from ratesweep.sweeps.run.signals import Interrupted, deferred_signals
 from ratesweep.sweeps.spec.sweep import Sweep
 from ratesweep.sweeps.store.folder import folder_at
 from ratesweep.sweeps.store.writer import Store, writing
@@ -28,7 +28,12 @@ def _connect_to_ray(sweep: Sweep) -> AbstractContextManager[Executor]:
     return cluster.connect(sweep)
 
 
-def execute(sweep: Sweep, flags: Flags, connect: Connect = _connect_to_ray) -> int:
+def execute(
+    sweep: Sweep,
+    flags: Flags,
+    connect: Connect = _connect_to_ray,
+    connect_locally: Connect = local.connect,
+) -> int:
     """Compute what the sweep's store lacks, and return how many results asked for have failed."""
     for label in flags.redo:
         if label not in (known := [*sweep.labels, *sweep.identity.metrics]):
@@ -36,7 +41,7 @@ def execute(sweep: Sweep, flags: Flags, connect: Connect = _connect_to_ray) -> i
     if advice := sweep.grid.advice():
         say(advice)
     folder = folder_at(sweep.store)
-    with _Connection(sweep, connect) as connection:
+    with _Connection(sweep, connect, connect_locally) as connection:
         # A cluster is asked first, so that a wrong address or too small a node leaves no store.
         design = design_of(sweep, connection.memory_limit(), flags.retry_failed)
         # The store is closed before the executor, whose end may be slow.
@@ -46,9 +51,7 @@ def execute(sweep: Sweep, flags: Flags, connect: Connect = _connect_to_ray) -> i
             loop = Loop(sweep, flags, design, store, record)
             try:
                 if store.may_lack_metrics:
-                    Rescorer(sweep, store, record, connection.executor, connection.is_ending).run()
-                    if connection.is_ending():
-                        return 0  # the signal is raised on exit
+                    connection.rescore(Rescorer(sweep, store, record))
                 design.resume(store)
                 if isinstance(sweep.goal, Target):
                     _search(sweep, sweep.goal, loop, connection)
@@ -96,9 +99,9 @@ class _Connection(ExitStack):
     From then on signals are only noted, for the loop to act on. They are raised on exit.
     """
 
-    def __init__(self, sweep: Sweep, connect: Connect) -> None:
+    def __init__(self, sweep: Sweep, connect: Connect, connect_locally: Connect) -> None:
         super().__init__()
-        self._sweep, self._connect = sweep, connect
+        self._sweep, self._connect, self._connect_locally = sweep, connect, connect_locally
         self._signals: list[int] = []
 
     @cached_property
@@ -106,18 +109,22 @@ class _Connection(ExitStack):
         self._signals = self.enter_context(deferred_signals())
         return self.enter_context(self._connect(self._sweep))
 
-    def executor(self) -> Executor:
-        """Return the executor, which starts on the first call."""
-        return self._executor
-
-    def is_ending(self) -> bool:
-        """Return whether a signal has been noted."""
-        return bool(self._signals)
-
     def memory_limit(self) -> MemoryLimit:
         if self._sweep.cluster.address:
             return MemoryLimit(self._executor.largest_node or math.inf, is_of_cluster=True)
         return MemoryLimit(allocation.memory())
+
+    def rescore(self, rescorer: Rescorer) -> None:
+        """Run a rescorer on the cluster, if there is one, and otherwise without waiting for Ray."""
+        if not rescorer.can_run():
+            return
+        if self._sweep.cluster.address:
+            rescorer.run(self._executor, self._signals)
+            if self._signals:
+                raise Interrupted(self._signals[0])
+        else:
+            with self._connect_locally(self._sweep) as executor:
+                rescorer.run(executor, received_signals=[])  # here a signal raises at once
 
     def compute(self, loop: Loop, may_give_up: bool) -> None:
         if loop.has_work:

@@ -272,10 +272,10 @@ class Cube:
             batch.append(Entries(rows, tile.first_trial + trials, values))
             size += len(rows) * (1 + len(columns))
             if size >= _NUMBERS_AT_ONCE:
-                yield _joined(batch)
+                yield joined(batch)
                 batch, size = [], 0
         if size:
-            yield _joined(batch)
+            yield joined(batch)
 
     def _opened(self, name: str, on_torn: OnTorn) -> Chunked:
         if self.is_copy:
@@ -308,7 +308,8 @@ class Cube:
         return values
 
 
-def _joined(batch: list[Entries]) -> Entries:
+def joined(batch: list[Entries]) -> Entries:
+    """Return entries with the same columns, end to end."""
     return Entries(
         rows=np.concatenate([entries.rows for entries in batch]),
         trials=np.concatenate([entries.trials for entries in batch]),

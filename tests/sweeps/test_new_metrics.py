@@ -5,11 +5,13 @@ from itertools import count
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 import xarray as xr
 
 from ratesweep import sweeps
-from ratesweep.sweeps.run import forecast, rescoring
+from ratesweep.sweeps.run import driver, forecast
+from ratesweep.sweeps.run.record import Flags
 from ratesweep.sweeps.spec import loading
 from ratesweep.sweeps.store import folder, local, provenance, state
 
@@ -63,15 +65,30 @@ def test_a_new_metric_is_scored_in_the_whole_store_with_no_worker():
     assert_as_if_fresh(run("study.yaml", ["grid.n=10,100", "trials=25"]), [*SMALL, "trials=25"])
 
 
-def test_a_slow_score_goes_to_the_workers(ray, monkeypatch):
+def test_kept_estimates_are_scored_in_other_processes_which_end_with_the_run():
     run("study.yaml", SMALL)
     add_metric("__import__('os').getpid()")
-    monkeypatch.setattr(rescoring, "_WORKERS_FROM", 0)
-    monkeypatch.setattr(rescoring, "_QUICK_SECONDS", 0)
-    monkeypatch.setattr(rescoring, "_GROWTH", 2)
     results = sweeps.run("study.yaml", SMALL)
-    assert len(np.unique(results["size_of"])) > 1
     assert not results["size_of"].isnull().any()
+    for pid in np.unique(results["size_of"]):
+        assert not psutil.pid_exists(int(pid))
+
+
+@pytest.mark.parametrize("harm", ["__import__('os')._exit(1)", "__import__('time').sleep(60)"])
+def test_a_score_that_kills_or_hangs_its_worker_spares_the_driver_and_the_store(harm):
+    overrides = [*SMALL, "estimators=[mean]", "grid.n=10", "timeout=0.2"]
+    rare = run("study.yaml", overrides)["error"].sel(sigma=2, trial=19).item()
+    add_metric(f"{harm} if estimate == {rare!r} else 1.0")
+
+    def no_trials(sweep):
+        raise Killed
+
+    with pytest.raises(Killed):
+        driver.execute(loading.load("study.yaml", overrides), Flags(), no_trials)
+    results = sweeps.open(STORE)
+    assert (results["status"] == 1).all()
+    assert (results["size_of"].sel(sigma=1, trial=slice(15)) == 1).all()
+    assert results["size_of.status"].sel(sigma=2, trial=19) == 0
 
 
 def test_trials_that_kept_nothing_run_again_as_far_as_the_sweep_asks():

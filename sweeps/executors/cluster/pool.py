@@ -1,11 +1,9 @@
 """Pass blocks to Ray's workers, and follow the cluster as nodes come and go."""
 
 import math
-import sys
 import threading
 import time
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import ray
@@ -13,7 +11,6 @@ from ray import exceptions
 
 from ratesweep.sweeps.executors import sources, worker
 from ratesweep.sweeps.executors.protocol import Answer, Block, Loss, Work
-from ratesweep.sweeps.executors.worker import Launch
 from ratesweep.sweeps.spec.sweep import Sweep
 from ratesweep.tasks.observation import Observed
 from ratesweep.tasks.outcomes import Outcomes
@@ -31,16 +28,7 @@ class Pool:
     def __init__(self, sweep: Sweep, is_local: bool) -> None:
         """Send the study to Ray. With `is_local`, every worker sees this machine's files."""
         self._options = sweep.cluster
-        path = [*(str(Path(entry).absolute()) for entry in sys.path), *map(str, sweep.folders)]
-        launch = Launch(
-            study=sweep.shipped,
-            timeout=sweep.timeout,
-            sources={} if is_local else sources.of_user(sweep.folders),
-            home=str(Path.home()),
-            directory=str(Path.cwd()),
-            path=tuple(path),
-            script=getattr(sys.modules["__main__"], "__file__", None),
-        )
+        launch = worker.launch_of(sweep, {} if is_local else sources.of_user(sweep.folders))
         self._launch = ray.put(launch)
         self._work: Any = ray.remote(max_retries=0)(worker.work)
         self._examine: Any = ray.remote(max_retries=0)(worker.examine)
