@@ -144,8 +144,11 @@ def serve() -> None:
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     with os.fdopen(os.dup(1), "wb") as output:
         os.dup2(2, 1)  # for what the user's code prints
-        while sys.stdin.buffer.peek(1):  # type: ignore[attr-defined]
-            launch, work = pickle.load(sys.stdin.buffer)
+        while True:
+            try:
+                launch, work = pickle.load(sys.stdin.buffer)
+            except EOFError:
+                return
             do = examine if isinstance(work, Probe) else score_again
             pickle.dump(do(launch, work), output)
             output.flush()

@@ -42,7 +42,8 @@ def _with_methods(experiment: type, start: Any) -> list[FunctionType]:
 
 def _attributes(function: FunctionType) -> set[str]:
     """Return the attributes that a function takes from `self` or `experiment`."""
-    names, previous = set(), None
+    names = set()
+    previous: Any = None
     for instruction in bytecode.with_nested(function.__code__):
         # One instruction can load two variables, and then the attribute is the last one's.
         owner = previous[-1] if isinstance(previous, tuple) and previous else previous
