@@ -1,12 +1,16 @@
 """The values that an expression takes in the trials of some cells, in bounded memory."""
 
-import zlib
+import os
+import pickle
+import tempfile
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property, partial
+from typing import IO
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from numpy.typing import NDArray
 
 from ratesweep.analysis import schema
 from ratesweep.analysis.measures.counts import Counts, with_warnings
@@ -79,11 +83,10 @@ class Batch:
 
     def __init__(self, source: Source, rows: Rows, estimator: int | None = None) -> None:
         self.rows = rows
-        self._source, self._estimator = source, estimator
-        self._spans = source.cells.spans(rows, source.variables)
-        self._latest: tuple[int, Slab] | None = None
+        self._source = source
+        read = partial(source.cells.slab, rows, names=source.variables, estimator=estimator)
+        self._slabs = _Slabs(read, source.cells.spans(rows, source.variables))
         self._others: dict[int, Batch] = {}
-        self._first_seen: dict[tuple[int, str], bytes] = {}
 
     @property
     def table(self) -> pd.DataFrame:
@@ -110,46 +113,50 @@ class Batch:
                 return values
             return np.where(slab.status == schema.DONE, values, np.nan)
 
-        return Sample(lambda: map(evaluate, self._slabs()), len(self.rows), held=self._is_held)
+        return Sample(lambda: map(evaluate, self._slabs), len(self.rows), held=self._slabs.held)
 
     def counts(self, names: Sequence[str]) -> Counts:
         """Return the counts of the trials, for a value that is made of these variables."""
         counts = Counts(self._source.cells.requested[self.rows], names)
-        for slab in self._slabs():
+        for slab in self._slabs:
             counts.add(np.arange(len(self.rows)), slab)
         return counts
 
-    @property
-    def _is_held(self) -> bool:
-        return len(self._spans) == 1
 
-    def _slabs(self) -> Iterator[Slab]:
-        source = self._source
-        for index, span in enumerate(self._spans):
+class _Slabs:
+    """The slabs of a batch are read once, so every pass sees the same trials of a live store.
+
+    One is in memory. If there are more, they wait in a temporary file.
+    """
+
+    def __init__(self, read: Callable[[slice], Slab], spans: list[slice]) -> None:
+        self._read, self._spans = read, spans
+        self.held = len(spans) == 1
+        self._latest: tuple[int, Slab] | None = None
+        self._offsets: dict[int, int] = {}
+
+    def __iter__(self) -> Iterator[Slab]:
+        for index in range(len(self._spans)):
             if self._latest is None or self._latest[0] != index:
-                slab = source.cells.slab(self.rows, span, source.variables, self._estimator)
-                self._latest = index, slab if self._is_held else self._as_first_seen(index, slab)
+                self._latest = index, self._fetch(index)
             yield self._latest[1]
 
-    def _as_first_seen(self, index: int, slab: Slab) -> Slab:
-        """Return a slab without what a live writer has added since its first reading."""
-
-        def added(name: str, is_absent: NDArray[np.bool_]) -> NDArray[np.bool_] | None:
-            now = zlib.compress(np.packbits(is_absent).tobytes(), level=1)
-            first = self._first_seen.setdefault((index, name), now)
-            if first == now:
-                return None
-            bits = np.unpackbits(np.frombuffer(zlib.decompress(first), np.uint8))
-            return np.asarray(bits[: is_absent.size].reshape(is_absent.shape) > is_absent)
-
-        if (new := added("status", slab.status != schema.DONE)) is not None:
-            slab.status[new] = schema.NOT_RUN
-            for values in slab.values.values():
-                values[new] = np.nan
-        for name, unscored in slab.unscored.items():
-            if (new := added(name, unscored)) is not None:
-                unscored[new], slab.values[name][new] = True, np.nan
+    def _fetch(self, index: int) -> Slab:
+        if index in self._offsets:
+            self._file.seek(self._offsets[index])
+            slab: Slab = pickle.load(self._file)
+            return slab
+        slab = self._read(self._spans[index])
+        if not self.held:
+            self._offsets[index] = self._file.seek(0, os.SEEK_END)
+            pickle.dump(slab, self._file)
         return slab
+
+    @cached_property
+    def _file(self) -> IO[bytes]:
+        file = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as this object)
+        weakref.finalize(self, file.close)
+        return file
 
 
 def expression_in(results: xr.Dataset, text: str) -> Expression:

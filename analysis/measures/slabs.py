@@ -33,8 +33,6 @@ class Slab(NamedTuple):
     rows: Rows
     span: slice
     """The trials' positions in the Dataset."""
-    trials: NDArray[np.int64]
-    """The trials' numbers."""
     status: NDArray[Any]
     values: dict[str, NDArray[Any]]
     """A variable along an axis that is not walked has that axis as a third index."""
@@ -110,8 +108,10 @@ class RequestedCells:
             whole = slice(0, max(int(self.requested[rows].max()), 1))
         width = 1 + sum(self._results.sizes[dim] for name in names for dim in self._others(name))
         length = max(_MOST_SLOTS // (_cells_in_box(self._positions[rows]) * width), 1)
-        if self._trial_chunk < length < whole.stop - whole.start:
-            length -= length % self._trial_chunk
+        if length < whole.stop - whole.start:
+            length = max(length // 4, 1)  # once it takes several, smaller ones cost no more
+            if length > self._trial_chunk:
+                length -= length % self._trial_chunk
         stop = min(whole.stop, self._results.sizes["trial"])
         starts = range(whole.start, whole.stop, length)
         return [slice(start, min(start + length, stop)) for start in starts]
@@ -153,8 +153,10 @@ class RequestedCells:
             values[name] = np.where(has_value, read(name), np.nan)
             if name in self._metrics:
                 self._refuse_lost_values(name, rows, needs_value & np.isnan(values[name]))
-        trials = self._results.indexes["trial"][span].to_numpy()
-        return Slab(rows, span, trials, status, values, unscored)
+        return Slab(rows, span, status, values, unscored)
+
+    def trial_numbers(self, span: slice) -> NDArray[np.int64]:
+        return np.asarray(self._results.indexes["trial"][span])
 
     def _others(self, name: str) -> list[str]:
         """Return the axis of a variable, if it has one that is not walked."""

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import NDArray
 
 from ratesweep.analysis import schema
 from ratesweep.analysis.measures import counts
@@ -39,15 +40,17 @@ def trial_tables(
     for axis, cells in walks.items():
         names = [name for name in metrics if axis_of[name] in (axis, None)] + others
         for slab in cells.slabs(names):
-            piece = _piece(results, tables[axis], slab)
+            piece = _piece(results, tables[axis], slab, cells.trial_numbers(slab.span))
             yield piece.reindex(columns=empty.columns).astype(empty.dtypes)
 
 
-def _piece(results: xr.Dataset, table: pd.DataFrame, slab: Slab) -> pd.DataFrame:
+def _piece(
+    results: xr.Dataset, table: pd.DataFrame, slab: Slab, trials: NDArray[np.int64]
+) -> pd.DataFrame:
     row, trial = np.nonzero(np.isin(slab.status, (schema.DONE, schema.FAILED)))
     is_done = slab.status[row, trial] == schema.DONE
     columns = {
-        "trial": slab.trials[trial],
+        "trial": trials[trial],
         "status": pd.array(["failed", "done"], str).take(is_done.astype(int)),
     }
     for name, values in slab.values.items():

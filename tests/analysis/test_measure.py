@@ -68,7 +68,7 @@ def test_a_bad_measure_is_named(text, message):
         analysis.measure(studies(x=np.ones((1, 3)), estimate=1), [text])
 
 
-@pytest.mark.parametrize("slots", [2**21, 100], ids=["held", "streamed"])
+@pytest.mark.parametrize("slots", [2**21, 400], ids=["held", "streamed"])
 def test_values_are_numpys_whatever_fits_in_memory(rng, slots, monkeypatch):
     x = rng.standard_cauchy((4, 101))
     x[1], x[2] = x[1].round(), x[2] * 1e-9 + 1  # ties and signed zeros; a narrow spread
@@ -102,12 +102,12 @@ def test_trials_that_arrive_between_two_passes_are_left_out(rng, monkeypatch):
     results["status"][..., :50] = schema.NOT_RUN
     read = slabs.RequestedCells.slab
 
-    def read_as_a_writer_goes_on(self, rows, span, *others):
-        slab = read(self, rows, span, *others)
+    def read_as_a_writer_goes_on(self, rows, span, **others):
+        slab = read(self, rows, span, **others)
         results["status"][..., span] = schema.DONE
         return slab
 
-    monkeypatch.setattr(slabs, "_MOST_SLOTS", 70)
+    monkeypatch.setattr(slabs, "_MOST_SLOTS", 190)
     monkeypatch.setattr(slabs.RequestedCells, "slab", read_as_a_writer_goes_on)
     (row,) = analysis.measure(results, "median(x)").itertuples()
     assert (row.value, row.done, row.pending) == (pytest.approx(np.median(x[0, 50:])), 150, 50)

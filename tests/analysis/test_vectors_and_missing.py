@@ -18,7 +18,7 @@ from ratesweep.tasks.errors import InputError
 STEPS = [1, 2, 4, 8, 16]
 
 
-@pytest.fixture(params=[2**21, 70], ids=["held", "streamed"])
+@pytest.fixture(params=[2**21, 140], ids=["held", "streamed"])
 def results(request, monkeypatch):
     """Two estimators at three points, with no n. `path` is a random walk."""
     monkeypatch.setattr(slabs, "_MOST_SLOTS", request.param)
