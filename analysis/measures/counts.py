@@ -22,16 +22,24 @@ class Counts:
         self._failed, self._scored, self._warned = np.zeros((3, len(requested)), int)
 
     def add(self, rows: Rows, slab: Slab) -> None:
-        self._failed[rows] += np.count_nonzero(slab.status == schema.FAILED, axis=1)
-        self._scored[rows] += np.count_nonzero(slab.scored(self._names), axis=1)
+        self._failed[rows] += _count(slab.status == schema.FAILED)
+        self._scored[rows] += _count(slab.scored(self._names))
         if schema.WARNED in slab.values:
-            self._warned[rows] += np.count_nonzero(slab.values[schema.WARNED] == 1, axis=1)
+            self._warned[rows] += _count(slab.values[schema.WARNED] == 1)
 
     def columns(self, done: NDArray[np.int64]) -> dict[str, NDArray[Any]]:
         """Return the `COLUMNS`, given how many trials had a value."""
         pending = (self._requested - self._scored - self._failed).clip(0)
         counts = [done, self._failed, pending, self._scored - done, self._warned]
         return dict(zip(COLUMNS, counts, strict=True))
+
+
+def _count(trials: NDArray[np.bool_]) -> NDArray[np.intp] | int:
+    """Return how many are true in each row. Mostly that is all or none, which is quicker to see."""
+    total = np.count_nonzero(trials)
+    if total in (0, trials.size):
+        return int(total) // len(trials)
+    return np.asarray(np.count_nonzero(trials, axis=1))
 
 
 def with_warnings(results: xr.Dataset, names: Sequence[str]) -> list[str]:

@@ -153,8 +153,8 @@ def decorrelation(first: Sample, second: Sample) -> Floats:
     In this form it keeps its digits where two estimators give almost the same values.
     """
     gaps = standardized(first).map(lambda one, other: (one - other) ** 2, standardized(second))
-    moments = gaps.moments()
-    return np.where(moments.count > 0, (moments.mean * moments.count / 2).clip(0, 2), 1.0)
+    both_vary = (first.moments().variance > 0) & (second.moments().variance > 0)
+    return np.where(both_vary, (gaps.total() / 2).clip(0, 2), 1.0)
 
 
 def standardized(sample: Sample) -> Sample:

@@ -14,7 +14,8 @@ from ratesweep.analysis import schema
 from ratesweep.analysis.measures import estimates, frames, paired
 from ratesweep.analysis.measures.estimates import Estimate
 from ratesweep.analysis.measures.expressions import FUNCTIONS, Expression
-from ratesweep.analysis.measures.samples import Batch, Sample, Source, axis_of, expression_in
+from ratesweep.analysis.measures.names import axis_of, expression_in
+from ratesweep.analysis.measures.samples import Batch, Sample, Source
 from ratesweep.tasks.errors import InputError, unknown
 
 _OF_MOMENTS = {"mean": estimates.mean, "sd": estimates.sd, "rms": estimates.rms}

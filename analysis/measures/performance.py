@@ -16,7 +16,8 @@ from ratesweep.analysis.measures import estimates, frames, paired
 from ratesweep.analysis.measures.estimates import Estimate
 from ratesweep.analysis.measures.expressions import Expression
 from ratesweep.analysis.measures.moments import Z95
-from ratesweep.analysis.measures.samples import Batch, Sample, Source, expression_in
+from ratesweep.analysis.measures.names import expression_in
+from ratesweep.analysis.measures.samples import Batch, Sample, Source
 from ratesweep.tasks.errors import InputError
 from ratesweep.tasks.protocol import Floats
 

@@ -16,8 +16,8 @@ from ratesweep.analysis import schema
 from ratesweep.analysis.measures.counts import Counts, with_warnings
 from ratesweep.analysis.measures.expressions import Expression
 from ratesweep.analysis.measures.moments import Moments
+from ratesweep.analysis.measures.names import axis_of, with_arrays_aligned
 from ratesweep.analysis.measures.slabs import RequestedCells, Rows, Slab
-from ratesweep.tasks.errors import InputError
 from ratesweep.tasks.protocol import Floats
 
 
@@ -32,6 +32,7 @@ class Sample:
         self.rows, self.held = rows, held
         self._make = make
         self._pieces: list[Floats] = []
+        self._moments: Moments | None = None
 
     def __iter__(self) -> Iterator[Floats]:
         if not self.held:
@@ -53,16 +54,19 @@ class Sample:
         return sum((np.nansum(piece, axis=1) for piece in self), np.zeros(self.rows))
 
     def moments(self) -> Moments:
-        moments = Moments(self.rows)
-        for piece in self:
-            moments.add(np.arange(self.rows), piece)
-        return moments
+        """Return each row's moments, which are worked out once."""
+        if self._moments is None:
+            self._moments = Moments(self.rows)
+            for piece in self:
+                self._moments.add(np.arange(self.rows), piece)
+        return self._moments
 
 
 class Source:
     """The source reads the variables that some expressions need, a batch of rows at a time."""
 
     def __init__(self, results: xr.Dataset, expressions: Sequence[Expression]) -> None:
+        results = with_arrays_aligned(results, expressions)
         self.cells = RequestedCells(results, axis_of(results, *expressions))
         self.table = self.cells.table()
         names = dict.fromkeys(name for expression in expressions for name in expression.names)
@@ -157,34 +161,3 @@ class _Slabs:
         file = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as this object)
         weakref.finalize(self, file.close)
         return file
-
-
-def expression_in(results: xr.Dataset, text: str) -> Expression:
-    """Return an expression of a Dataset's metrics, kept outputs and numeric parameters."""
-    outputs = schema.outputs(results)
-    per_trial = [*schema.metrics(results), *outputs]
-    axes = [axis for name, axis in schema.axes(results.attrs).items() if name in per_trial]
-    others = [*schema.parameters(results), *axes, "seconds"]
-    known = per_trial + [
-        name for name in others if name in results.variables and results[name].dtype.kind in "biuf"
-    ]
-    aliases = {
-        name.removeprefix("kept_").removeprefix("estimate_"): name
-        for name in outputs
-        if name.startswith(("kept_", "estimate_"))
-    }
-    return Expression(text, dict.fromkeys(known), kind="metric", aliases=aliases)
-
-
-def axis_of(results: xr.Dataset, *expressions: Expression) -> str | None:
-    """Return the axis along which these expressions have several values in a trial, if any."""
-    axes = schema.axes(results.attrs)
-    axes |= {axis: axis for axis in axes.values()}
-    used = {name: axes[name] for each in expressions for name in each.names if name in axes}
-    # An axis that was selected down to one value gives way to one that was not.
-    whole = {name: axis for name, axis in used.items() if axis in results.dims}
-    if len(set(whole.values())) > 1:
-        listed = ", ".join(f"{name} along {axis}" for name, axis in whole.items())
-        raise InputError(f"Cannot combine values along different axes: {listed}.")
-    kept = (axis for axis in (whole or used).values() if axis in results.variables)
-    return next(kept, None)

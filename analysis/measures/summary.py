@@ -14,7 +14,8 @@ from ratesweep.analysis import schema, targets
 from ratesweep.analysis.measures import counts, frames, paired
 from ratesweep.analysis.measures.measure import Measure, measure_table
 from ratesweep.analysis.measures.moments import Moments
-from ratesweep.analysis.measures.samples import Batch, Source, axis_of
+from ratesweep.analysis.measures.names import axis_of
+from ratesweep.analysis.measures.samples import Batch, Source
 from ratesweep.analysis.measures.shared_trials import SharedTrials
 from ratesweep.analysis.measures.slabs import RequestedCells
 from ratesweep.tasks.protocol import Floats

@@ -107,8 +107,8 @@ def write_pivot(
     pivot = Pivot.of(table, rows, columns)
     fewest, most = table["done"].min(), table["done"].max()
     trials = f"{most:,}" if fewest == most else f"{fewest:,} to {most:,}"
-    caption = "" if format == "table" else f"The table gives {pivot.caption}. "
-    notes.append(f"{caption}Each entry rests on {trials} trial(s).")
+    caption = "" if format == "table" else f"Each entry is {pivot.caption}. "
+    notes.append(f"{caption}Entries rest on {trials} trial(s).")
     if "pending" in table and table["pending"].any():
         notes.append("Some trials are still pending.")
     for_people = {

@@ -160,3 +160,15 @@ def test_two_axes_do_not_mix(results):
     assert table["value"][5:7].tolist() == pytest.approx(
         results["estimate"].values[0, 0].std(axis=0, ddof=1)
     )
+
+
+def test_kept_arrays_of_one_length_are_matched_entry_by_entry(results):
+    truth = results["estimate"].rename(estimate_index="truth_index") * 0 + [10, 20]
+    outputs = json.dumps({"estimate": "estimate_index", "truth": "truth_index"})
+    results = analysis.select(results.assign(truth=truth).assign_attrs(outputs=outputs), {})
+    bias = results["estimate"].values.mean(axis=2) - [10, 20]
+    table = analysis.performance(results).query("measure == 'bias'")
+    assert table["value"].tolist() == pytest.approx(bias.ravel())
+    for second in (results.sel(estimate_index=1), results.sel(truth_index=[1])):
+        table = analysis.measure(second, "estimate - truth")
+        assert table["value"].tolist() == pytest.approx(bias[..., 1].ravel())
