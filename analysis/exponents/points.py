@@ -130,6 +130,8 @@ def gather(
 
 def _means(cells: Statistics, notes: list[str]) -> tuple[pd.DataFrame, Readings]:
     table = cells.usable
+    if cells.size and cells.size == cells.axis:
+        table = table[table[cells.size] > 0]  # step 0 is the start, and follows no law
     by_estimator = table.groupby("estimator")
     binary = by_estimator["binary"].transform("all").astype(bool)
     thin = ~binary & (table["done"] < _THIN * by_estimator["done"].transform("max"))

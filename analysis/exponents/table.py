@@ -151,8 +151,8 @@ class _Question:
             first, *rest = (other for other in family.numeric if other in family.together)
             curves = jointly_with([]) if moves_alone(family.table, name, family.varying) else None
             curves = curves or jointly_with([first, *rest])
-            if not curves and (family.table[[first, *rest]] <= 0).any(axis=1).all():
-                self._note(family, name, "every point has a value of 0 or below, with no logarithm")
+            if not (curves and len(curves.axes) == 1):
+                self._note_without_logarithm(family, [first, *rest])
         else:
             first, curves = family.numeric[0], jointly_with([]) or jointly_with(family.numeric)
         if curves or name != first:
@@ -174,6 +174,16 @@ class _Question:
             )
         self._note(family, axis.name, reason)
         return None
+
+    def _note_without_logarithm(self, family: Points, names: list[str]) -> None:
+        """Say how many cells a joint fit in these parameters cannot use."""
+        lacking = family.table[names] <= 0
+        if count := lacking.any(axis=1).sum():
+            culprits = " or ".join(name for name in names if lacking[name].any())
+            self.notes.append(
+                f"{family.estimator}: the joint fit leaves out {count:,} of {len(family):,} values, "
+                f"where {culprits} is 0 or below and has no logarithm."
+            )
 
     def _note(self, family: Points, name: str, reason: str) -> None:
         self.notes.append(family.no_exponent(name, reason))

@@ -90,6 +90,12 @@ def test_scattered_points_are_fitted_jointly_and_summed_up():
     assert len(text.splitlines()) < 25
 
 
+def test_points_with_no_logarithm_are_counted():
+    results = cloud(200, size="")
+    results["b"] = results["b"].where(np.arange(200) >= 30, -1)
+    assert "leaves out 30 of 200 values, where b is 0" in analysis.fit(results).attrs["notes"][0]
+
+
 def test_a_prediction_takes_every_parameter_of_the_points():
     results = cloud(200, size="")
     k = int(results["k"][0])  # a value that was swept
