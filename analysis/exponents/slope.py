@@ -47,7 +47,7 @@ class Slope:
         variance = self.solution.posteriors.covariance[0, 0, 0]
         if self._knows_correlation:
             variance, _ = self._sampling_error()
-        return bool(ndtr(self.value / math.sqrt(variance)) < _SIGNIFICANT)
+        return bool(ndtr(self.value / math.sqrt(max(variance, 1e-300))) < _SIGNIFICANT)
 
     @property
     def lack_of_fit(self) -> float:
@@ -91,21 +91,19 @@ class Slope:
 
     def _sampling_error(self) -> tuple[float, float]:
         """Return the slope's variance from Monte Carlo error, and its degrees of freedom."""
-        readings, curves = self._readings, self.solution.model.curves
-        influence, variance = (
-            self._influence[curves.read],
-            self.solution.posteriors.covariance[0, 0, 0],
-        )
+        solution, readings = self.solution, self._readings
+        curves = solution.model.curves
+        influence = self._influence[curves.read]
+        if curves.binary:  # a share's variance is the one that the line implies, even at 0
+            implied = solution.root_weight[curves.read] ** -2 / readings.inflation
+            readings = replace(readings, variance=implied, steady_variance=implied)
         # The weights came from steadied variances, so put the points' own in their place.
+        variance = solution.posteriors.covariance[0, 0, 0]
         variance -= influence**2 @ (readings.inflation * readings.steady_variance)
+        parts, freedom = influence**2 * readings.inflation * readings.variance, readings.freedom
         if self._knows_correlation:
-            parts, freedom = (
-                _variances_by_cell(readings, influence, [])[["variance", "freedom"]].to_numpy().T
-            )
-            # What is left is the doubt in floors, or rounding. That of shares is in their parts.
-            variance = 0 if curves.binary else max(variance, 0)
-        else:
-            parts, freedom = influence**2 * readings.inflation * readings.variance, readings.freedom
+            by_cell = _variances_by_cell(readings, influence, [])
+            parts, freedom = by_cell["variance"].to_numpy(), by_cell["freedom"].to_numpy()
         variance += parts.sum()
         doubt = ((parts / variance) ** 2 / freedom).sum()
         return float(variance), 1 / doubt if doubt else math.inf  # Satterthwaite's

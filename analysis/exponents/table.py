@@ -181,8 +181,8 @@ class _Question:
         if count := lacking.any(axis=1).sum():
             culprits = " or ".join(name for name in names if lacking[name].any())
             self.notes.append(
-                f"{family.estimator}: the joint fit leaves out {count:,} of {len(family):,} values, "
-                f"where {culprits} is 0 or below and has no logarithm."
+                f"{family.estimator}: the joint fit leaves out {count:,} of {len(family):,} values,"
+                f" where {culprits} is 0 or below and has no logarithm."
             )
 
     def _note(self, family: Points, name: str, reason: str) -> None:
