@@ -8,12 +8,12 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from ratesweep.analysis import schema, targets
-from ratesweep.analysis.bounded import with_bounded_cells
 from ratesweep.analysis.complexity.crossing import Crossings, find_crossings
 from ratesweep.analysis.complexity.curves import Mask, MeanCurves
+from ratesweep.analysis.measures.bounded import with_bounded_cells
 from ratesweep.analysis.measures.moments import Z95
+from ratesweep.analysis.measures.sharing import Sharing
 from ratesweep.analysis.measures.summary import Statistics, statistics
-from ratesweep.analysis.sharing import Sharing
 from ratesweep.analysis.targets import Stop
 from ratesweep.tasks.errors import InputError, require
 from ratesweep.tasks.protocol import fewest_samples

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from ratesweep.analysis import schema
-from ratesweep.analysis.bounded import with_bounded_cells
 from ratesweep.analysis.exponents.curves import Readings
+from ratesweep.analysis.measures.bounded import with_bounded_cells
 from ratesweep.analysis.measures.moments import steadied
+from ratesweep.analysis.measures.sharing import Sharing
 from ratesweep.analysis.measures.summary import Statistics
 from ratesweep.analysis.schema import spell
-from ratesweep.analysis.sharing import Sharing
 
 N_STAR = "sample_complexity"
 

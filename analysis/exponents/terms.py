@@ -10,7 +10,7 @@ from ratesweep.analysis.exponents.curves import Readings
 from ratesweep.analysis.exponents.fits import Fit
 from ratesweep.analysis.exponents.points import Points
 from ratesweep.analysis.exponents.solution import Solution
-from ratesweep.analysis.sharing import Sharing
+from ratesweep.analysis.measures.sharing import Sharing
 
 _ROUGHEST = 0.3  # the greatest relative error of a term that has a usable logarithm; arbitrary
 
