@@ -80,7 +80,7 @@ def timings(size):
         "analysis.summarize": lambda: analysis.summarize(results),
         "analysis.sample_complexity": lambda: analysis.sample_complexity(results),
         "analysis.fit": lambda: analysis.fit(results),
-        "analysis.predict": lambda: analysis.predict(results, {"n": 1e9}),
+        "analysis.predict": lambda: analysis.predict(results, {"a": 1e3}),
         "analysis.report": lambda: analysis.report(results, "page.html"),
         "figures.error_curves": lambda: analysis.figures.error_curves(Figure().gca(), line),
         "figures.sample_complexity": lambda: analysis.figures.sample_complexity(
