@@ -192,6 +192,11 @@ def unrepeatable(attributes: Mapping[Any, Any]) -> list[str]:
     return list(json.loads(attributes.get("unrepeatable", "[]")))
 
 
+def edited(attributes: Mapping[Any, Any]) -> list[str]:
+    """Return the estimators that have kept estimates from before an edit under --keep."""
+    return list(json.loads(attributes.get("edited", "[]")))
+
+
 def deterministic(attributes: Mapping[Any, Any]) -> list[str]:
     """Return the estimators whose trials drew nothing, in every spot check since they began."""
     verdicts: dict[str, bool] = {}

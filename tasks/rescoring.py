@@ -30,6 +30,8 @@ class Rescoring(NamedTuple):
     """A rescoring is the work of scoring some kept trials."""
 
     groups: list[KeptTrials]
+    is_repeated: bool = False
+    """Whether to score them twice, and so see whether `score` repeats."""
 
 
 class Rescored(NamedTuple):
@@ -37,6 +39,8 @@ class Rescored(NamedTuple):
 
     metrics: Floats
     """An array of (trial, column). A trial that must run again to be scored has infinities."""
+    is_random: bool
+    """Whether `score` was seen to draw, so that only a whole trial gives its right value."""
     seconds: float
     warning: str | None
     """The first that `score` raised."""
@@ -47,15 +51,19 @@ def rescore(study: Study, work: Rescoring, guard: Guard | None = None) -> Rescor
     metrics, generators = Metrics(study.experiment), global_generators.loaded()
     global_generators.seed(generators, _WATCH_KEY, _WATCH_TRIAL)
     began = perf_counter()
+
+    def score_all() -> Floats:
+        return np.concatenate([_rows(study, group, metrics, guard) for group in work.groups])
+
     with warnings.catch_warnings(record=True, action="default", append=True) as raised:
-        rows = np.concatenate([_rows(study, group, metrics, guard) for group in work.groups])
-    seconds = perf_counter() - began
+        rows = score_all()
+        seconds = perf_counter() - began
+        repeats = not work.is_repeated or np.allclose(rows, score_all(), atol=0, equal_nan=True)
     # In a trial, `score` would find a global generator as the estimator had left it.
     has_drawn = global_generators.moved(generators, _WATCH_KEY, _WATCH_TRIAL)
-    if has_drawn or global_generators.loaded() != generators:
-        rows[:] = np.inf
+    is_random = bool(has_drawn) or global_generators.loaded() != generators or not repeats
     warning = f"{raised[0].category.__name__}: {raised[0].message}" if raised else None
-    return Rescored(rows, seconds, warning)
+    return Rescored(rows, is_random, seconds, warning)
 
 
 def _rows(study: Study, group: KeptTrials, metrics: Metrics, guard: Guard | None) -> Floats:

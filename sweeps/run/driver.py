@@ -37,7 +37,7 @@ def execute(
     """Compute what the sweep's store lacks, and return how many results asked for have failed."""
     for label in flags.redo:
         if label not in (known := [*sweep.labels, *sweep.identity.metrics]):
-            raise unknown("estimator to redo:", label, known)
+            raise unknown("estimator or metric to redo:", label, known)
     if advice := sweep.grid.advice():
         say(advice)
     folder = folder_at(sweep.store)
@@ -87,9 +87,9 @@ def _report_damage(store: Store) -> None:
 def _report_differing(store: Store) -> None:
     if store.differing:
         say(
-            f"{store.differing:,} results came out differently when they ran again for another "
-            "metric. Their stored metrics stand, and only the new one is from the second run. "
-            "If an old metric was edited, pass --redo for it."
+            f"{store.differing:,} results came out differently, or failed, when they ran again for "
+            "another metric. Their stored metrics stand, and only the new one is from the second "
+            "run. If an old metric was edited, pass --redo for it."
         )
 
 

@@ -97,7 +97,7 @@ class Intake:
         """Record in the store that this run adds trials, before the first of them enters."""
         self._record.begin()
         if not self._sweep.repeatable:
-            self._store.mark_unrepeatable(self._sweep.labels)
+            self._store.mark("unrepeatable", self._sweep.labels)
 
     def take_back(self) -> None:
         """Leave the store without any result of this run, as the spot check has failed."""

@@ -15,7 +15,7 @@ from ratesweep.sweeps.run.record import RunRecord
 from ratesweep.sweeps.spec.entanglement import entanglement
 from ratesweep.sweeps.spec.sweep import Sweep
 from ratesweep.sweeps.store import outputs, scoring
-from ratesweep.sweeps.store.cube import Entries, joined
+from ratesweep.sweeps.store.cube import Entries, StoredForm, joined
 from ratesweep.sweeps.store.geometry import grouped
 from ratesweep.sweeps.store.writer import Store
 from ratesweep.tasks.protocol import Floats
@@ -24,6 +24,7 @@ from ratesweep.tasks.rescoring import KeptTrials, Rescored, Rescoring
 # These are arbitrary. The `new_metric` benchmark shows their effect.
 _FIRST_PIECE, _GROWTH = 16, 64  # results in a piece of work before any is timed, and its growth
 _PIECE_SECONDS = 0.25
+_REPEATED = 64  # results that are scored twice
 _WRITE_EVERY, _MOST_WAITING = 3.0, 2**21  # seconds, so that a kill loses no more; and numbers
 _SAY_EVERY = 10.0  # seconds
 _MOST_LOSSES = 10  # of workers. Then the rest is left to the loop, which finds the trial to blame
@@ -44,12 +45,13 @@ class Rescorer:
         self._forms = outputs.faithful_forms(store.cube)
         self._outdated = list(store.outdated_metrics)  # as they are when the store is read
         self._piece_size = _FIRST_PIECE
+        self._to_repeat = _REPEATED if sweep.repeatable else 0
         self._waiting: list[tuple[Entries, Floats]] = []
         """The scores that are yet to be compared and written."""
         self._write_at = time.monotonic() + _WRITE_EVERY
         self._say_at = time.monotonic() + _SAY_EVERY
         self._is_trusted = True
-        """False once an old metric has come out differently."""
+        """False once the kept estimates are seen not to stand in for their trials."""
         self._warning: str | None = None
         self._scored = 0
         self._metrics: set[str] = set()
@@ -104,7 +106,7 @@ class Rescorer:
                     yield self._piece(in_order.only(slice(start, stop)), self._forms[code])
                     start = stop
 
-    def _piece(self, stored: Entries, form: outputs.StoredForm) -> _Piece:
+    def _piece(self, stored: Entries, form: StoredForm) -> _Piece:
         """Return the piece for results of one form, which are in the order of their rows."""
         numbers = np.array([stored.values[column] for column in form.columns])
         numbers = numbers.reshape(len(form.columns), len(stored.rows))
@@ -114,9 +116,13 @@ class Rescorer:
             cell = self._store.cube.cell(row)
             del cell["estimator"]
             groups.append(KeptTrials(cell, form.form, of_row))
-        return _Piece(stored, Rescoring(groups))
+        is_repeated = self._to_repeat > 0
+        self._to_repeat -= len(stored.rows)
+        return _Piece(stored, Rescoring(groups, is_repeated))
 
     def _receive(self, stored: Entries, answer: Rescored) -> None:
+        if answer.is_random and self._is_trusted:
+            self._give_up("score() draws random numbers, so the trials run again.")
         count = len(stored.rows)
         fitting = math.ceil(_PIECE_SECONDS * count / max(answer.seconds, 1e-9))
         self._piece_size = min(fitting, _GROWTH * max(count, self._piece_size))
@@ -128,8 +134,14 @@ class Rescorer:
         if self._is_trusted and len(scores):
             self._waiting.append((stored, scores))
 
+    def _give_up(self, reason: str) -> None:
+        """Score nothing more, and take back all that has been written."""
+        say(reason)
+        self._is_trusted, self._waiting = False, []
+        self._store.distrust(self._metrics)
+
     def _write(self) -> None:
-        """Write the waiting scores. If an old metric differs, take back all that were written."""
+        """Write the waiting scores, unless an old metric differs."""
         waiting, self._waiting = self._waiting, []
         self._write_at = time.monotonic() + _WRITE_EVERY
         if not waiting:
@@ -138,12 +150,10 @@ class Rescorer:
         scores = np.concatenate([scores for _, scores in waiting])
         again = scoring.as_columns(self._sweep.identity, scores)
         if differing := scoring.disagreement(store.cube, stored, again, self._outdated):
-            say(
+            self._give_up(
                 f"{differing.example}, from its kept estimate. So the trials run again, to show "
                 "whether score() has changed."
             )
-            self._is_trusted = False
-            store.distrust(self._metrics)
             return
         self._record.begin()
         with signals.saving:

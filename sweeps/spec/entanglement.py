@@ -3,16 +3,17 @@
 The answer is read from the code. It errs towards no, which costs only the time to run trials again.
 """
 
-import dataclasses
-from types import FunctionType
+import dis
+from types import FunctionType, ModuleType
 from typing import Any
 
 from ratesweep.sweeps.spec import bytecode
 from ratesweep.sweeps.spec.fingerprint import functions_reached
+from ratesweep.sweeps.spec.usercode import is_users_module
 from ratesweep.tasks.trials import Study
 
-_EDITING = {"append", "extend", "insert", "add", "update", "setdefault", "pop", "clear"}
-"""The methods that change a list, a set or a dict."""
+_EDITING = {"append", "extend", "insert", "add", "update", "setdefault", "pop", "clear", "fill"}
+"""The methods that change a list, a set, a dict or an array."""
 _THAWING = {"__setattr__", "__dict__", "vars"}
 """The ways to change a frozen instance."""
 
@@ -22,11 +23,21 @@ def entanglement(study: Study) -> str | None:
     experiment: Any = study.experiment
     estimators = [(each.function, each.options) for each in study.estimators]
     scoring = _with_methods(experiment, experiment.score)
-    read = {name for function in scoring for name in _globals(function) | _attributes(function)}
-    for function in _with_methods(experiment, [experiment.sample, estimators]):
+    of_a_trial = _with_methods(experiment, [experiment.sample, estimators])
+    for function in of_a_trial:
         if "score" in _attributes(function):
             return f"{function.__qualname__} calls score()"
-        for name in read & _changed(function, experiment):
+
+    # The store may hold estimators that this sweep leaves out.
+    neighbours = [
+        value
+        for function in scoring
+        for value in function.__globals__.values()
+        if isinstance(value, FunctionType) and value.__globals__ is function.__globals__
+    ]
+    read = {name for function in scoring for name in _names(function)}
+    for function in [*of_a_trial, *(each for each in neighbours if each not in scoring)]:
+        for name in read & _changed(function):
             return f"score() reads {name}, which {function.__qualname__} may change"
     return None
 
@@ -53,27 +64,40 @@ def _attributes(function: FunctionType) -> set[str]:
     return names
 
 
-def _globals(function: FunctionType) -> set[str]:
+def _names(function: FunctionType) -> set[str]:
+    """Return what a function reads from outside itself: globals, closures and the experiment."""
     instructions = bytecode.with_nested(function.__code__)
-    return {each.argval for each in instructions if each.opname == "LOAD_GLOBAL"}
+    loaded = {each.argval for each in instructions if each.opname == "LOAD_GLOBAL"}
+    return loaded | set(function.__code__.co_freevars) | _attributes(function)
 
 
-def _changed(function: FunctionType, experiment: Any) -> set[str]:
-    """Return the globals, and the experiment's attributes, that a function may assign or edit."""
+def _changed(function: FunctionType) -> set[str]:
+    """Return those of such names that a function assigns, or into whose values it writes."""
     instructions = list(bytecode.with_nested(function.__code__))
     texts = {each.argval for each in instructions if isinstance(each.argval, str)}
     changed = {each.argval for each in instructions if each.opname == "STORE_GLOBAL"}
-    fields = dataclasses.fields(experiment)
+    assigned = {each.argval for each in instructions if each.opname == "STORE_DEREF"}
+    changed |= assigned.intersection(function.__code__.co_freevars)
     if texts & _THAWING:  # the attribute is named in a string
         changed |= texts.intersection(map(str, function.__code__.co_consts))
-    if texts & _EDITING or any(each.opname == "STORE_SUBSCR" for each in instructions):
-        values = {name: function.__globals__.get(name) for name in _globals(function)}
-        values |= {name: getattr(experiment, name, None) for name in _attributes(function)}
-        changed |= {name for name, value in values.items() if _may_hold_state(value)}
-        changed |= {field.name for field in fields if not field.init} & _attributes(function)
-    return changed
+    # In `x.y[0] = 1` or `x.append(1)`, what is written to starts where `x` does in the source.
+    targets = {_start(each) for each in instructions if _is_a_write(each)}
+    in_targets = [each.argval for each in instructions if _start(each) in targets]
+    names = _names(function).intersection(map(str, in_targets))
+    # `np.add(x, y)` changes nothing, but `helper.count = 1` does.
+    return changed | {name for name in names if not _is_library(function.__globals__.get(name))}
 
 
-def _may_hold_state(value: Any) -> bool:
-    # A list with more in it is far more often a constant, such as a metric's axis.
-    return isinstance(value, dict | set) or (isinstance(value, list) and len(value) <= 1)
+def _is_library(value: Any) -> bool:
+    return isinstance(value, ModuleType) and not is_users_module(value.__name__)
+
+
+def _is_a_write(instruction: dis.Instruction) -> bool:
+    if instruction.opname == "LOAD_ATTR":
+        return instruction.argval in _EDITING
+    return instruction.opname in ("STORE_SUBSCR", "STORE_SLICE", "STORE_ATTR")
+
+
+def _start(instruction: dis.Instruction) -> tuple[int | None, int | None]:
+    place = instruction.positions or dis.Positions()
+    return place.lineno, place.col_offset

@@ -34,6 +34,7 @@ _AS_JSON_TEXT = {
     "failures": [_EXAMPLE | {"error": str}],
     "warnings?": [_EXAMPLE | {"warning": str}],
     "unrepeatable?": [str],
+    "edited?": [str],
     "limits?": {"*": {"0", "-0", "inf"}},
     "targets?": [Target.__annotations__ | {"level": _NUMBER, "precision": _NUMBER}],
     "runs?": [{"started": str, "command": str}],

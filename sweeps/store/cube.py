@@ -4,6 +4,7 @@ A *row* is one estimator in one cell, named by its flat index in the cube's shap
 one number in each trial: a per-trial variable, or one entry of a vector, such as `path/3`.
 """
 
+import json
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -12,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ratesweep.analysis.schema import NOT_RUN, POINT, status_of
+from ratesweep.analysis.schema import FORM, NOT_RUN, POINT, status_of
 from ratesweep.sweeps.store import copies, names, points, shapes
 from ratesweep.sweeps.store.catalog import Catalog
 from ratesweep.sweeps.store.chunks import Chunked, Column, OnTorn, refuse
@@ -22,6 +23,7 @@ from ratesweep.sweeps.store.identity import Identity
 from ratesweep.sweeps.store.request import Indices, Space
 from ratesweep.sweeps.store.tiling import Tiling
 from ratesweep.tasks.errors import InputError
+from ratesweep.tasks.kept import Form
 from ratesweep.tasks.metrics import columns_of
 from ratesweep.tasks.protocol import Value
 
@@ -58,6 +60,13 @@ class Tile(NamedTuple):
     """The values of `status` and the other variables, read-only, along the cube's dimensions."""
     absent: set[str]
     """The columns that have no such chunk, and so read as their fill value."""
+
+
+class StoredForm(NamedTuple):
+    """The form of a kept estimate and truth, with the column of each of its numbers."""
+
+    form: Form
+    columns: list[str]
 
 
 class Cube:
@@ -143,6 +152,16 @@ class Cube:
     def statuses_of(self, metrics: Iterable[str]) -> list[str]:
         """Return the variables of those metrics' own statuses that the store has."""
         return [name for name in map(status_of, metrics) if name in self.catalog.arrays]
+
+    def forms(self) -> dict[int, StoredForm]:
+        """Return the forms by their codes, without any whose numbers a copy has left out."""
+        present = set(self.columns(self.identity.outputs))
+        listed = json.loads(self.catalog.attributes.get("forms", "{}"))
+        return {
+            int(code): StoredForm(**entry)
+            for code, entry in listed.items()
+            if FORM in self.catalog.arrays and present.issuperset(entry["columns"])
+        }
 
     def check_vectors_are_whole(self) -> None:
         """Refuse a copy that has only a part of a vector, whose columns would be mistaken."""

@@ -205,6 +205,8 @@ class Editor(Cube):
         for name in set(self.variables) - set(self.per_trial):
             new.save({name: self.per_cell(name).reshape(new.array(name).shape)})
         for entries in self.entries():  # a new axis comes last, so each row keeps its number
+            if FORM in entries.values:  # a copy may have dropped some of a form's numbers
+                entries.values[FORM][~np.isin(entries.values[FORM], list(self.forms()))] = 0
             new.put(entries)
         new.catalog.commit(self.folder)
         return new

@@ -9,7 +9,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ratesweep.analysis import schema, targets
-from ratesweep.analysis.schema import DONE, FAILED, FORM, NOT_RUN, SCORED, THEORY, spell, status_of
+from ratesweep.analysis.schema import (
+    DONE,
+    FAILED,
+    FORM,
+    NOT_RUN,
+    SCORED,
+    THEORY,
+    UNSCORED,
+    spell,
+    status_of,
+)
 from ratesweep.sweeps.store import examples, landmarks, outputs, provenance, stops
 from ratesweep.sweeps.store.cube import ABSENT, Cube, Entries
 from ratesweep.sweeps.store.editor import Editor
@@ -93,7 +103,8 @@ def _absorb(store: Store, source: Cube, merged: Merged) -> None:
     new_rows[:, request.cells] = rows_of(store.cube, request.space, request.cells)
     failures = examples.not_done_since(store.cube, examples.failures(source))
     examples.add_warnings(store.cube, schema.warning_examples(source.catalog.attributes))
-    store.mark_unrepeatable(schema.unrepeatable(source.catalog.attributes))
+    store.mark("unrepeatable", schema.unrepeatable(source.catalog.attributes))
+    store.mark("edited", schema.edited(source.catalog.attributes))
     requested = store.cube.per_cell("requested").ravel()
     for entries in source.entries():
         entries = entries._replace(rows=new_rows.ravel()[entries.rows])
@@ -126,7 +137,7 @@ def _keep_known_theory(output: Cube, request: Request) -> None:
         theory[is_gap] = output.per_cell(name).ravel()[rows[is_gap]]
 
 
-def _improvements(output: Cube, source: Cube, entries: Entries, merged: Merged) -> Entries:
+def _improvements(output: Editor, source: Cube, entries: Entries, merged: Merged) -> Entries:
     """Return the entries that the output lacks, or has only as failures. Count all in `merged`."""
     is_done = entries.values["status"] == DONE
     old_status = output.at("status", entries.rows, entries.trials)
@@ -137,7 +148,8 @@ def _improvements(output: Cube, source: Cube, entries: Entries, merged: Merged) 
         is_scored = entries.values.get(status_of(variable_of(column)), SCORED) == SCORED
         is_lost |= is_done & is_scored & np.isnan(entries.values[column])
 
-    _compare(output, source, entries.only(is_done & was_done & ~is_lost), merged)
+    overlap = entries.only(is_done & was_done & ~is_lost)
+    _add_lacking_metrics(output, overlap.only(~_compare(output, source, overlap, merged)))
     if is_lost.any():
         merged.notes.append(f"{source.folder} is damaged: {is_lost.sum():,} results have no value.")
     merged.added += int(np.count_nonzero(is_new & ~is_lost))
@@ -154,8 +166,19 @@ def _with_kept_renamed(output: Editor, source: Cube, entries: Entries) -> Entrie
     return entries._replace(values=values | ours)
 
 
-def _compare(output: Cube, source: Cube, entries: Entries, merged: Merged) -> None:
-    """Count the entries whose values differ from the output's, and note the first of them."""
+def _add_lacking_metrics(output: Editor, entries: Entries) -> None:
+    """Give done trials the metrics that were added later, where these entries have them."""
+    for metric in output.identity.metrics:
+        for name in output.statuses_of([metric]):
+            codes = entries.values.get(name, np.full(len(entries.rows), SCORED, np.uint8))
+            lacking = output.at(name, entries.rows, entries.trials) == UNSCORED
+            values = {column: entries.values[column] for column in output.columns([metric])}
+            scores = entries._replace(values=values | {name: codes})
+            output.amend(scores.only(lacking & (codes != UNSCORED)), commit=name)
+
+
+def _compare(output: Cube, source: Cube, entries: Entries, merged: Merged) -> NDArray[np.bool_]:
+    """Return which entries differ from the output's. Count them, and note the first."""
     disagrees = np.zeros(len(entries.rows), bool)
     for column in output.identity.columns():
         standing, values = output.at(column, entries.rows, entries.trials), entries.values[column]
@@ -169,6 +192,7 @@ def _compare(output: Cube, source: Cube, entries: Entries, merged: Merged) -> No
             )
         disagrees |= differs
     merged.disagreeing += int(np.count_nonzero(disagrees))
+    return disagrees
 
 
 def _absorb_stops(output: Editor, source: Cube) -> None:

@@ -5,16 +5,17 @@ code, what the form is and which columns hold its numbers.
 """
 
 import json
+import math
 import zlib
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from collections.abc import Collection, Iterable
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ratesweep.analysis.schema import FORM
+from ratesweep.analysis.schema import FORM, edited
 from ratesweep.sweeps.store import names
-from ratesweep.sweeps.store.cube import Cube
+from ratesweep.sweeps.store.cube import Cube, StoredForm
 from ratesweep.sweeps.store.editor import Editor
 from ratesweep.tasks import kept
 from ratesweep.tasks.outcomes import Kept
@@ -22,41 +23,31 @@ from ratesweep.tasks.outcomes import Kept
 # An estimate whose keys depend on the data has ever new forms, and those past these limits are not
 # kept. Both are arbitrary, and bound the size of the metadata.
 _MOST_FORMS, _MOST_VARIABLES = 250, 250
-
-
-class StoredForm(NamedTuple):
-    """A form, with the column of each of its numbers."""
-
-    form: kept.Form
-    columns: list[str]
-
-
-def forms(cube: Cube) -> dict[int, StoredForm]:
-    """Return the forms by their codes, without any whose variables a copy has left out."""
-    present = set(cube.columns(cube.identity.outputs))
-    listed = json.loads(cube.catalog.attributes.get("forms", "{}"))
-    return {
-        int(code): StoredForm(**entry)
-        for code, entry in listed.items()
-        if FORM in cube.catalog.arrays and present.issuperset(entry["columns"])
-    }
+_LONGEST_NAME = 200  # bytes, of a variable, which is a folder
 
 
 def faithful_forms(cube: Cube) -> dict[int, StoredForm]:
     """Return the forms from which a trial can be scored again."""
-    return {code: stored for code, stored in forms(cube).items() if kept.is_faithful(stored.form)}
+    return {code: stored for code, stored in cube.forms().items() if kept.is_faithful(stored.form)}
+
+
+def is_vouched_for(cube: Cube, stale: Collection[str] = ()) -> NDArray[np.bool_]:
+    """Return, for each row, whether today's estimator would give its kept estimates."""
+    doubtful = {*stale, *edited(cube.catalog.attributes)}
+    by_estimator = [label not in doubtful for label in cube.axes["estimator"]]
+    return np.repeat(by_estimator, math.prod(cube.shape[1:]))
 
 
 def as_columns(cube: Editor, parts: Iterable[Kept], count: int) -> dict[str, NDArray[Any]]:
     """Return the columns that hold what is kept of `count` results. Variables are made for them."""
-    known = forms(cube)
+    known = cube.forms()
     columns: dict[str, NDArray[Any]] = {}
     codes = np.zeros(count, np.uint32)
     for part in parts:
         text = json.dumps(part.form)
         code = zlib.crc32(text.encode()) or 1  # so it does not depend on the order of arrival
         if code not in known and len(known) < _MOST_FORMS and _add(cube, code, part.form):
-            known = forms(cube)
+            known = cube.forms()
         if code in known and json.dumps(known[code].form) == text:
             codes[part.rows] = code
             for column, numbers in zip(known[code].columns, part.numbers.T, strict=True):
@@ -69,7 +60,7 @@ def as_columns(cube: Editor, parts: Iterable[Kept], count: int) -> dict[str, NDA
 def kept_in(source: Cube, values: dict[str, NDArray[Any]]) -> list[Kept]:
     """Return what some results of a store have kept, given their columns."""
     parts = []
-    for code, (form, columns) in forms(source).items():
+    for code, (form, columns) in source.forms().items():
         rows = np.flatnonzero(values[FORM] == code)
         numbers = np.array([values[column][rows] for column in columns])
         if len(rows):
@@ -88,7 +79,8 @@ def _add(cube: Editor, code: int, form: kept.Form) -> bool:
         widths[name] = int(position) + 1 if position else None  # the positions come in order
     is_distinct = len(columns) == sum(width or 1 for width in widths.values())
     axes = {name: f"{name}_index" if width else None for name, width in widths.items()}
-    if not is_distinct or len(cube.identity.outputs | axes) > _MOST_VARIABLES:
+    is_too_long = any(len(name.encode()) > _LONGEST_NAME for name in axes)
+    if not is_distinct or is_too_long or len(cube.identity.outputs | axes) > _MOST_VARIABLES:
         return False
     if not names.are_free(cube.identity, axes):
         return False

@@ -91,7 +91,8 @@ def _status(
         for name in own_statuses:
             lacking |= cube.segment_of(name, rows, segment) == UNSCORED
         if spared_forms:
-            lacking &= ~np.isin(cube.segment_of(FORM, rows, segment), spared_forms)
+            is_faithful = np.isin(cube.segment_of(FORM, rows, segment), spared_forms)
+            lacking &= ~(is_faithful & outputs.is_vouched_for(cube)[rows, None])
         status[lacking & (status == DONE)] = NOT_RUN
     return status
 

@@ -27,6 +27,8 @@ class Reconciled(NamedTuple):
     identity: Identity
     """The store's identity after the run."""
     outdated: Outdated
+    edited: list[str]
+    """The estimators whose code has changed under --keep. Their kept estimates may be outdated."""
 
 
 class _Difference(NamedTuple):
@@ -73,7 +75,7 @@ def reconcile(
         if label in stale or old == new or (keep and _may_keep(old, new)):
             continue
         if has_results(label):
-            raise _estimator_changed(label, old, new)
+            raise _estimator_changed(label, old, new, stored)
         stale.append(label)
 
     identity = replace(
@@ -81,7 +83,14 @@ def reconcile(
         parameters=widened.parameters,  # in the store's order
         estimators=stored.estimators | asked.estimators,
     )
-    return Reconciled(identity, Outdated(stale, metrics))
+    edited = [
+        label
+        for label, new in asked.estimators.items()
+        if label not in stale
+        and (old := stored.estimators.get(label, new))["code"] != new["code"]
+        and not _note_on_python(old["code"], new["code"])
+    ]
+    return Reconciled(identity, Outdated(stale, metrics), edited)
 
 
 def united(identities: Mapping[str, Identity]) -> Identity:
@@ -220,11 +229,13 @@ def _experiment_changed(stored: Identity, asked: Identity) -> InputError:
     return InputError(
         f"The code of {asked.experiment} has changed since this store was written"
         f"{_note_on_python(stored.code, asked.code)}. Choose another store, or pass --keep if "
-        f"{condition}."
+        f"{condition}.{_note_on_outputs(stored)}"
     )
 
 
-def _estimator_changed(label: str, old: Definition, new: Definition) -> InputError:
+def _estimator_changed(
+    label: str, old: Definition, new: Definition, stored: Identity
+) -> InputError:
     remedy = f"Pass --redo {label!r} to compute it again, or give it another name"
     if old["options"] != new["options"]:
         return InputError(
@@ -245,8 +256,12 @@ def _estimator_changed(label: str, old: Definition, new: Definition) -> InputErr
     return InputError(
         f"The code of {label} has changed since its results were stored"
         f"{_note_on_python(old['code'], new['code'])}. {remedy}, or pass --keep if the edit "
-        "changes no result."
+        f"changes no result.{_note_on_outputs(stored)}"
     )
+
+
+def _note_on_outputs(stored: Identity) -> str:
+    return " The kept estimates and truths count as results." if stored.outputs else ""
 
 
 def _options(definition: Definition) -> str:

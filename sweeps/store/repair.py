@@ -8,11 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ratesweep.analysis.schema import DONE, FAILED, FORM, NOT_RUN, SCORED, UNSCORED, status_of
-from ratesweep.sweeps.store import outputs, stops
-from ratesweep.sweeps.store.cube import Cube, Tile
+from ratesweep.sweeps.store import stops
+from ratesweep.sweeps.store.cube import Cube, StoredForm, Tile
 from ratesweep.sweeps.store.editor import Editor
 from ratesweep.sweeps.store.geometry import Chunk, corner
-from ratesweep.sweeps.store.outputs import StoredForm
 
 
 class Census(NamedTuple):
@@ -37,7 +36,7 @@ def census(cube: Cube, with_values: bool = False) -> Census:
     """Return the counts of trials."""
     completed = np.zeros(cube.shape, np.int64)
     failed = np.zeros(cube.shape[0], np.int64)
-    metrics, forms = cube.identity.metrics, outputs.forms(cube)
+    metrics, forms = cube.identity.metrics, cube.forms()
     unscored = {metric: 0 for metric in metrics if cube.statuses_of([metric])}
     lossy = []
     for tile in cube.tiles(_value_columns(cube) if with_values else cube.statuses_of(metrics)):
@@ -145,7 +144,7 @@ def _take_back(cube: Editor, tile: Tile) -> None:
     """Mark the trials whose values are lost as not run."""
     status = cube.array("status")
     (codes,) = status.editable([tile.chunk])
-    for column, lost in _losses(cube, tile, outputs.forms(cube)):
+    for column, lost in _losses(cube, tile, cube.forms()):
         cube.damage.append(cube.array(column).key(tile.chunk))
         codes[corner(lost.shape)][lost] = NOT_RUN
     cube.folder.write({status.key(tile.chunk): status.encoded(codes)})

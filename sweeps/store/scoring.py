@@ -4,7 +4,6 @@ A metric is *outdated* if it is new, or is to be redone. Then every done trial l
 store has taken it on, its own status says which trials still do.
 """
 
-import math
 from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
@@ -63,9 +62,7 @@ def rescorable(cube: Cube, stale: Collection[str], outdated: Collection[str]) ->
     columns = [*cube.columns(standing(cube, outdated)), FORM]
     columns += dict.fromkeys(column for stored in forms.values() for column in stored.columns)
     metrics = {*cube.identity.metrics, *outdated}
-    is_fresh = np.repeat(
-        [label not in stale for label in cube.axes["estimator"]], math.prod(cube.shape[1:])
-    )
+    is_fresh = outputs.is_vouched_for(cube, stale)
     for stored in cube.entries(columns):
         chosen = np.any([lacks(stored, metric, outdated) for metric in metrics], axis=0)
         chosen &= (stored.values["status"] == DONE) & is_fresh[stored.rows]

@@ -8,11 +8,11 @@ import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import Literal, NoReturn, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ratesweep.analysis import schema
 from ratesweep.analysis.measures.moments import Moments
 from ratesweep.analysis.schema import DONE, FAILED, FORM, FORMAT_VERSION, NOT_RUN, THEORY
 from ratesweep.analysis.targets import Stop, Target
@@ -29,6 +29,9 @@ from ratesweep.sweeps.store.request import Extent, Indices, Request, Space, chec
 from ratesweep.tasks.errors import InputError
 from ratesweep.tasks.outcomes import Failure, Outcomes
 from ratesweep.tasks.protocol import Floats, Value
+
+type Mark = Literal["unrepeatable", "edited"]
+"""An attribute that lists estimators. `schema` has a function of each name that reads it."""
 
 
 @contextmanager
@@ -66,7 +69,9 @@ class Store:
 
         before = cube.identity
         # These may refuse the run, and so come before any write.
-        self._identity, outdated = reconcile(before, asked, repair.has_results(cube), redo, keep)
+        self._identity, outdated, edited = reconcile(
+            before, asked, repair.has_results(cube), redo, keep
+        )
         self._check_size(extent.axes)
         self.is_redefined = self._identity != before
         self.stale = sorted(set(outdated.estimators) & set(cube.axes["estimator"]))
@@ -83,6 +88,8 @@ class Store:
         """False if every done trial has been scored by every metric."""
         self.may_have_failures = bool(counts.failed.any())
         """False if no result is stored as failed, which saves reading statuses to count them."""
+        if self.cube.identity.outputs:
+            self.mark("edited", edited)
         self._take_on_identity()
 
     def declare(self, request: Request, expected: Extent | None = None) -> None:
@@ -166,21 +173,26 @@ class Store:
         values = {column: cube.at(column, again.rows, again.trials) for column in columns}
         stored = again._replace(values=values)
         is_failed = again.values["status"] == FAILED
-        differing = scoring.disagreement(cube, stored, again.values, outdated)
-        if not may_differ and is_failed.any():
+        if is_failed.all() or (is_failed.any() and not may_differ):
             raise _fails_now(cube, again.only(is_failed), failures, is_taken_on=not outdated)
-        if not may_differ and differing:
-            if not outdated:  # the store has the new code's digest, which it must not trust
-                cube.define(replace(cube.identity, code=DISPUTED))
-            raise InputError(
-                f"{differing.example}, so the run has stopped. If score() was edited, pass --redo "
-                f"{differing.metric!r}. Pass --keep if the difference does not matter."
-            )
+        stored, again = stored.only(~is_failed), again.only(~is_failed)  # the others stay pending
+        is_same = ~is_failed
+        if differing := scoring.disagreement(cube, stored, again.values, outdated):
+            if not may_differ:
+                self._refuse(differing)
+            is_same[~is_failed] = ~differing.results
         self.take_on_metrics()
         scoring.add(self.cube, stored, again.values, outdated)
-        is_different = is_failed | differing.results if differing else is_failed
-        self.differing += int(np.count_nonzero(is_different))
-        return np.asarray(~is_different)
+        self.differing += int(np.count_nonzero(~is_same))
+        return np.asarray(is_same)
+
+    def _refuse(self, differing: scoring.Disagreement) -> NoReturn:
+        if not self.outdated_metrics:  # the store has the new code's digest, and must not trust it
+            self.cube.define(replace(self.cube.identity, code=DISPUTED))
+        raise InputError(
+            f"{differing.example}, so the run has stopped. If score() was edited, pass --redo "
+            f"{differing.metric!r}. Pass --keep if the difference does not matter."
+        )
 
     def put(self, entries: Entries, failures: Sequence[Failure]) -> None:
         """Write results by the cube's own rows, with examples of their failures."""
@@ -251,16 +263,17 @@ class Store:
         """Drop an estimator's trials, and all that the store says of them."""
         repair.forget(self.cube, label)
         examples.forget(self.cube, label)
-        marked = schema.unrepeatable(self.cube.catalog.attributes)
-        if label in marked:
-            marked.remove(label)
-            self.cube.annotate({"unrepeatable": json.dumps(marked)})
+        for attribute in get_args(Mark.__value__):
+            marked = json.loads(self.cube.catalog.attributes.get(attribute, "[]"))
+            if label in marked:
+                marked.remove(label)
+                self.cube.annotate({attribute: json.dumps(marked)})
 
-    def mark_unrepeatable(self, labels: Sequence[str]) -> None:
-        """Record that these estimators get trials which were not checked to repeat."""
-        marked = sorted({*schema.unrepeatable(self.cube.catalog.attributes), *labels})
+    def mark(self, attribute: Mark, labels: Sequence[str]) -> None:
+        """Add estimators to a list that says something of their trials, until those are dropped."""
+        marked = {*json.loads(self.cube.catalog.attributes.get(attribute, "[]")), *labels}
         if marked:
-            self.cube.annotate({"unrepeatable": json.dumps(marked)})
+            self.cube.annotate({attribute: json.dumps(sorted(marked))})
 
     def _take_on_identity(self) -> None:
         identity = self._standing_identity()

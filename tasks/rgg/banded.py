@@ -4,7 +4,7 @@ Their top eigenvalues lie about 1/n² apart, so any polynomial needs about n pro
 But their vertices can be ordered into a narrow band, which Cholesky's factor does not leave.
 
 SciPy's `eigsh`, with shift and invert at the largest degree, is a little faster on cycles. On long
-grids, whose spectrum ends well below that degree, it takes 2.9 to over 5 times as long. The
+grids, whose spectrum ends well below that degree, it takes 2.8 to over 5 times as long. The
 benchmark `solvers` measures that.
 """
 

@@ -4,8 +4,8 @@ A filter is a polynomial in the matrix that is small on the unwanted part of the
 fast above it. A round filters the block, takes the best eigenpairs within its span, and chooses
 the next filter from their residuals.
 
-With SciPy's `eigsh` in its place `spectral` takes 1.3 to 2.3 times as long in float32. In float64
-it takes 1.7 to 2.3 times as long up to d = 12, though less at d = 44. The benchmark `solvers`
+With SciPy's `eigsh` in its place `spectral` takes 1.1 to 2.5 times as long in float32. In float64
+it takes 1.6 to 2.1 times as long up to d = 12, though less at d = 44. The benchmark `solvers`
 measures that.
 """
 

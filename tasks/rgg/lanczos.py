@@ -1,6 +1,6 @@
 """Block Lanczos in float32, which needs the fewest products but keeps a block for each.
 
-With SciPy's `eigsh` in its place `spectral` takes 2.3 to 4.0 times as long, and with `lobpcg` 1.2
+With SciPy's `eigsh` in its place `spectral` takes at least 2.4 times as long, and with `lobpcg` 1.2
 to over 5 times. The benchmark `solvers` measures that.
 """
 

@@ -1,6 +1,6 @@
 """L-BFGS in float32, with no line search: a step that fails is tried again, shorter.
 
-With SciPy's L-BFGS-B, which works in float64, the whole of `refined` takes 1.2 to 1.9 times as
+With SciPy's L-BFGS-B, which works in float64, the whole of `refined` takes 1.1 to 1.7 times as
 long. The benchmark `solvers` measures that.
 """
 

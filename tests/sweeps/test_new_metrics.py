@@ -41,6 +41,10 @@ def assert_as_if_fresh(results, overrides=SMALL):
     xr.testing.assert_equal(results[names], fresh[names])
 
 
+def run_plan(overrides):
+    return forecast.forecast(loading.load("study.yaml", overrides), pilot=False)
+
+
 def state_of(store=STORE):
     return state.state(folder.folder_at(store))
 
@@ -56,7 +60,7 @@ def test_estimates_and_truths_are_variables_that_plain_xarray_opens():
 def test_a_new_metric_is_scored_in_the_whole_store_with_no_worker():
     before = run("study.yaml", SMALL).load()
     add_metric()
-    planned = forecast.forecast(loading.load("study.yaml", SMALL))
+    planned = run_plan(SMALL)
     assert (planned.missing, planned.to_score) == (0, RESULTS)
     results = run("study.yaml", ["grid.n=10", "trials=5", "estimators=[mean]"], may_compute=False)
     xr.testing.assert_equal(results["size_of"], abs(before["error"]))
@@ -94,7 +98,7 @@ def test_a_score_that_kills_or_hangs_its_worker_spares_the_driver_and_the_store(
 def test_trials_that_kept_nothing_run_again_as_far_as_the_sweep_asks():
     before = run("study.yaml", NOT_KEPT).load()
     add_metric()
-    assert forecast.forecast(loading.load("study.yaml", SMALL), pilot=False).missing == RESULTS
+    assert run_plan(SMALL).missing == RESULTS
     run("study.yaml", [*SMALL, "estimators=[mean]"])
     assert state_of()["unscored"] == {"size_of": RESULTS // 2}
     assert not state_of()["finished"]
@@ -127,8 +131,22 @@ def test_trials_that_kept_nothing_run_again_as_far_as_the_sweep_asks():
             },
             "self.last",
         ),
+        (
+            {
+                "SHIFT = 0.0": "SHIFT, LAST = 0.0, np.zeros(2)",
+                "    cut =": "    LAST[1] += 0; LAST[:1] = data[0]; cut =",
+            },
+            "LAST[0]",
+        ),
+        (
+            {
+                "SHIFT = 0.0": "class Notes: last = 0.0",
+                "    cut =": "    Notes.last = data[0]; cut =",
+            },
+            "Notes.last",
+        ),
     ],
-    ids=["a global generator", "a global", "a dict", "the instance"],
+    ids=["a global generator", "a global", "a dict", "the instance", "an array", "a class"],
 )
 def test_a_score_that_needs_more_than_the_estimate_gets_whole_trials(edits, expression):
     for old, new in edits.items():
@@ -136,6 +154,7 @@ def test_a_score_that_needs_more_than_the_estimate_gets_whole_trials(edits, expr
     overrides = [*SMALL, "estimators=[trim10]"]
     run("study.yaml", overrides)
     add_metric(expression)
+    assert run_plan(overrides).to_score == (RESULTS // 2 if "random" in expression else 0)
     results = run("study.yaml", overrides)
     assert results["size_of"].std() > 0
     assert_as_if_fresh(results, overrides)
@@ -173,6 +192,48 @@ def test_an_edit_that_moves_one_trial_is_found_and_never_forgotten(overrides):
     assert_as_if_fresh(run("study.yaml", overrides, redo=["error"]), overrides)
 
 
+def test_a_constant_that_score_shares_with_an_estimator_does_not_stop_the_scoring():
+    edit("study.py", "SHIFT = 0.0", "SHIFT, GRID = 0.0, np.arange(2)")
+    edit("study.py", "    cut =", "    data[GRID[0]] = np.add(GRID[1], data[0]); cut =")
+    run("study.yaml", SMALL)
+    add_metric("np.add(GRID[1], estimate)")
+    assert_as_if_fresh(run("study.yaml", SMALL, may_compute=False))
+
+
+def test_a_score_that_does_not_repeat_is_refused_before_it_replaces_anything():
+    before = run("study.yaml", SMALL).load()
+    edit("study.py", "** 2,", "** 2 * np.random.default_rng().random(),")
+    with pytest.raises(sweeps.InputError, match="does not repeat"):
+        run("study.yaml", SMALL, redo=["squared_error"])
+    xr.testing.assert_equal(sweeps.open(STORE), before)
+
+
+def with_a_second_number():
+    edit("study.py", "return data.mean() + SHIFT", "return data.mean(), data.std()")
+    edit("study.py", "truth):", "truth):\n        estimate, spread = estimate")
+    return [*SMALL, "estimators=[mean]"]
+
+
+def test_estimates_from_before_an_edit_that_was_kept_score_no_new_metric():
+    overrides = with_a_second_number()
+    run("study.yaml", overrides)
+    edit("study.py", "data.std()", "data.var()")
+    with pytest.raises(sweeps.InputError, match="kept estimates and truths count"):
+        run("study.yaml", overrides)
+    run("study.yaml", overrides, keep=True)
+    add_metric("spread")
+    assert_as_if_fresh(run("study.yaml", overrides), overrides)
+
+
+def test_a_copy_without_some_kept_numbers_scores_nothing_from_the_rest():
+    overrides = with_a_second_number()
+    run("study.yaml", overrides).drop_vars("estimate_1").to_zarr("copy")
+    overrides.append("trials=25")
+    run("study.yaml", [*overrides, "store=copy"])
+    add_metric("spread > 1")
+    assert_as_if_fresh(run("study.yaml", [*overrides, "store=copy"]), overrides)
+
+
 def test_a_new_metric_does_not_excuse_an_edited_draw():
     run("study.yaml", SMALL)
     add_metric()
@@ -188,11 +249,12 @@ def test_a_new_metric_needs_an_old_estimator_to_vouch_for_the_old_metrics():
         run("study.yaml", [*SMALL, "estimators=[trim10]"])
 
 
-def test_a_new_metric_that_raises_fails_no_stored_trial_and_can_be_mended():
+@pytest.mark.parametrize("keep", [False, True])
+def test_a_new_metric_that_raises_fails_no_stored_trial_and_can_be_mended(keep):
     before = run("study.yaml", SMALL).load()
     add_metric("estimate.no_such_thing")
     with pytest.raises(sweeps.InputError, match=r"(?s)fails now.*no_such_thing"):
-        run("study.yaml", SMALL)
+        run("study.yaml", SMALL, keep=keep, redo=["error"])
     xr.testing.assert_equal(sweeps.open(STORE), before)
     edit("study.py", "estimate.no_such_thing", "-estimate")
     assert_as_if_fresh(run("study.yaml", SMALL, may_compute=False))
@@ -304,3 +366,13 @@ def test_shards_and_copies_keep_what_a_new_metric_needs():
     add_metric()
     for store in (STORE, "copy"):
         assert_as_if_fresh(run("study.yaml", [*SMALL, f"store={store}"], may_compute=False))
+
+
+def test_a_second_merge_brings_the_metric_that_trials_have_gained_since():
+    run("study.yaml", NOT_KEPT)
+    add_metric()
+    for overrides in (["estimators=[mean]"], []):
+        run("study.yaml", [*NOT_KEPT, *overrides])
+        sweeps.merge([STORE], "merged")
+        assert state_of("merged")["unscored"] == state_of()["unscored"]
+    assert_as_if_fresh(sweeps.open("merged"))
