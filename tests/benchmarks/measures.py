@@ -25,6 +25,15 @@ LAWS = {
     "0/1, p = 0.3": lambda rng, shape: 1.0 * (rng.random(shape) < 0.3),
     "0/1, p = 0.05": lambda rng, shape: 1.0 * (rng.random(shape) < 0.05),
 }
+STORES = {
+    "1e3 cells × 1e3": [*stores.DEEP, "trials=1e3"],
+    "1e3 cells × 1e4": [*stores.DEEP, "trials=1e4"],
+    "1e3 cells × 1e5": [*stores.DEEP, "trials=1e5"],
+    "1e5 cells × 100": [*stores.WIDE, "trials=100"],
+    "1 cell × 1e6": ["grid.n=1000", "trials=1e6"],
+    "1 cell × 1e7": ["grid.n=1000", "trials=1e7"],
+    "1 cell × 1e8": ["grid.n=1000", "trials=1e8"],
+}
 
 
 def studies(law, shape, rng):
@@ -95,19 +104,10 @@ def verdict(rows, truth):
     return ", ".join([*marked, coverage])
 
 
-def costs():
+def costs(chosen):
     stores.write_sweep()
-    shapes = {
-        "1e3 cells × 1e3": [*stores.DEEP, "trials=1e3"],
-        "1e3 cells × 1e4": [*stores.DEEP, "trials=1e4"],
-        "1e3 cells × 1e5": [*stores.DEEP, "trials=1e5"],
-        "1e5 cells × 100": [*stores.WIDE, "trials=100"],
-        "1 cell × 1e6": ["grid.n=1000", "trials=1e6"],
-        "1 cell × 1e7": ["grid.n=1000", "trials=1e7"],
-        "1 cell × 1e8": ["grid.n=1000", "trials=1e8"],
-    }
     header("Store", "`table`, a median", "`table`, an sd", "`query`")
-    for name, overrides in shapes.items():
+    for name, overrides in chosen.items():
         with tempfile.TemporaryDirectory() as folder:
             stores.simulate(store := f"{folder}/store", overrides)
             tables = (["table", store, "--measure", f"{m}(loss)"] for m in ("median", "sd"))
@@ -119,6 +119,6 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as working_folder:
         os.chdir(working_folder)
         if part != "errors":
-            costs()
+            costs(STORES)
         if part != "costs":
             errors(int(rest[0]) if rest else STUDIES)
