@@ -30,6 +30,9 @@ UNSCORED, SCORED, MISSING = 0, 1, 2
 FORM = "trial.form"
 """The variable that says how each trial's kept numbers make its estimate and truth, or is 0."""
 
+IMPORTED = "imported"
+"""The attribute of a whole import. A trial that it lacks was never in the table."""
+
 POINT = "point"
 """The dimension that the parameters of a sweep's `points` share."""
 

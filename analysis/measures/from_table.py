@@ -62,7 +62,7 @@ def _attributes(table: Trials) -> dict[str, Any]:
         "parameters": list(table.parameters),
         "metrics": table.metrics,
         "size": table.size or "",
-        trials.IMPORTED: json.dumps({}),
+        schema.IMPORTED: json.dumps({}),
     }
 
 

@@ -121,7 +121,7 @@ class Batch:
 
     def counts(self, names: Sequence[str]) -> Counts:
         """Return the counts of the trials, for a value that is made of these variables."""
-        counts = Counts(self._source.cells.requested[self.rows], names)
+        counts = Counts(self._source.cells.awaited[self.rows], names)
         for slab in self._slabs:
             counts.add(np.arange(len(self.rows)), slab)
         return counts

@@ -76,6 +76,10 @@ class RequestedCells:
         """(row, dimension): where each row lies in the Dataset."""
         self.requested = results.indexes["trial"].searchsorted(requested[requested != 0])
         """For each row, how many of the Dataset's trials were requested."""
+        self.awaited = self.requested
+        """For each row, how many trials are pending unless they have ended."""
+        if schema.IMPORTED in results.attrs:
+            self.awaited = np.zeros_like(self.requested)
 
     def table(self, also: Sequence[str] = ()) -> pd.DataFrame:
         """Return each row's estimator, parameters and axis, and the per-cell variables `also`."""

@@ -69,7 +69,7 @@ def _means(
     """Return each metric's rows, from one reading of the trials."""
     table = cells.table(also)
     moments = {metric: Moments(len(table)) for metric in metrics}
-    trials = {metric: counts.Counts(cells.requested, [metric]) for metric in metrics}
+    trials = {metric: counts.Counts(cells.awaited, [metric]) for metric in metrics}
     for slab in cells.slabs(counts.with_warnings(results, metrics)):
         for metric in metrics:
             moments[metric].add(slab.rows, slab.values[metric])

@@ -17,9 +17,6 @@ from ratesweep.analysis.tidy.columns import Codes, Levels
 from ratesweep.tasks.errors import InputError, unknown
 from ratesweep.tasks.protocol import Floats, Value
 
-IMPORTED = "imported"
-"""The attribute of a whole import. A trial that it lacks was never in the table."""
-
 _KINDS = {"i": "int", "f": "float", "b": "bool", "O": "str"}  # by NumPy's letter
 _EXPORTED = ("status", "seconds", schema.WARNED)  # by `query --trials`, beside the metrics
 _INERT = re.compile(r"'[-=+@]")  # how such an export starts text that looks like a formula

@@ -117,7 +117,7 @@ def _write(folder: Folder, table: Trials, identity: Identity, source: dict[str, 
         store.declare(Request(space, cells, requested[:, cells], np.zeros(len(cells)), {}))
         # The store is new, so its axes are the table's, and so are the numbers of its rows.
         store.put(Entries(table.rows, table.numbers, table.values), [])
-        store.cube.annotate({trials.IMPORTED: json.dumps(source)})
+        store.cube.annotate({schema.IMPORTED: json.dumps(source)})
 
 
 def _summary(table: Trials, output: str) -> str:

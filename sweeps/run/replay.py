@@ -49,6 +49,8 @@ def replay(
 ) -> list[Replayed]:
     """Run a trial again for each estimator in `where`, or for all, with the code as it is now."""
     cube = Cube(folder_at(store))
+    if schema.IMPORTED in cube.catalog.attributes:
+        raise InputError(f"{store} was imported from a table, so it has no code to replay.")
     cube.check_vectors_are_whole()
     labels, cell, trial = _chosen_trial(cube, where)
     replays = []

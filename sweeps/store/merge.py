@@ -55,6 +55,9 @@ def merge(stores: Sequence[Any], output: Any) -> Merged:
         raise InputError("merge needs stores to read, and an output that is none of them.")
     folder = folder_at(output_place)
     cubes = sources if folder.is_vacant() else {output_place: Cube(folder)} | sources
+    for place, cube in cubes.items():
+        if schema.IMPORTED in cube.catalog.attributes:
+            raise InputError(f"{place} was imported. Join the tables, and import them as one.")
     identity = united({place: cube.identity for place, cube in cubes.items()})
     _check_landmarks(cubes)
     for cube in cubes.values():

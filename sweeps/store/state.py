@@ -111,6 +111,8 @@ def state(folder: Folder) -> State:
 def _asked(cube: Cube) -> NDArray[np.int64]:
     """Return how many trials the store is to hold in each row. A shard holds only its share."""
     requested, identity = cube.per_cell("requested"), cube.identity
+    if schema.IMPORTED in cube.catalog.attributes:  # its gaps are rows that the table never had
+        return cube.per_cell("completed")
     if not identity.shard:
         return requested
     shard = Shard.parse(identity.shard)

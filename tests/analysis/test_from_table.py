@@ -43,6 +43,7 @@ def test_ragged_cells_with_missing_values_have_the_means_and_counts_of_their_row
     assert table.done.tolist() == expected["count"].tolist()
     assert table.missing.tolist() == (expected["size"] - expected["count"]).tolist()
     assert not table.failed.any()
+    assert not table.pending.any()
 
 
 IDS = {

@@ -51,7 +51,9 @@ def test_the_store_is_what_from_table_gives(frame, command):
 
 def test_the_analysis_commands_work_on_it(frame, command):
     command(*IMPORT)
-    assert json.loads(command("status", "out.zarr", "--json")[1])["done"] == len(frame)
+    state = json.loads(command("status", "out.zarr", "--json")[1])
+    assert (state["done"], state["pending"], state["finished"]) == (len(frame), 0, True)
+    assert "pending" not in analysis.measure(sweeps.open("out.zarr"), ["sd(error)"])
     fits = pd.read_csv(io.StringIO(command("fit", "out.zarr", "--format", "csv")[1]))
     np.testing.assert_allclose(fits.slope, -1, atol=0.01)
     assert command("query", "out.zarr")[0] == 0
@@ -96,6 +98,8 @@ def test_a_store_is_never_overwritten_or_mixed_with_other_results(frame, command
     refused = [
         (IMPORT, "exists already"),
         (["run", "study.yaml", "store=out.zarr"], "imported"),
+        (["replay", "out.zarr", "trial=0"], "imported"),
+        (["merge", "out.zarr", "-o", "copy.zarr"], "imported"),
         (["merge", "other.zarr", "-o", "out.zarr"], "imported"),
     ]
     for arguments, message in refused:
