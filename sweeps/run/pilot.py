@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ratesweep.sweeps.store.request import Indices, Request, Space
-from ratesweep.tasks.blocks import run_block
+from ratesweep.tasks.blocks import Habits, run_block
 from ratesweep.tasks.outcomes import Kept, Outcomes, Span
 from ratesweep.tasks.protocol import Floats
 from ratesweep.tasks.trials import Study
@@ -20,7 +20,7 @@ from ratesweep.tasks.trials import Study
 # These trade the pilot's length against its accuracy, which the `plans` benchmark measures.
 _MOST_TIMED = 64  # jobs
 _TOTAL_SECONDS = 20.0
-_FIRST_SECONDS = 0.01  # for each job
+_FIRST_SECONDS, _FIRST_TRIALS = 0.01, 48  # for each job, whichever ends sooner
 _FURTHER_SECONDS = 4.0  # shared among the jobs that weigh most, and at most a third of the run
 _ENOUGH_TO_HALVE = 8  # measurements, from which on the cheaper half is left out of a fit
 
@@ -76,6 +76,7 @@ class _Pilot:
         self._trial_seconds = np.full(len(cells), math.nan)
         self._timed_trials = np.zeros(len(cells), int)
         self._timed_seconds = np.zeros(len(cells))
+        self._habits = Habits()  # shared, as in a worker
         self._samples: list[Outcomes] = []
 
     def time_a_sample(self) -> float:
@@ -90,7 +91,7 @@ class _Pilot:
                     continue
             self._run_first_trial(job)
             deadline = min(deadline, time.monotonic() + _TOTAL_SECONDS)  # compiling is not counted
-            self._time(job, _FIRST_SECONDS)
+            self._time(job, _FIRST_SECONDS, _FIRST_TRIALS)
         return deadline
 
     def time_the_heaviest_further(self, deadline: float) -> None:
@@ -131,9 +132,10 @@ class _Pilot:
         tracemalloc.stop()
         self._peak_memory[job] = self._declared_memory[job] or max(traced, 1)
 
-    def _time(self, job: int, seconds: float) -> None:
+    def _time(self, job: int, seconds: float, most_trials: int = _ENDLESS) -> None:
         """Run a job's next trials for about so long, and update its time for one trial."""
-        outcomes = self._run(job, range(1 + self._timed_trials[job], _ENDLESS), seconds)
+        first = 1 + self._timed_trials[job]
+        outcomes = self._run(job, range(first, first + most_trials), seconds)
         self._samples.append(outcomes)
         self._timed_trials[job] += len(outcomes.spans[0].trials)
         self._timed_seconds[job] += outcomes.span_seconds[0]
@@ -142,7 +144,9 @@ class _Pilot:
     def _run(self, job: int, trials: range, seconds: float) -> Outcomes:
         cell, estimators = self._jobs[job]
         span = Span(cell, estimators, trials)
-        return run_block(self._study, [span], {cell: self._space.cell(cell)}, seconds)
+        return run_block(
+            self._study, [span], {cell: self._space.cell(cell)}, seconds, habits=self._habits
+        )
 
 
 def _form_text(part: Kept) -> str:

@@ -8,12 +8,11 @@ import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Literal, NoReturn, get_args
+from typing import TYPE_CHECKING, Literal, NoReturn, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ratesweep.analysis.measures.moments import Moments
 from ratesweep.analysis.schema import DONE, FAILED, FORM, FORMAT_VERSION, NOT_RUN, THEORY
 from ratesweep.analysis.targets import Stop, Target
 from ratesweep.sweeps.store import examples, names, placement, repair, scoring, shapes, stops
@@ -29,6 +28,9 @@ from ratesweep.sweeps.store.request import Extent, Indices, Request, Space, chec
 from ratesweep.tasks.errors import InputError
 from ratesweep.tasks.outcomes import Failure, Outcomes
 from ratesweep.tasks.protocol import Floats, Value
+
+if TYPE_CHECKING:
+    from ratesweep.analysis.measures.moments import Moments
 
 type Mark = Literal["unrepeatable", "edited"]
 """An attribute that lists estimators. `schema` has a function of each name that reads it."""
