@@ -1,6 +1,7 @@
 """Real recursions with known rates, and what the analysis makes of their checkpoints."""
 
 from collections.abc import Callable
+from functools import partial
 from itertools import count
 from typing import NamedTuple
 
@@ -51,9 +52,9 @@ def running_mean(rng, trials):
     return ((mean - 1) ** 2 for mean in means(lambda: rng.exponential(size=trials)))
 
 
-def iterates(rng, trials, rate):
+def iterates(rng, trials, rate, start=1.0):
     """Yield the errors of SGD on least squares, with two Gaussian covariates of unequal spread."""
-    error = np.ones((2, trials))
+    error = np.full((2, trials), start)
     for step in count(1):
         x = rng.standard_normal((2, trials), np.float32) * [[1], [0.8]]
         residual = (x * error).sum(axis=0) - rng.standard_normal(trials, np.float32)
@@ -65,8 +66,8 @@ def sgd(rng, trials):
     return ((error**2).sum(axis=0) for error in iterates(rng, trials, lambda t: 2 / (t + 10)))
 
 
-def polyak(rng, trials):
-    errors = iterates(rng, trials, lambda t: 0.3 * t**-0.6)
+def polyak(rng, trials, start=1.0):
+    errors = iterates(rng, trials, lambda t: 0.3 * t**-0.6, start)
     return ((mean**2).sum(axis=0) for mean in means(errors.__next__))
 
 
@@ -132,7 +133,8 @@ TUNING = {
 HELD_OUT = {
     "Running mean": Recursion(running_mean, -1, is_exact=True),
     "SGD on least squares, steps 1/t": Recursion(sgd, -1),
-    "Polyak averaging": Recursion(polyak, -1),
+    "Polyak averaging, from afar": Recursion(polyak, -1),
+    "Polyak averaging, from the optimum": Recursion(partial(polyak, start=0.0), -1),
     "Running maximum": Recursion(running_maximum, -1),
     "Threshold classifier (0 or 1)": Recursion(classifier, -0.5),
     "Running mean of t(1.5), median error": Recursion(heavy_mean, -1 / 3, "median(abs(loss))"),

@@ -5,6 +5,9 @@ python checkpoints.py [repetitions]
 No constant was chosen on these recursions. The control is the same fit of the same numbers, as if
 each checkpoint had trials of its own. True local slopes, predictions and levels come from the mean
 or the median of all the trajectories.
+
+Polyak averaging from afar is a known miss: within 1,000 steps its true slope moves away from the
+limit, and independent cells miss it too. The start at the optimum was added once that was seen.
 """
 
 import sys
