@@ -27,7 +27,7 @@ WARNED = "trial_warned"
 UNSCORED, SCORED, MISSING = 0, 1, 2
 """The codes in a metric's own status, which count only where the trial is done."""
 
-FORM = "trial.form"
+FORM = "trial-form"
 """The variable that says how each trial's kept numbers make its estimate and truth, or is 0."""
 
 IMPORTED = "imported"
@@ -86,8 +86,11 @@ def is_reserved(name: str) -> bool:
 
 
 def status_of(metric: str) -> str:
-    """Return the name of a metric's own status. Without one, it has a value in every done trial."""
-    return f"{metric}.status"
+    """Return the name of a metric's own status. Without one, it has a value in every done trial.
+
+    An underscore could clash with a user's metric, and xarray reads a dot as an attribute.
+    """
+    return f"{metric}-status"
 
 
 def size(attributes: Mapping[Any, Any]) -> str | None:

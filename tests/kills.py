@@ -56,7 +56,7 @@ def torture(kills, seed=0):
         finally:
             ended.set()
             reader.join()
-        assert not errors, errors
+        assert not errors, errors[:3]
         assert_same_numbers(sweeps.open("store.zarr"), calm)
         assert not list(Path().glob(".store.zarr*"))
         shutil.rmtree("store.zarr")
@@ -122,7 +122,7 @@ def _poll(calm, ended, errors, polls):
                 seen = xr.open_zarr("store.zarr", chunks=None)
                 done = seen["status"].load() == 1  # first
                 for name in [name for name in METRICS if name in seen]:
-                    counts = done & (seen.get(f"{name}.status", done).load() != 0)  # second
+                    counts = done & (seen.get(f"{name}-status", done).load() != 0)  # second
                     expected = calm[name].reindex_like(done).where(counts)
                     assert seen[name].load().where(counts).equals(expected)
                 summary = analysis.summarize(sweeps.open("store.zarr"), "error")

@@ -105,7 +105,7 @@ def test_values_of_any_type_are_read_as_they_are_meant():
 
 
 def test_names_that_a_store_cannot_have_are_changed_with_a_note(capsys):
-    frame = study().assign(**{"status": 1, "N": 2, "a/b": 3, "status_": 4, "error.status": 5})
+    frame = study().assign(**{"status": 1, "N": 2, "a/b": 3, "status_": 4, "error-status": 5})
     results = read(frame)
     means = {name: results[name].mean().item() for name in results.attrs["metrics"][2:]}
     assert means == {"status__": 1, "N_": 2, "a_b": 3, "status_": 4, "error_status": 5}

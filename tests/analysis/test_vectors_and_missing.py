@@ -29,9 +29,9 @@ def results(request, monkeypatch):
     return xr.Dataset(
         {
             "error": (dims, rng.normal(size=shape)),
-            "error.status": (dims, np.full(shape, schema.SCORED, np.uint8)),
+            "error-status": (dims, np.full(shape, schema.SCORED, np.uint8)),
             "path": ((*dims, "step"), rng.normal(size=(*shape, 5)).cumsum(axis=-1)),
-            "path.status": (dims, np.full(shape, schema.SCORED, np.uint8)),
+            "path-status": (dims, np.full(shape, schema.SCORED, np.uint8)),
             "estimate": ((*dims, "estimate_index"), rng.normal(size=(*shape, 2))),
             "truth": (dims, np.ones(shape)),
             "seconds": (dims, np.zeros(shape)),
@@ -81,9 +81,9 @@ def test_an_axis_of_text_is_blank_beside_a_scalar_metric(results):
 
 
 def test_missing_values_are_counted_and_unscored_ones_are_pending(results):
-    results["error"][0, 0, :3], results["error.status"][0, 0, :3] = np.nan, schema.MISSING
-    results["error"][0, 0, 3:5], results["error.status"][0, 0, 3:5] = 1e9, schema.UNSCORED
-    results["path"][0, 0, 7, 4], results["path.status"][0, 0, 7] = np.nan, schema.MISSING
+    results["error"][0, 0, :3], results["error-status"][0, 0, :3] = np.nan, schema.MISSING
+    results["error"][0, 0, 3:5], results["error-status"][0, 0, 3:5] = 1e9, schema.UNSCORED
+    results["path"][0, 0, 7, 4], results["path-status"][0, 0, 7] = np.nan, schema.MISSING
     results["status"][0, 0, 29] = schema.FAILED
     table = analysis.summarize(results)
     counts = table.loc[:5, ["done", "failed", "pending", "missing"]].to_numpy().tolist()
@@ -96,7 +96,7 @@ def test_missing_values_are_counted_and_unscored_ones_are_pending(results):
 
 
 def test_a_cell_with_missing_values_enters_no_fit_unless_they_are_dropped(results):
-    results["error"][0, 1, 0], results["error.status"][0, 1, 0] = np.nan, schema.MISSING
+    results["error"][0, 1, 0], results["error-status"][0, 1, 0] = np.nan, schema.MISSING
     for metric in ("error", "median(abs(error))"):
         cells = statistics(results, metric)
         assert cells.table["usable"].tolist() == [True, False, *[True] * 4]

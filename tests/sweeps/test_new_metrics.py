@@ -92,7 +92,7 @@ def test_a_score_that_kills_or_hangs_its_worker_spares_the_driver_and_the_store(
     results = sweeps.open(STORE)
     assert (results["status"] == 1).all()
     assert (results["size_of"].sel(sigma=1, trial=slice(15)) == 1).all()
-    assert results["size_of.status"].sel(sigma=2, trial=19) == 0
+    assert results["size_of-status"].sel(sigma=2, trial=19) == 0
 
 
 def test_trials_that_kept_nothing_run_again_as_far_as_the_sweep_asks():
@@ -269,19 +269,19 @@ def test_a_metric_with_no_value_is_missing_and_the_others_stand(nothing):
         results = run("study.yaml", [*SMALL, f"store={store}"])
         xr.testing.assert_equal(results["squared_error"], before["squared_error"])
         xr.testing.assert_equal(results["size_of"].isnull(), is_missing)
-        assert (results["size_of.status"] == np.where(is_missing, 2, 1)).all()
+        assert (results["size_of-status"] == np.where(is_missing, 2, 1)).all()
         run("study.yaml", [*SMALL, f"store={store}"], may_compute=False)  # it is no damage
     (replayed,) = sweeps.replay(STORE, {"estimator": "mean", "n": 10, "sigma": 1, "trial": 0})
     assert not replayed.differs
 
 
-@pytest.mark.parametrize("variable", ["size_of", "size_of.status", "estimate"])
+@pytest.mark.parametrize("variable", ["size_of", "size_of-status", "estimate"])
 def test_a_lost_chunk_is_not_taken_for_missing_values(variable):
     add_metric("estimate if estimate < 0 else None")
     before = run("study.yaml", SMALL).load()
     for chunk in Path(STORE, variable).glob("c.*"):
         chunk.unlink()
-    names = ["size_of", "size_of.status", "estimate"]
+    names = ["size_of", "size_of-status", "estimate"]
     xr.testing.assert_equal(run("study.yaml", SMALL)[names], before[names])
 
 
@@ -333,7 +333,7 @@ def test_a_kill_while_metrics_are_added_and_redone_leaves_a_store_that_resumes(m
     for seen in after_a_kill_at_each_file("old", overrides, monkeypatch, redo=["squared_error"]):
         is_taken_on = "size_of" in seen
         for metric in ("squared_error", "size_of") if is_taken_on else ():
-            assert (seen[metric] == fresh[metric]).where(seen[f"{metric}.status"], True).all()
+            assert (seen[metric] == fresh[metric]).where(seen[f"{metric}-status"], True).all()
         results = run("study.yaml", redo=[] if is_taken_on else ["squared_error"])
         xr.testing.assert_equal(results[names], fresh[names])
 

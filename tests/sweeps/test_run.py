@@ -39,7 +39,7 @@ def test_the_store_is_plain_xarray_in_order_of_arrival():
     results = run("grid.n=10", "grid.sigma=1", "trials=5")
     raw = xr.open_zarr(STORE).load()  # a warning would fail the test
     assert dict(raw.sizes) == {"estimator": 2, "n": 2, "sigma": 1, "trial": 5}
-    counts, kept = {"status", "requested", "completed"}, {"estimate", "truth", "trial.form"}
+    counts, kept = {"status", "requested", "completed"}, {"estimate", "truth", "trial-form"}
     assert set(raw) == {"squared_error", "error", "seconds", *counts, *kept}
     assert (raw["n"].values.tolist(), raw.attrs["format_version"]) == ([100, 10], 2)
     assert raw["trial"].values.tolist() == [0, 1, 2, 3, 4]
