@@ -8,7 +8,7 @@ from ratesweep.analysis import schema
 
 # What cannot be in a folder's name or start a variable's, what Zarr keeps for itself, and the
 # marks of a metric's own status and of a parameter's column.
-_UNFIT = re.compile(r"[/\\\x00-\x1f]|^\W|^_{2,}|\.(?=status$)|(?<=^grid)\.", re.IGNORECASE)
+_UNFIT = re.compile(r"[/\\\x00-\x1f]|^\W|^_{2,}|-(?=status$)|(?<=^grid)\.", re.IGNORECASE)
 
 
 def in_store(columns: Sequence[str], notes: list[str]) -> dict[str, str]:
