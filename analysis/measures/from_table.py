@@ -26,6 +26,7 @@ def from_table(
     trial: str,
     parameters: Sequence[str] | None = None,
     size: str | None = None,
+    axis: str | Sequence[str] = (),
 ) -> xr.Dataset:
     """Return the results in a table that has a row for each estimator, cell and trial.
 
@@ -33,6 +34,9 @@ def from_table(
     they are found from the table, unless it leaves a doubt. `size` is the parameter that plays
     the part of n. Trials with one id in a cell are paired, and are numbered from 0 in the order of
     their ids. Notes on what was assumed or ignored go to standard error.
+
+    `axis` is a column along which one trial has several rows, such as the checkpoints of a run.
+    The metrics that vary along it become vector metrics.
 
     >>> frame = pd.DataFrame({"method": "ols", "rep": [1, 2], "n": 50, "error": [0.5, 0.25]})
     >>> results = from_table(frame, estimator="method", trial="rep", parameters=["n"])
@@ -43,7 +47,9 @@ def from_table(
         raise InputError(f"from_table takes a pandas DataFrame, not a {type(frame).__name__}.")
     named = None if parameters is None else schema.as_list(parameters)
     notes: list[str] = []
-    table = trials.read(frame, Roles(estimator, trial, named, size), notes)
+    table = trials.read(
+        frame, Roles(estimator, trial, named, size, schema.as_list(axis or ())), notes
+    )
     for note in notes:
         print(note, file=sys.stderr)
 
@@ -62,13 +68,14 @@ def _attributes(table: Trials) -> dict[str, Any]:
         "parameters": list(table.parameters),
         "metrics": table.metrics,
         "size": table.size or "",
+        "axes": json.dumps(table.metric_axes),
         schema.IMPORTED: json.dumps({}),
     }
 
 
 def _coordinates(table: Trials) -> dict[str, Any]:
     return {
-        **{name: (name, values) for name, values in table.axes.items()},
+        **{name: (name, values) for name, values in (table.axes | table.axis_values).items()},
         **{name: (schema.POINT, values.tolist()) for name, values in table.together.items()},
         "trial": pd.RangeIndex(int(table.numbers.max()) + 1),
     }
@@ -85,8 +92,12 @@ def _variables(table: Trials) -> dict[str, Any]:
     order = np.argsort(slots)
     slots = slots[order]
     for name, values in table.values.items():
-        lazy: Any = indexing.LazilyIndexedArray(_Sparse(shape, slots, values[order], _fill(name)))
-        variables[name] = xr.Variable([*dims, "trial"], indexing.CopyOnWriteArray(lazy))
+        axis = [table.metric_axes[name]] if name in table.metric_axes else []
+        width = values[0].size
+        entries = np.add.outer(slots * width, np.arange(width)).ravel() if axis else slots
+        sparse = _Sparse((*shape, *values.shape[1:]), entries, values[order].ravel(), _fill(name))
+        lazy: Any = indexing.LazilyIndexedArray(sparse)
+        variables[name] = xr.Variable([*dims, "trial", *axis], indexing.CopyOnWriteArray(lazy))
     return variables
 
 

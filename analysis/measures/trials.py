@@ -35,7 +35,9 @@ def trial_tables(
     # With two axes, each is NaN in the other's rows, which turns integers into floats.
     keys = pd.concat([table[:1] for table in tables.values()])[:0]
     empty = keys.assign(trial=np.array([], int), status=pd.array([], str))
-    empty = empty.reindex(columns=[*empty.columns, *numbers])
+    # An axis stands after `trial`, by which an import tells it from a parameter.
+    order = ["estimator", *schema.parameters(results), "trial", *filter(None, axes), "status"]
+    empty = empty.reindex(columns=[*order, *numbers])
     yield empty
     for axis, cells in walks.items():
         names = [name for name in metrics if axis_of[name] in (axis, None)] + others

@@ -24,7 +24,10 @@ def check_distinct(frame: pd.DataFrame, names: list[str], keys: Codes) -> None:
     differing = [name for name in frame.columns if pair[name].astype(str).nunique(dropna=False) > 1]
     advice = "They are the same in every column: delete one."
     if differing:
-        advice = f"They differ in {', '.join(differing[:_MOST_LISTED])}: is one a parameter?"
+        advice = (
+            f"They differ in {', '.join(differing[:_MOST_LISTED])}: is one a parameter, or an "
+            "--axis along which a trial has several rows?"
+        )
     key = {name: pair[name].tolist()[0] for name in names}
     raise InputError(
         f"Duplicate key: {place(frame, first)} and {place(frame, second)} both have "

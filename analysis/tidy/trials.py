@@ -4,7 +4,6 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ratesweep.analysis import schema
-from ratesweep.analysis.tidy import columns, guess, keys, layout, names
+from ratesweep.analysis.tidy import columns, guess, keys, layout, names, vectors
 from ratesweep.analysis.tidy.columns import Codes, Levels
 from ratesweep.tasks.errors import InputError, unknown
 from ratesweep.tasks.protocol import Floats, Value
@@ -31,7 +30,9 @@ class Roles(NamedTuple):
     parameters: Sequence[str] | None
     """None if they are to be found from the table."""
     size: str | None
-    """None for `n`, if there is such a parameter."""
+    """None for `n`, if there is such a parameter or axis."""
+    axes: Sequence[str] = ()
+    """The columns along which a trial has several rows. An export's are found from the table."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,10 @@ class Trials:
     """The type of each parameter."""
     size: str | None
     metrics: list[str]
+    metric_axes: dict[str, str]
+    """The axis of each vector metric."""
+    axis_values: dict[str, list[Value]]
+    """The values along each of those axes."""
     axes: dict[str, list[Value]]
     """The values along each dimension of the cube, from `estimator` on."""
     together: dict[str, NDArray[Any]]
@@ -51,7 +56,7 @@ class Trials:
     numbers: Codes
     """Each trial's number in its cell."""
     values: dict[str, NDArray[Any]]
-    """The values of each of a store's per-trial variables."""
+    """The values of each of a store's per-trial variables. A vector's are (trial, axis)."""
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -72,54 +77,80 @@ def read(frame: pd.DataFrame, roles: Roles, notes: list[str]) -> Trials:
         frame = _without_apostrophes(frame)
     estimators = columns.labels(frame[roles.estimator])
     ids = columns.levels(frame[roles.trial])
-    others = frame.drop(columns=[roles.estimator, roles.trial])
+    axes = vectors.levels(frame, _axis_columns(frame, roles, is_export), notes)
+    others = frame.drop(columns=[roles.estimator, roles.trial, *axes])
     if is_export:
         others = others.drop(columns=list(_EXPORTED), errors="ignore")
 
     chosen = roles.parameters
     if chosen is None:
-        if is_export and ("trial", "status") in pairwise(frame.columns):
-            chosen = [name for name in frame.loc[:, :"trial"].columns if name in others]
+        order = [name for name in frame.columns if name not in axes]
+        if is_export and order.index("status") == order.index("trial") + 1:
+            chosen = [name for name in order[: order.index("trial")] if name in others]
         else:
-            chosen = guess.parameters(others, estimators.codes, ids.codes, roles.size or "n")
+            groups = columns.combined([estimators.codes, *vectors.key_codes(axes)])
+            chosen = guess.parameters(others, groups, ids.codes, roles.size or "n")
         notes.append(f"Taken as parameters: {', '.join(chosen) or 'none'}.")
     parameters = {name: columns.parameter(others[name], notes) for name in chosen}
-    size = _size(parameters, roles.size, notes)
-    if size:
+    size = _size(parameters | axes, roles.size, notes)
+    if size in parameters:
         parameters = {size: _as_size(parameters.pop(size))} | parameters
-    metrics = _metrics(others.drop(columns=list(chosen)), notes)
+    elif size in axes:
+        axes[size] = _as_size(axes[size])
+    by_row = _metrics(others.drop(columns=list(chosen)), notes)
 
     only_cell = np.zeros(len(frame), np.intp)
     cells = columns.combined([only_cell, *(levels.codes for levels in parameters.values())])
     numbers = layout.trial_numbers(cells, ids.codes)
-    key_codes = columns.combined([estimators.codes, cells, numbers])
-    keys.check_distinct(frame, [roles.estimator, *parameters, roles.trial], key_codes)
-    keys.check_spellings(frame, {roles.estimator: estimators, **parameters}, ids.codes)
-    _note_unpaired(cells, numbers, len(estimators.values), notes)
+    trials = columns.combined([estimators.codes, cells, numbers])
+    key_codes = columns.combined([trials, *vectors.key_codes(axes)])
+    keys.check_distinct(frame, [roles.estimator, *parameters, roles.trial, *axes], key_codes)
+    row_ids = columns.combined([ids.codes, *vectors.key_codes(axes)])
+    keys.check_spellings(frame, {roles.estimator: estimators, **parameters}, row_ids)
+    metrics = vectors.fold(by_row, axes, trials)
+    one_row = columns.any_row_of_each(trials)
+    _note_unpaired(cells[one_row], numbers[one_row], len(estimators.values), notes)
+    for name in [name for name in axes if name not in metrics.axes.values()]:
+        notes.append(f"No metric varies along {name}, so that is left out.")
+        del axes[name]
 
-    if is_export:
-        _note_axis(frame, [roles.estimator, *chosen, roles.trial], notes)
-
-    name_of = names.in_store([*parameters, *metrics], notes)
+    name_of = names.in_store([*parameters, *axes, *by_row], notes)
+    size = name_of.get(size) if size else None
     parameters = {name_of[name]: levels for name, levels in parameters.items()}
-    metrics = {name_of[name]: values for name, values in metrics.items()}
+    values = {name_of[name]: column for name, column in metrics.values.items()}
     placed = layout.of_cells(parameters, cells)
     cell_count = math.prod(map(len, placed.axes.values()))
     return Trials(
         parameters={name: _KINDS[levels.values.dtype.kind] for name, levels in parameters.items()},
-        size=name_of[size] if size else None,
-        metrics=list(metrics),
+        size=size,
+        metrics=list(values),
+        metric_axes={name_of[name]: name_of[axis] for name, axis in metrics.axes.items()},
+        axis_values={name_of[name]: levels.values.tolist() for name, levels in axes.items()},
         axes={"estimator": estimators.values.tolist(), **placed.axes},
         together=placed.together,
-        rows=estimators.codes * cell_count + placed.cells,
-        numbers=numbers,
-        values=_per_trial(metrics, frame if is_export else frame[[]]),
+        rows=(estimators.codes * cell_count + placed.cells)[one_row],
+        numbers=numbers[one_row],
+        values=_per_trial(values, frame.filter(_EXPORTED if is_export else ()).iloc[one_row]),
     )
+
+
+def _axis_columns(frame: pd.DataFrame, roles: Roles, is_export: bool) -> Sequence[str]:
+    """Return the columns along which a trial has several rows."""
+    if roles.axes or not is_export:
+        return roles.axes
+    axes = vectors.in_export(frame)
+    for name in axes:
+        if name in (roles.parameters or ()):
+            raise InputError(
+                f"{name} is a vector metric's axis: its values share their trials, so they are no "
+                "independent cells. Leave it out of the parameters."
+            )
+    return axes
 
 
 def _with_columns(frame: pd.DataFrame, roles: Roles) -> pd.DataFrame:
     """Return the table with a column for every role, also from its index, or refuse it."""
-    wanted = [roles.estimator, roles.trial, *(roles.parameters or ())]
+    wanted = [roles.estimator, roles.trial, *(roles.parameters or ()), *roles.axes]
     frame = frame.rename(columns=str)
     indexed = [name for name in frame.index.names if name and name not in frame]
     if len(indexed) > 1 or set(indexed) & set(wanted):
@@ -130,7 +161,7 @@ def _with_columns(frame: pd.DataFrame, roles: Roles) -> pd.DataFrame:
         if name not in frame:
             raise unknown("column", name, frame.columns)
         if wanted.count(name) > 1:
-            raise InputError(f"{name} is named twice, as estimator, trial or parameter.")
+            raise InputError(f"{name} is named twice, as estimator, trial, parameter or axis.")
     if frame.empty:
         raise InputError("The table has no rows.")
     row_names = [name for name in frame.columns if _ROW_NAMES.fullmatch(name)]
@@ -139,7 +170,10 @@ def _with_columns(frame: pd.DataFrame, roles: Roles) -> pd.DataFrame:
 
 def _is_export(frame: pd.DataFrame, roles: Roles) -> bool:
     """Return whether the table is as `query --trials` writes it."""
-    has_columns = {"status", "seconds"} <= set(frame.columns) - set(roles.parameters or ())
+    has_columns = {"status", "seconds"} <= set(frame.columns) - {
+        *(roles.parameters or ()),
+        *roles.axes,
+    }
     if (roles.estimator, roles.trial) != ("estimator", "trial") or not has_columns:
         return False
     return bool(frame["status"].isin(["done", "failed"]).all())
@@ -157,12 +191,12 @@ def _without_apostrophes(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def _size(parameters: Mapping[str, Levels], given: str | None, notes: list[str]) -> str | None:
-    """Return the parameter that plays the part of n, if any does."""
+    """Return the parameter or axis that plays the part of n, if any does."""
     size = given or "n"
     if size not in parameters:
         if given:
             raise InputError(
-                f"The size must be a parameter. {unknown('parameter', given, parameters)}"
+                f"The size must be a parameter or axis. {unknown('parameter', given, parameters)}"
             )
         return None
     values = parameters[size].values
@@ -205,19 +239,6 @@ def _note_unpaired(cells: Codes, numbers: Codes, estimators: int, notes: list[st
         notes.append("No two estimators share a trial's id in a cell, so none can be paired.")
 
 
-def _note_axis(export: pd.DataFrame, key_columns: list[str], notes: list[str]) -> None:
-    """Point out a vector metric's axis, along which an export repeats each trial's seconds."""
-    last = export.columns[export.columns.get_indexer(pd.Index(["trial"]))[0] - 1]
-    if last not in key_columns[1:-1] or export["seconds"].nunique() < 2:
-        return
-    by_trial = export.groupby([name for name in key_columns if name != last])["seconds"]
-    if by_trial.ngroups < len(export) and by_trial.nunique().max() == 1:
-        notes.append(
-            f"The values of {last} seem to share their trials. Here they are independent cells, "
-            f"so fit an exponent in {last} on the original store."
-        )
-
-
 def _per_trial(metrics: Mapping[str, Floats], exported: pd.DataFrame) -> dict[str, NDArray[Any]]:
     """Return a store's per-trial variables. Those that were not `exported` get plain values."""
     is_done = np.ones(len(exported), bool)
@@ -229,8 +250,8 @@ def _per_trial(metrics: Mapping[str, Floats], exported: pd.DataFrame) -> dict[st
         values[schema.WARNED] = (exported[schema.WARNED] == 1).to_numpy(np.uint8)
     values["status"] = np.where(is_done, schema.DONE, schema.FAILED).astype(np.uint8)
     for name, column in metrics.items():
-        values[name] = np.where(is_done, column, np.nan)
-        is_missing = is_done & np.isnan(column)
+        values[name] = np.where(is_done, column.T, np.nan).T
+        is_missing = is_done & np.isnan(column).reshape(len(column), -1).any(axis=1)
         if is_missing.any():
             codes = np.where(is_missing, schema.MISSING, schema.SCORED)
             values[schema.status_of(name)] = codes.astype(np.uint8)

@@ -214,6 +214,12 @@ def _import(parser: _Parser) -> None:
         "--parameters", metavar="A,B", help="these name a cell; other numeric columns are metrics"
     )
     parser.add_argument("--size", metavar="NAME", help="the parameter that plays the part of n")
+    parser.add_argument(
+        "--axis",
+        default="",
+        metavar="COLUMN",
+        help="one trial has a row for each of its values, as for the checkpoints of a run",
+    )
     parser.add_argument("-o", "--output", required=True, metavar="STORE")
 
 

@@ -278,6 +278,7 @@ def import_(
     trial: str,
     parameters: str | None,
     size: str | None,
+    axis: str,
     output: str,
     **table_options: Any,
 ) -> int:
@@ -291,6 +292,7 @@ def import_(
         trial=trial,
         parameters=None if parameters is None else _names(parameters),
         size=size,
+        axes=_names(axis),
         output=output,
     )
     print(summary)

@@ -23,6 +23,7 @@ from ratesweep.sweeps.store.writer import writing
 from ratesweep.sweeps.tabular.frames import read_frame
 from ratesweep.sweeps.tabular.options import TableOptions
 from ratesweep.tasks.errors import InputError
+from ratesweep.tasks.metrics import columns_of
 
 
 def import_table(
@@ -33,6 +34,7 @@ def import_table(
     trial: str,
     parameters: list[str] | None,
     size: str | None,
+    axes: list[str],
     output: str,
 ) -> str:
     """Make a new store of a table's rows, and return a summary. Notes go to standard error."""
@@ -40,7 +42,7 @@ def import_table(
     if not folder.is_vacant():
         raise InputError(f"{output} exists already, and an import adds to nothing. Choose another.")
     notes: list[str] = []
-    keys = [estimator, trial, *(parameters or ())]
+    keys = [estimator, trial, *(parameters or ()), *axes]
     try:
         frame = read_frame(
             path,
@@ -51,7 +53,7 @@ def import_table(
             labels=keys,
             more_labels=parameters is None,
         )
-        table = trials.read(frame, Roles(estimator, trial, parameters, size), notes)
+        table = trials.read(frame, Roles(estimator, trial, parameters, size, axes), notes)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
     check_cube(list(table.shape))
@@ -61,12 +63,14 @@ def import_table(
     source = {"file": str(path.absolute()), "estimator": estimator, "trial": trial}
     with _draft_of(folder) as draft:
         _write(draft, table, _identity(table, path.name), source)
-    return _summary(table, output)
+    return _summary(table, len(frame), output)
 
 
 def _identity(table: Trials, file: str) -> Identity:
     """Return an identity that no sweep has, and no import of other numbers."""
-    digest = hashlib.sha256(json.dumps([table.axes, list(table.values)]).encode())
+    digest = hashlib.sha256(
+        json.dumps([table.axes, table.axis_values, list(table.values)]).encode()
+    )
     for array in (table.rows, table.numbers, *table.values.values()):
         digest.update(np.ascontiguousarray(array))
     code = digest.hexdigest()[:16]
@@ -81,6 +85,8 @@ def _identity(table: Trials, file: str) -> Identity:
         },
         size=table.size,
         together=list(table.together),
+        metric_axes=table.metric_axes,
+        axis_values=table.axis_values,
     )
 
 
@@ -113,14 +119,18 @@ def _write(folder: Folder, table: Trials, identity: Identity, source: dict[str, 
     requested = table.requested().reshape(len(space.labels), -1)
     cells = np.flatnonzero(requested.any(axis=0))
     typical = int(np.median(requested[requested > 0]))
+    by_column = {}
+    for name, values in table.values.items():
+        width = values.shape[1] if name in table.metric_axes else None
+        by_column |= dict(zip(columns_of(name, width), np.atleast_2d(values.T), strict=True))
     with writing(folder, identity, Extent(table.axes, typical)) as store:
         store.declare(Request(space, cells, requested[:, cells], np.zeros(len(cells)), {}))
         # The store is new, so its axes are the table's, and so are the numbers of its rows.
-        store.put(Entries(table.rows, table.numbers, table.values), [])
+        store.put(Entries(table.rows, table.numbers, by_column), [])
         store.cube.annotate({schema.IMPORTED: json.dumps(source)})
 
 
-def _summary(table: Trials, output: str) -> str:
+def _summary(table: Trials, rows: int, output: str) -> str:
     counts = np.bincount(table.rows)
     fewest, most = counts[counts > 0].min(), counts.max()
     each = f"{most:,}" if fewest == most else f"{fewest:,} to {most:,}"
@@ -131,11 +141,15 @@ def _summary(table: Trials, output: str) -> str:
         missing = np.count_nonzero(table.values.get(schema.status_of(name)) == schema.MISSING)
         metrics.append(f"{name} ({missing:,} missing)" if missing else name)
     lines = [
-        f"Imported {len(table.rows):,} rows into {output}: {table.shape[0]:,} estimator(s) in "
+        f"Imported {rows:,} rows into {output}: {table.shape[0]:,} estimator(s) in "
         f"{cells:,} cell(s), with {each} trial(s) each.",
         f"Parameters: {', '.join(parameters) or 'none'}.",
         f"Metrics: {', '.join(metrics)}.",
     ]
+    for axis in table.axis_values:
+        along = [name for name, own in table.metric_axes.items() if own == axis]
+        role = " (the size)" if axis == table.size else ""
+        lines.append(f"Along the axis {axis}{role}: {', '.join(along)}.")
     if table.together:
         lines.insert(2, f"These move together, as points: {', '.join(table.together)}.")
     return tables.wrapped("\n".join(lines))

@@ -117,12 +117,44 @@ def test_labels_that_look_alike_are_two_if_a_trial_has_both():
 
 
 @pytest.mark.parametrize("shared", [True, False])
-def test_an_exported_axis_is_pointed_out(shared, capsys):
+def test_an_exported_axis_is_known_by_its_seconds(shared):
     frame = study().rename(columns={"method": "estimator", "rep": "trial"})
     frame.insert(4, "status", "done")
     frame["seconds"] = frame.trial / frame.n if shared else frame.error
-    analysis.from_table(frame, estimator="estimator", trial="trial")
-    assert ("values of d seem to share" in capsys.readouterr().err) == shared
+    results = analysis.from_table(frame, estimator="estimator", trial="trial")
+    assert results.attrs["parameters"] == (["n"] if shared else ["n", "d"])
+    assert schema.axis(results, "error") == ("d" if shared else None)
+
+
+@pytest.mark.parametrize("parameters", [["n"], None])
+def test_along_an_axis_a_repeated_metric_counts_once_and_an_absent_row_is_missing(parameters):
+    frame = study()
+    frame["start"] = frame.groupby(["method", "n", "rep"]).error.transform("first")
+    frame = frame.drop(index=5)
+    table = analysis.summarize(read(frame, parameters, axis="d"))
+    start, error = (table[table.metric == name] for name in ("start", "error"))
+    once = frame.drop_duplicates(["method", "n", "rep"]).groupby(["method", "n"]).start
+    np.testing.assert_allclose(start[["mean", "se"]], once.agg(["mean", "sem"]))
+    np.testing.assert_allclose(
+        error[["mean", "se"]], frame.groupby(KEYS).error.agg(["mean", "sem"])
+    )
+    assert (start.missing.sum(), error.missing.sum()) == (0, 1)
+
+
+@pytest.mark.parametrize(
+    ("frame", "axis", "message"),
+    [
+        (study().assign(rep=IDS["running on"]), "d", "no trial has two of its values"),
+        (study().assign(d=lambda frame: frame.error), "d", "a trial has few of its 72 values"),
+        (study().assign(k=1), ["d", "k"], "Row 0 has d and k"),
+        (study().replace({"d": {2.0: np.nan}}), "d", "Row 6 has no d"),
+        (study(), "n", "n is named twice"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_column_that_cannot_be_an_axis_is_refused(frame, axis, message):
+    with pytest.raises(InputError, match=message):
+        read(frame, ["n"], axis=axis)
 
 
 def test_the_size_is_n_or_as_given_or_none():

@@ -109,7 +109,7 @@ def test_a_lost_value_is_damage_unless_its_status_was_dropped(results):
     with pytest.raises(InputError, match=r"damaged.*a=0\.1, b=5\. Run the sweep again[^?]*$"):
         analysis.summarize(results)
     selection = analysis.select(results, {})[["error", "status", "requested"]]
-    with pytest.raises(InputError, match=r"^Some trials.*Keep 'error\.status'"):
+    with pytest.raises(InputError, match=r"^Some trials.*Keep 'error-status'"):
         analysis.summarize(selection)
 
 
@@ -140,7 +140,7 @@ def test_rows_of_one_cell_are_correlated_as_their_trials_are(results):
 def test_single_trials_have_the_axis_and_then_the_kept_outputs(results):
     table = pd.concat(trial_tables(results)).sort_values(["estimator", "a", "trial", "step"])
     assert list(table) == [
-        *("estimator", "a", "b", "step", "trial", "status", "error", "path", "seconds"),
+        *("estimator", "a", "b", "trial", "step", "status", "error", "path", "seconds"),
         *("estimate[0]", "estimate[1]", "truth"),
     ]
     ordered = results.sortby(["estimator", "a"])

@@ -13,6 +13,8 @@ import xarray as xr
 from ratesweep import analysis, sweeps
 from ratesweep.sweeps.store.writer import Store
 
+import scripted
+
 ROLES = ["--estimator", "method", "--trial", "rep"]
 IMPORT = ["import", "results.csv", *ROLES, "--parameters", "n,penalty", "-o", "out.zarr"]
 
@@ -75,6 +77,70 @@ def test_an_export_imports_again_with_its_failures_and_seconds(suffix, frame, co
     assert results.attrs["metrics"] == ["error", "cover"]
     assert analysis.summarize(results, "error").failed.sum() == (frame.trial == 3).sum()
     assert results.seconds.sum().item() == pytest.approx(frame.seconds.sum(), rel=1e-5)
+
+
+PATHS = """
+from dataclasses import dataclass
+
+@dataclass(frozen=True)
+class Paths:
+    n: int
+    metrics = {"error": {}, "path": {"step": [1, 2, 4]}, "parts": {"part": ["a", "b"]}}
+
+    def sample(self, rng):
+        return rng.uniform(1, 2) / self.n, rng.uniform(1, 2, 3)
+
+    def score(self, estimate, truth):
+        xi = estimate["xi"] if isinstance(estimate, dict) else estimate[0]
+        return {"error": xi, "path": xi * truth / [1, 2, 4], "parts": xi * truth[:2]}
+
+def named(data):
+    return {"xi": data, "se": data / 2}
+
+def unnamed(data):
+    return data, data / 2
+"""
+EXPORTED = ["--estimator", "estimator", "--trial", "trial"]
+
+
+@pytest.fixture
+def paths(study):
+    """A store with two axes, whose estimators return different shapes."""
+    Path("paths.py").write_text(PATHS)
+    Path("paths.yaml").write_text(
+        "{experiment: paths.Paths, estimators: [paths.named, paths.unnamed], "
+        "grid: {n: [10, 20, 40, 80]}, trials: 12, store: paths.zarr}"
+    )
+    return scripted.run("paths.yaml")
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_an_export_with_vector_metrics_gives_the_same_fits(suffix, paths, command):
+    file = f"trials.{suffix}"
+    command("query", "paths.zarr", "--trials", "-o", file)
+    assert command("import", file, *EXPORTED, "-o", "out.zarr")[0] == 0
+    imported = sweeps.open("out.zarr")
+    for metric in paths.attrs["metrics"]:
+        xr.testing.assert_allclose(imported[metric], paths[metric])
+        fits = (analysis.fit(results, metric=metric) for results in (imported, paths))
+        pd.testing.assert_frame_equal(*fits)
+    code, _, errors = command("import", file, *EXPORTED, "--parameters=n,step", "-o", "no.zarr")
+    assert code == 2
+    assert "step is a vector metric's axis" in errors
+
+
+def test_an_axis_may_be_the_size_and_outlasts_an_export_without_seconds(frame, command):
+    options = ["--parameters=penalty", "--axis=n", "-o", "first.zarr"]
+    assert "axis n (the size): error" in command("import", "results.csv", *ROLES, *options)[1]
+    expected = analysis.from_table(
+        frame, estimator="method", trial="rep", parameters=["penalty"], axis="n"
+    )
+    assert_same_trials(sweeps.open("first.zarr"), expected)
+    command("query", "first.zarr", "--trials", "-o", "trials.csv")
+    command("import", "trials.csv", *EXPORTED, "-o", "second.zarr")
+    xr.testing.assert_allclose(sweeps.open("second.zarr")["error"], expected["error"])
+    fits = analysis.fit(sweeps.open("second.zarr"), drop_failures=True)
+    np.testing.assert_allclose(fits.slope, -1, atol=0.01)
 
 
 @pytest.mark.parametrize("parameters", [["b", "n", "a"], []])
