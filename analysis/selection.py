@@ -17,6 +17,7 @@ from ratesweep.tasks.streams import rounded
 _MOST_LISTED = 30  # values in the message for one that matches nothing; arbitrary
 _STEP_TOLERANCE = 1e-9  # how far rounding may put a value off a range, in steps; arbitrary
 _MOST_OF_THE_POINTS = 0.5  # the share on which a parameter of `points` must move alone; arbitrary
+_STORE_HAS = "The store has"
 
 _BETWEEN = re.compile(r"([^:]*?)(?:\.\.|:)([^:]*)")  # low..high or low:high, with optional ends
 _RANGE = re.compile(r"range\(([^,]+),([^,]+)(?:,([^,]+))?\)")  # range(start,stop[,step])
@@ -34,10 +35,14 @@ def select(results: xr.Dataset, where: Mapping[str, Any]) -> xr.Dataset:
         whole = results
         results = whole.copy()
         results.encoding[schema.WHOLE_STORE] = whole
+    together = [name for name in where if name in axes and schema.POINT in results[name].dims]
+    first_of_points = together[0] if together else None
     for name, wanted in where.items():
         if name not in axes:
             raise unknown("parameter", name, axes)
-        keep = _kept(name, np.atleast_1d(results[name].values), wanted)
+        present = np.atleast_1d(results[name].values)
+        is_narrowed = schema.POINT in results[name].dims and name != first_of_points
+        keep = _kept(name, present, wanted, "The points so far have" if is_narrowed else _STORE_HAS)
         for dimension in results[name].dims:
             results = results.isel({dimension: np.flatnonzero(keep)})
     return results
@@ -69,20 +74,20 @@ def matching(name: str, present: Sequence[Value], wanted: Any) -> list[Value]:
     return [value for value, kept in zip(present, keep, strict=True) if kept]
 
 
-def _kept(name: str, present: np.ndarray, wanted: Any) -> np.ndarray:
+def _kept(name: str, present: np.ndarray, wanted: Any, lead: str = _STORE_HAS) -> np.ndarray:
     """Return which of an axis's values are wanted. Each item wanted must match some value."""
     keep = np.zeros(len(present), bool)
     for value in _values(wanted, present):
         matches = _matches(present, value)
         if not matches.any():
-            raise InputError(f"No results at {name}={value}. The store has: {_listed(present)}.")
+            raise InputError(f"No results at {name}={value}. {lead}: {_listed(present)}.")
         keep |= matches
     return keep
 
 
 def _listed(present: np.ndarray) -> str:
     """Return an axis's distinct values, or the first of many, with the range of any numbers."""
-    values = list(dict.fromkeys(present.tolist()))
+    values = sorted(set(present.tolist()))
     shown = ", ".join(map(str, values[:_MOST_LISTED]))
     if len(values) <= _MOST_LISTED:
         return shown

@@ -183,7 +183,13 @@ def _of_fit(fit: Fit, places: pd.DataFrame, reasons: list[str]) -> pd.DataFrame:
     values[:, ~finite] = math.nan
     if (endless := ahead & ~finite).any():
         if fit.form.floor:
-            values = np.where(endless, fit.law.floors(), values)
+            floors = fit.law.floors()
+            values = np.where(endless, floors, values)
+            if (floors[1] == 0).any():
+                reasons.append(
+                    f"{label}: there may be no floor. The value at {axes[0].name}=inf assumes one, "
+                    "and the others do not."
+                )
         else:
             reasons.append(f"{label}: the law has no floor to give at {axes[0].name}=inf.")
     distance = (towards * log_x - swept.max(axis=1, keepdims=True)).clip(0).sum(axis=-1)

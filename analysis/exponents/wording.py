@@ -102,7 +102,10 @@ def _law(row: tables.Row) -> Iterator[str]:
     yield f"{name} ≈ {law}, with c = {constant}."
     if not math.isnan(row["floor"]):
         floor = tables.with_interval(row["floor"], row["floor_low"], row["floor_high"])
-        yield f"The floor is {floor}."
+        if row["floor_low"] > 0:
+            yield f"The floor is {floor}."
+        else:
+            yield f"There may be no floor. If there is one, it is {floor}."
 
 
 def _decimals(row: tables.Row, prefix: str = "") -> int:
