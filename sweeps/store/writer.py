@@ -8,7 +8,7 @@ import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import TYPE_CHECKING, Literal, NoReturn, get_args
+from typing import TYPE_CHECKING, Literal, NamedTuple, NoReturn, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,6 +34,15 @@ if TYPE_CHECKING:
 
 type Mark = Literal["unrepeatable", "edited"]
 """An attribute that lists estimators. `schema` has a function of each name that reads it."""
+
+
+class _SecondRun(NamedTuple):
+    """Done trials that have run again, for a metric that they lacked."""
+
+    stored: Entries
+    again: Entries
+    same: Indices
+    """Where those whose old metrics came out the same lie in their batch."""
 
 
 @contextmanager
@@ -131,14 +140,18 @@ class Store:
         was_done = np.zeros(len(entries.rows), bool)
         if self.may_lack_metrics:
             was_done = self.cube.at("status", entries.rows, entries.trials) == DONE
-        is_same = was_done.copy()
-        if was_done.any():
-            is_same[was_done] = self._complete(entries.only(was_done), failures, may_differ)
+        outdated = self.outdated_metrics
+        second_run = None
+        if was_done.any():  # this may refuse them, and so comes before any write
+            second_run = self._compared(entries, np.flatnonzero(was_done), failures, may_differ)
             failures = examples.not_done_since(self.cube, failures)
         self.take_on_metrics()
         kept = placement.kept_columns(self.cube, batch)
-        if kept and is_same.any():
-            self.cube.amend(entries._replace(values=kept).only(is_same), commit=FORM)
+        if second_run:
+            if kept:  # first, as a trial that has its metrics never runs again
+                self.cube.amend(entries._replace(values=kept).only(second_run.same), commit=FORM)
+            scoring.add(self.cube, second_run.stored, second_run.again.values, outdated)
+            self.differing += int(was_done.sum()) - len(second_run.same)
         if not was_done.all():
             examples.add_warnings(self.cube, warnings)
             self.put(entries._replace(values=entries.values | kept).only(~was_done), failures)
@@ -166,27 +179,24 @@ class Store:
                 self.cube.unscore(metric)
             self.outdated_metrics = list(metrics)
 
-    def _complete(
-        self, again: Entries, failures: Sequence[Failure], may_differ: bool
-    ) -> NDArray[np.bool_]:
-        """Add what done trials lacked, from their second run. Return which came out the same."""
+    def _compared(
+        self, entries: Entries, done: Indices, failures: Sequence[Failure], may_differ: bool
+    ) -> _SecondRun:
+        """Hold those of the entries that were `done` already against what the store has of them."""
         cube, outdated = self.cube, self.outdated_metrics
+        is_failed = entries.values["status"][done] == FAILED
+        if is_failed.all() or (is_failed.any() and not may_differ):
+            failed = entries.only(done[is_failed])
+            raise _fails_now(cube, failed, failures, is_taken_on=not outdated)
+        done = done[~is_failed]  # the others stay pending
+        again = entries.only(done)
         columns = cube.columns(scoring.standing(cube, outdated))
         values = {column: cube.at(column, again.rows, again.trials) for column in columns}
         stored = again._replace(values=values)
-        is_failed = again.values["status"] == FAILED
-        if is_failed.all() or (is_failed.any() and not may_differ):
-            raise _fails_now(cube, again.only(is_failed), failures, is_taken_on=not outdated)
-        stored, again = stored.only(~is_failed), again.only(~is_failed)  # the others stay pending
-        is_same = ~is_failed
-        if differing := scoring.disagreement(cube, stored, again.values, outdated):
-            if not may_differ:
-                self._refuse(differing)
-            is_same[~is_failed] = ~differing.results
-        self.take_on_metrics()
-        scoring.add(self.cube, stored, again.values, outdated)
-        self.differing += int(np.count_nonzero(~is_same))
-        return np.asarray(is_same)
+        differing = scoring.disagreement(cube, stored, again.values, outdated)
+        if differing and not may_differ:
+            self._refuse(differing)
+        return _SecondRun(stored, again, same=done[~differing.results] if differing else done)
 
     def _refuse(self, differing: scoring.Disagreement) -> NoReturn:
         if not self.outdated_metrics:  # the store has the new code's digest, and must not trust it

@@ -356,6 +356,7 @@ def test_a_store_of_format_1_is_migrated_only_when_needed_and_whatever_kills_the
         xr.testing.assert_equal(results[old], before[old])
         cell = results.sel(estimator="echo", n=10, scale=2)
         xr.testing.assert_equal(cell["twice"], 2 * cell["draw"])
+        xr.testing.assert_equal(cell["estimate"], cell["draw"])
 
 
 def test_shards_and_copies_keep_what_a_new_metric_needs():
