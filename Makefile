@@ -1,7 +1,7 @@
 # Each target makes its own environment under build/. Only Python 3.14 and make are needed.
 PYTHON ?= python$(shell cat .python-version)
 
-.PHONY: demo reproduce test lint bench
+.PHONY: demo reproduce test test-long lint bench
 
 demo: build/demo/installed
 	build/demo/bin/ratesweep run lingam_local estimators=[sobolev] target.precision=0.2 store=results/lingam_demo.zarr
@@ -19,9 +19,11 @@ reproduce: build/demo/installed
 	build/demo/bin/python docs/findings.py results
 
 # The tests start many processes, and each would compile the source again if it may not be cached.
-test: build/test/installed
+test: MARKS = not long
+test-long: MARKS = long
+test test-long: build/test/installed
 	build/test/bin/python -m compileall -q analysis conf sweeps tasks
-	OPENBLAS_NUM_THREADS=1 build/test/bin/python -m pytest --numprocesses 2 --dist loadfile
+	OPENBLAS_NUM_THREADS=1 build/test/bin/python -m pytest --numprocesses 2 --dist loadfile -m '$(MARKS)'
 
 # mypy does not follow the mapping in pyproject.toml, so it gets the four folders as links.
 lint: build/lint/installed

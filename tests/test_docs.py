@@ -82,6 +82,7 @@ def test_the_worked_example(ray, tmp_path, monkeypatch, command):
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")  # Jupyter's own
+@pytest.mark.long
 def test_the_notebook(tmp_path):
     notebook = nbformat.read(ROOT / "docs/example/notebook.ipynb", 4)
     check = "assert abs(exponents['exponent'].item() + 0.8) < 0.07 < rules['error'].mean() < 0.5"
@@ -89,6 +90,7 @@ def test_the_notebook(tmp_path):
     nbclient.execute(notebook, cwd=tmp_path, timeout=200)
 
 
+@pytest.mark.long
 def test_the_job_array(study):
     slurm = {"SLURM_ARRAY_TASK_ID": "3", "SLURM_CPUS_PER_TASK": "1"}
     slurm["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"

@@ -16,6 +16,8 @@ from ratesweep.sweeps.executors import allocation, sources
 import servers
 from studies import COMMAND, STORE, assert_same_numbers, done, edit, launch, wait_until
 
+pytestmark = pytest.mark.long
+
 DAWDLE = """import os, time, late, ratesweep.tasks as own
     if "RAY_AUTH_MODE" in os.environ and "RAY_health_check_period_ms" in os.environ:
         assert "runtime_resources" in own.__file__ and not late.__file__.startswith({0!r})

@@ -41,6 +41,7 @@ def test_nothing_left_to_do_never_imports_ray(ray, study):
     assert "ray" not in modules
 
 
+@pytest.mark.long
 def test_one_worker_gives_the_numbers_of_two(ray, study):
     for preset, grid in (("rgg", ["grid.n=700", "grid.d=8"]), ("lingam", ["grid.n=300"])):
         overrides = [*grid, "trials=8"]
@@ -121,6 +122,7 @@ def test_a_terminal_gets_a_bar_with_the_time_left(slow):
     assert b"results, about 0:00:0" in shown
 
 
+@pytest.mark.long
 def test_a_wheel_runs_beside_the_users_own_tasks_analysis_and_conf(tmp_path):
     source, site, work = tmp_path / "source", tmp_path / "site-packages", tmp_path / "work"
     shutil.copytree(

@@ -22,11 +22,13 @@ def counts(n, **parameters):
 
 @pytest.mark.parametrize("beta", [0.001, 0.03, 0.3])
 @pytest.mark.parametrize("n", [1e3, 1e9, LARGEST_N])
+@pytest.mark.long
 def test_every_rule_errs_half_the_time_on_gaussians(n, beta):
     for rate in error_rates(counts(n, beta=beta, nu=0), Lingam.estimators, 250).values():
         assert_rate(rate, 0.5, 250)
 
 
+@pytest.mark.long
 def test_the_lattice_is_invisible_where_it_would_show_most():
     names = ["sobolev", "adaptive", "pairwise_entropy"]
     for rate in error_rates(counts(LARGEST_N, beta=0.03, nu=0), names, 5000).values():
@@ -61,6 +63,7 @@ def test_minimax_succeeds_on_gaussians_with_equal_variances():
         ("covariance", 10.8e12 / 16, 1, 3000),
     ],
 )
+@pytest.mark.long
 def test_the_error_is_one_in_twenty_at_the_reference_n(name, n, rho, trials):
     experiment = counts(n, beta=0.002, nu=0.0005, rho=rho)
     assert_rate(error_rates(experiment, [name], trials)[name], 0.05, trials)

@@ -11,6 +11,7 @@ import planted
 from planted import DOUBLING, noisy, only, shares
 
 
+@pytest.mark.long
 def test_intervals_cover_planted_laws():
     """The quick version of the benchmark `coverage_of_intervals`.
 

@@ -8,6 +8,8 @@ from scipy import special, stats
 import limits
 import textbook
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture(scope="module")
 def outcomes():
