@@ -260,8 +260,9 @@ def _notes(
     for label, count in counts.items():
         if not count:
             continue
-        lines = [f"{label}: {count:,} {what}. Examples from the store:"]
         quoted = [example for example in examples if example["estimator"] == label]
+        total = f"{label}: {count:,} {what}."
+        lines = [f"{total} Examples from the store:" if quoted else total]
         for example in quoted[:_MOST_QUOTED]:
             place = f"trial {example['trial']} of {spell(example['cell'])}"
             lines.append(f"  {example[field]} ({place})")

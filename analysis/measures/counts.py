@@ -56,13 +56,16 @@ def notes(results: xr.Dataset, table: pd.DataFrame, label: str) -> list[str]:
         *schema.failure_notes(schema.failures(results), totals["failed"].to_dict()),
         *schema.warning_notes(schema.warnings(results), totals["warned"].to_dict()),
         *schema.unrepeatable_notes(unrepeatable),
-        *_notes_on_missing(table[table["missing"] > 0], label),
+        *notes_on_missing(table, label),
     ]
 
 
-def _notes_on_missing(table: pd.DataFrame, label: str) -> list[str]:
+def notes_on_missing(table: pd.DataFrame, label: str) -> list[str]:
+    """Return a note for each estimator that has missing values."""
+    if "missing" not in table:
+        return []
     notes = []
-    for estimator, rows in table.groupby("estimator", sort=False):
+    for estimator, rows in table[table["missing"] > 0].groupby("estimator", sort=False):
         totals = rows.groupby(label, sort=False)["missing"].sum()
         listed = ", ".join(f"{count:,} of {name}" for name, count in totals.items())
         notes.append(f"{estimator}: left out missing values: {listed}.")

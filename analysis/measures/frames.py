@@ -9,7 +9,7 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
-from ratesweep.analysis.measures import counts
+from ratesweep.analysis.measures import counts, unkept
 from ratesweep.analysis.measures.samples import Batch, Source
 
 type Columns = Mapping[str, NDArray[Any]]
@@ -39,14 +39,20 @@ def measure_frame(source: Source, name: str, columns: pd.DataFrame | None) -> pd
     return frame.set_axis(frame.index // source.cells.rows_per_cell)
 
 
-def stacked(results: xr.Dataset, frames: Sequence[pd.DataFrame], label: str) -> pd.DataFrame:
+def stacked(
+    results: xr.Dataset,
+    frames: Sequence[pd.DataFrame],
+    label: str,
+    uses: Mapping[str, Sequence[str]] | None = None,
+) -> pd.DataFrame:
     """Return frames that are indexed by cell as one table with notes, a cell after another.
 
     The column `label` names a frame's values. An axis stands before it, and is NaN in the rows that
-    do not lie along it.
+    do not lie along it. `uses` has the variables of each measure, if the frames are of measures.
     """
     table = keys_first(frames, label).sort_index(kind="stable")
-    notes = counts.notes(results, table, label)
+    unexplained, on_shapes = unkept.explained(results, table, uses) if uses else (table, [])
+    notes = counts.notes(results, unexplained, label) + on_shapes
     table = table.reset_index(drop=True)
     table.attrs["notes"] = notes
     return table

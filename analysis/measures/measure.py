@@ -55,7 +55,8 @@ def measure_table(
     by_text: dict[str, pd.DataFrame] = {}
     for along_axis in by_axis.values():
         by_text |= _frames(results, along_axis, baseline)
-    return frames.stacked(results, [by_text[each.text] for each in measures], "measure")
+    uses = {each.text: each.expression.names for each in measures}
+    return frames.stacked(results, [by_text[each.text] for each in measures], "measure", uses)
 
 
 def _frames(

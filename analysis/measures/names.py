@@ -1,6 +1,7 @@
 """What the names in an expression mean in a Dataset, and along which axis they lie."""
 
 import json
+import re
 from collections.abc import Sequence
 
 import pandas as pd
@@ -10,11 +11,19 @@ from ratesweep.analysis import schema
 from ratesweep.analysis.measures.expressions import Expression
 from ratesweep.tasks.errors import InputError
 
+_ENTRY = re.compile(r"([\w.]+)\[(\d+)\]")  # as an export names a column of a kept array
+
+
+def kept_names(results: xr.Dataset) -> list[str]:
+    """Return the variables of kept estimates and truths. An import has them as metrics."""
+    if schema.IMPORTED not in results.attrs:
+        return schema.outputs(results)
+    return [name for name in schema.metrics(results) if name.startswith(("kept_", "estimate_"))]
+
 
 def expression_in(results: xr.Dataset, text: str) -> Expression:
     """Return an expression of a Dataset's metrics, kept outputs and numeric parameters."""
-    outputs = schema.outputs(results)
-    per_trial = [*schema.metrics(results), *outputs]
+    per_trial = [*schema.metrics(results), *schema.outputs(results)]
     axes = [axis for name, axis in schema.axes(results.attrs).items() if name in per_trial]
     others = [*schema.parameters(results), *axes, "seconds"]
     known = per_trial + [
@@ -22,10 +31,21 @@ def expression_in(results: xr.Dataset, text: str) -> Expression:
     ]
     aliases = {
         name.removeprefix("kept_").removeprefix("estimate_"): name
-        for name in outputs
+        for name in kept_names(results)
         if name.startswith(("kept_", "estimate_"))
     }
-    return Expression(text, dict.fromkeys(known), kind="metric", aliases=aliases)
+    try:
+        return Expression(text, dict.fromkeys(known), kind="metric", aliases=aliases)
+    except InputError as error:
+        for name, index in _ENTRY.findall(text):
+            variable = name if name in known else aliases.get(name, name)
+            if axis := schema.axis(results, variable):
+                value = index if variable in schema.outputs(results) else "VALUE"
+                raise InputError(
+                    f"{name}[{index}] is one entry of {variable}. Write {name}, and select the "
+                    f"entry with {axis}={value}."
+                ) from error
+        raise
 
 
 def axis_of(results: xr.Dataset, *expressions: Expression) -> str | None:

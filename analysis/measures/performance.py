@@ -4,7 +4,7 @@ Their paper is "Using simulation studies to evaluate statistical methods". Some 
 errors assume Gaussian estimates, so each is checked against one that does not.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,19 +12,19 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
+from ratesweep.analysis import schema
 from ratesweep.analysis.measures import estimates, frames, paired
 from ratesweep.analysis.measures.estimates import Estimate
 from ratesweep.analysis.measures.expressions import Expression
 from ratesweep.analysis.measures.moments import Z95
 from ratesweep.analysis.measures.names import expression_in
 from ratesweep.analysis.measures.samples import Batch, Sample, Source
-from ratesweep.tasks.errors import InputError
+from ratesweep.tasks.errors import InputError, unknown
 from ratesweep.tasks.protocol import Floats
 
-MEASURES = (
-    *("bias", "empirical_se", "mse", "rmse", "model_se", "se_error"),
-    *("coverage", "bias_eliminated_coverage", "power", "precision_gain"),
-)
+_OF_SE = ("model_se", "se_error")
+_OF_INTERVAL = ("coverage", "bias_eliminated_coverage", "power")
+MEASURES = ("bias", "empirical_se", "mse", "rmse", *_OF_SE, *_OF_INTERVAL, "precision_gain")
 
 # With Gaussian estimates, the log of the two errors' ratio has a spread of about 1.2/√trials. This
 # is three times that, and the benchmark `measures` checks the result.
@@ -62,40 +62,46 @@ def performance(
     high: str | None = None,
     null: str | float = 0,
     baseline: str | None = None,
+    measures: Sequence[str] = (),
 ) -> pd.DataFrame:
     """Return a row for each estimator, cell and performance measure, in the columns of `measure`.
 
-    Each argument but `baseline` is a name, an expression or a number. `estimate` and `truth` give
+    Each argument up to `null` is a name, an expression or a number. `estimate` and `truth` give
     `bias`, `empirical_se`, `mse` and `rmse`. The estimator's own `se` adds `model_se` and
     `se_error`, in percent. Its interval adds `coverage`, `bias_eliminated_coverage` and `power`,
     the share of intervals that exclude `null`. That interval runs from `low` to `high`, or else is
     estimate ± 1.96 se. If none of those three is given, whichever have those very names are used.
-    A `baseline` estimator adds `precision_gain`, in percent.
+    A `baseline` estimator adds `precision_gain`, in percent. `measures` keeps only those.
     """
     inputs = _inputs(results, estimate, truth, se, low, high, null)
     against = None if baseline is None else paired.Baseline.among(results, baseline)
+    shown = _shown(schema.as_list(measures), inputs, has_baseline=against is not None)
     given = [inputs.estimate, inputs.truth, inputs.null, inputs.se, *inputs.ends]
     source = Source(results, [expression for expression in given if expression])
     refuted: dict[str, int] = {}
+    uses: dict[str, list[str]] = {}
 
     def compute(batch: Batch) -> dict[str, frames.Columns]:
         columns: dict[str, frames.Columns] = {}
         for name, found, used, published_se in _performances(batch, inputs, against):
+            if name not in shown:
+                continue
             if published_se is not None:
                 disagreement = abs(np.log(found.se / published_se)) * np.sqrt(found.done)
                 is_refuted = disagreement > _MOST_DISAGREEMENT
                 refuted[name] = refuted.get(name, 0) + int(is_refuted.sum())
                 found = found._replace(se=np.where(is_refuted, found.se, published_se))
-            counts = batch.counts([name for expression in used for name in expression.names])
+            uses[name] = [variable for expression in used for variable in expression.names]
+            counts = batch.counts(uses[name])
             columns[name] = {**found.columns(), **counts.columns(found.done)}
         return columns
 
     computed = frames.over_batches(source, compute)
-    parts = [
-        frames.measure_frame(source, name, computed.get(name)) for name in computed or ["bias"]
-    ]
-    table = frames.stacked(results, parts, "measure")
-    table.attrs["notes"] += _notes(inputs, refuted)
+    parts = [frames.measure_frame(source, name, computed.get(name)) for name in shown]
+    table = frames.stacked(results, parts, "measure", uses)
+    if not measures:
+        table.attrs["notes"] += _notes_on_left_out(shown)
+    table.attrs["notes"] += _notes(inputs, shown, refuted)
     return frames.without_zero_counts(table)
 
 
@@ -128,6 +134,21 @@ def _inputs(
         errors, ends = if_present("se"), if_present("low", "high")
     required = parsed("estimate", estimate), parsed("truth", truth), parsed("null", null)
     return _Inputs(*required, se=errors[0] if errors else None, ends=ends)
+
+
+def _shown(named: list[str], inputs: _Inputs, *, has_baseline: bool) -> list[str]:
+    """Return the named measures, or else all that the inputs allow."""
+    needs = {} if has_baseline else {"precision_gain": "--baseline"}
+    if not inputs.se:
+        needs |= dict.fromkeys(_OF_SE, "--se")
+    if not inputs.se and not inputs.ends:
+        needs |= dict.fromkeys(_OF_INTERVAL, "--se, or --low and --high")
+    for name in named:
+        if name not in MEASURES:
+            raise unknown("performance measure", name, MEASURES)
+        if name in needs:
+            raise InputError(f"The performance measure {name} needs {needs[name]}.")
+    return list(dict.fromkeys(named)) or [name for name in MEASURES if name not in needs]
 
 
 def _performances(
@@ -260,11 +281,20 @@ def _delta_error(sample: Sample) -> Floats:
     return np.where(squares.se == 0, 0.0, squares.se / (2 * squares.value))
 
 
-def _notes(inputs: _Inputs, refuted: dict[str, int]) -> list[str]:
+def _notes_on_left_out(shown: list[str]) -> list[str]:
+    left_out = [name for name in (*_OF_SE, *_OF_INTERVAL) if name not in shown]
+    if not left_out:
+        return []
+    note = f"There is no se, so these are left out: {', '.join(left_out)}. Name one with --se"
+    return [f"{note}." if "coverage" in shown else f"{note}, or an interval with --low and --high."]
+
+
+def _notes(inputs: _Inputs, shown: list[str], refuted: dict[str, int]) -> list[str]:
     notes = []
-    if inputs.ends:
+    shows_interval = any(name in _OF_INTERVAL for name in shown)
+    if shows_interval and inputs.ends:
         notes.append("Each interval runs from {} to {}.".format(*(e.text for e in inputs.ends)))
-    elif inputs.se:
+    elif shows_interval and inputs.se:
         notes.append(f"Each interval is {inputs.estimate.text} ± 1.96 {inputs.se.text}.")
     if listed := ", ".join(f"{name} in {count:,}" for name, count in refuted.items() if count):
         notes.append(

@@ -154,12 +154,28 @@ def _layout(
     elif not columns:
         are_few = table["estimator"].nunique() <= _MOST_SIDE_BY_SIDE
         columns = ["estimator"] if "estimator" in free and are_few else ["measure"]
+    else:
+        columns = _with_followers(table, columns, free)
     rows = [*rows, *(key for key in free if key not in columns)]
     # A table needs a key along each edge, even if that key has one value.
     spare = [key for key in ("measure", "estimator", *keys) if key not in (*rows, *columns)]
     if not spare and not (rows and columns):
         raise InputError("Leave at least one name for the rows, and one for the columns.")
     return rows or spare[:1], columns or spare[:1]
+
+
+def _with_followers(table: pd.DataFrame, columns: list[str], free: list[str]) -> list[str]:
+    """Return the columns' keys, each followed by the free keys that move together with it."""
+    placed: list[str] = []
+    for column in columns:
+        placed.append(column)
+        count = table.groupby(placed, dropna=False).ngroups
+        placed += [
+            key
+            for key in free
+            if key not in placed and table.groupby([*placed, key], dropna=False).ngroups == count
+        ]
+    return placed
 
 
 def _distinct(keys: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:

@@ -236,7 +236,7 @@ def statistics(
         measure=None if metrics else measure,
         shared_trials=SharedTrials(results, measure) if axis else None,
     )
-    cells.notes.extend(_notes_on_cells(cells))
+    cells.notes.extend(_notes_on_cells(cells, drops=drop_failures))
     return cells
 
 
@@ -273,7 +273,7 @@ def _stored_theory(results: xr.Dataset, metric: str) -> list[str]:
     return [name for name in schema.THEORY.values() if name in results]
 
 
-def _notes_on_cells(cells: Statistics) -> list[str]:
+def _notes_on_cells(cells: Statistics, *, drops: bool) -> list[str]:
     """Return notes that name the cells which are left out, or which lose some of their trials."""
     table = cells.table
     failing, usable = table["failed"] > 0, table["usable"]
@@ -294,5 +294,8 @@ def _notes_on_cells(cells: Statistics) -> list[str]:
             rows = table.loc[affected, ["estimator", *cells.varying]][:_MOST_EXAMPLES]
             examples = "; ".join(map(schema.spell, rows.to_dict("records")))
             ending = "; …" if count > _MOST_EXAMPLES else "."
-            notes.append(f"{wording.format(count)}: {examples}{ending}")
+            note = f"{wording.format(count)}: {examples}{ending}"
+            if (affected & ~usable & (table["done"] > 1) & (failing | lacking)).any() and not drops:
+                note += " `fit --drop-failures` uses their other trials."
+            notes.append(note)
     return notes

@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 from ratesweep.tasks.errors import InputError
 
 QUERY_FORMATS = ("table", "csv", "json", "latex", "parquet")
+FIT_FORMATS = ("table", "csv", "json", "latex")
 TABLE_FORMATS = ("table", "csv", "markdown", "latex", "json")
 
 
@@ -123,7 +124,7 @@ def _status(parser: _Parser) -> None:
 def _query(parser: _Parser) -> None:
     _add_selection(parser)
     _add_output(parser, QUERY_FORMATS)
-    parser.add_argument("--metric", action="append", help="only this metric; repeat it for more")
+    parser.add_argument("--metric", action="append", help="only this metric, or these")
     parser.add_argument("--trials", action="store_true", help="a row for each trial")
     parser.add_argument(
         "--baseline", metavar="LABEL", help="add paired ratios and differences to this estimator"
@@ -170,7 +171,7 @@ def _table(parser: _Parser) -> None:
 def _fit(parser: _Parser) -> None:
     _add_selection(parser)
     _add_fitted_quantity(parser)
-    parser.add_argument("--format", choices=["table", "csv", "json", "latex"], default="table")
+    _add_output(parser, FIT_FORMATS)
     parser.add_argument(
         "--in", dest="parameters", default="", metavar="A,B", help="fit these parameters, jointly"
     )

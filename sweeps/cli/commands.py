@@ -19,7 +19,7 @@ from ratesweep import analysis, sweeps
 from ratesweep.analysis import commas
 from ratesweep.analysis.measures import tables
 from ratesweep.analysis.targets import Target
-from ratesweep.sweeps.cli.arguments import QUERY_FORMATS, TABLE_FORMATS
+from ratesweep.sweeps.cli.arguments import FIT_FORMATS, QUERY_FORMATS, TABLE_FORMATS
 from ratesweep.sweeps.cli.assignments import parse_limits, parse_prediction, parse_selection
 from ratesweep.sweeps.cli.output import chosen_format, write
 from ratesweep.tasks.errors import InputError
@@ -139,6 +139,9 @@ def query(
     if trials and baseline:
         raise InputError("--baseline compares means, so it cannot go with --trials.")
     format = chosen_format(format, file, QUERY_FORMATS)
+    if metric:  # argparse takes the b of `--metric a b` for a selection
+        metric = [*metric, *(text for text in where if "=" not in text)]
+        where = [text for text in where if "=" in text]
     stored = sweeps.open(store)
     # Even --trials summarizes first, so that a damaged store is refused before any row is printed.
     summarize = partial(analysis.summarize, metric=metric, baseline=baseline)
@@ -146,6 +149,7 @@ def query(
     pieces: Iterable[pd.DataFrame] = [summary]
     if trials:
         pieces = trial_tables(analysis.select(stored, parse_selection(where)), metric)
+        summary.attrs["notes"] = queries.notes_on_trials(summary)
     queries.write_rows(pieces, summary, format, file)
     return 0
 
@@ -184,7 +188,8 @@ def table(
 def fit(
     store: str,
     where: list[str],
-    format: str,
+    format: str | None,
+    file: str | None,
     parameters: str,
     limits: list[str],
     predict: list[str],
@@ -193,6 +198,7 @@ def fit(
     from ratesweep.analysis.exponents import wording
     from ratesweep.analysis.report import overview
 
+    format = chosen_format(format, file, FIT_FORMATS)
     results = analysis.select(sweeps.open(store), parse_selection(where))
     fit_options["limits"] = parse_limits(limits)
     joint = _names(parameters)
@@ -207,7 +213,7 @@ def fit(
         text = partial(overview.of_fit, results, parameters=joint, **fit_options)
         readable = wording.readable
     if format == "table":
-        print(text())  # with its notes
+        write([], format, for_people={"table": text}, file=file)  # with its notes
         return 0
     found = find()
 
@@ -215,7 +221,7 @@ def fit(
         shown = readable(found)
         return tables.latex(shown, shown.columns)
 
-    write([found], format, for_people={"latex": latex}, notes=found.attrs["notes"])
+    write([found], format, for_people={"latex": latex}, file=file, notes=found.attrs["notes"])
     return 0
 
 

@@ -8,8 +8,10 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ratesweep.analysis import schema
 from ratesweep.analysis.measures import tables
@@ -119,7 +121,7 @@ def _write(folder: Folder, table: Trials, identity: Identity, source: dict[str, 
     requested = table.requested().reshape(len(space.labels), -1)
     cells = np.flatnonzero(requested.any(axis=0))
     typical = int(np.median(requested[requested > 0]))
-    by_column = {}
+    by_column: dict[str, NDArray[Any]] = {}
     for name, values in table.values.items():
         width = values.shape[1] if name in table.metric_axes else None
         by_column |= dict(zip(columns_of(name, width), np.atleast_2d(values.T), strict=True))

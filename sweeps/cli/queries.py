@@ -47,6 +47,12 @@ def write_rows(
     output.write(pieces, format, for_people=for_people, file=file, notes=summary.attrs["notes"])
 
 
+def notes_on_trials(summary: pd.DataFrame) -> list[str]:
+    """Return those of a summary's notes that hold for its single trials, which are all listed."""
+    on_missing = counts.notes_on_missing(summary, "metric")
+    return [note for note in summary.attrs["notes"] if note not in on_missing]
+
+
 def measures_table(
     results: xr.Dataset,
     measures: Sequence[str],
@@ -59,8 +65,10 @@ def measures_table(
     """
     parts = []
     if performance is not None:
-        performed = analysis.performance(results, **performance, baseline=baseline)
-        parts.append(_only(performed, [name for name in measures if name in MEASURES]))
+        named = [name for name in measures if name in MEASURES]
+        parts.append(
+            analysis.performance(results, **performance, baseline=baseline, measures=named)
+        )
         measures = [text for text in measures if text not in MEASURES]
     if measures or performance is None:
         measured = analysis.measure(results, measures, baseline=baseline)
@@ -73,17 +81,6 @@ def measures_table(
     notes = [note for part in parts for note in part.attrs["notes"]]
     table.attrs["notes"] = list(dict.fromkeys(notes))
     return table
-
-
-def _only(performed: pd.DataFrame, names: list[str]) -> pd.DataFrame:
-    """Return the named measures of a table of `performance`, in that order, or else all."""
-    if not names or performed.empty:
-        return performed
-    for name in names:
-        if name not in performed["measure"].unique():
-            needs = "--baseline" if name == "precision_gain" else "--se"
-            raise InputError(f"The performance measure {name} needs {needs}.")
-    return pd.concat(performed[performed["measure"] == name] for name in dict.fromkeys(names))
 
 
 def _differences(measured: pd.DataFrame, baseline: str) -> pd.DataFrame:

@@ -44,6 +44,14 @@ def test_every_layout_has_every_entry_once(rows, columns, heading):
     assert sorted(entries) == sorted(f"{k / 10 - 0.0488:.3f} (0.003)" for k in range(8))
 
 
+def test_a_parameter_that_moves_with_a_column_stays_beside_it():
+    table = measured()
+    table.insert(2, "rho", 1 / table["n"])
+    pivot = Pivot.of(table, ["estimator"], ["n", "measure"])
+    assert pivot.top == [["n=20", "n=1000"], ["rho=0.05", "rho=0.001"], ["bias", "bias"]]
+    assert list(pivot.side) == ["estimator"]
+
+
 def test_a_bad_layout_is_named():
     with pytest.raises(InputError, match="Did you mean 'estimator'"):
         Pivot.of(measured(), ["estimators"])

@@ -76,6 +76,7 @@ def test_an_export_imports_again_with_its_failures_and_seconds(suffix, frame, co
     assert_same_trials(results, sweeps.open("first.zarr"))
     assert results.attrs["metrics"] == ["error", "cover"]
     assert analysis.summarize(results, "error").failed.sum() == (frame.trial == 3).sum()
+    assert "Examples" not in command("query", "second.zarr")[2]
     assert results.seconds.sum().item() == pytest.approx(frame.seconds.sum(), rel=1e-5)
 
 
@@ -127,6 +128,21 @@ def test_an_export_with_vector_metrics_gives_the_same_fits(suffix, paths, comman
     code, _, errors = command("import", file, *EXPORTED, "--parameters=n,step", "-o", "no.zarr")
     assert code == 2
     assert "step is a vector metric's axis" in errors
+
+
+@pytest.mark.parametrize("store", ["paths.zarr", "out.zarr"])
+def test_short_names_work_and_an_estimator_of_another_shape_is_named(store, paths, command):
+    command("query", "paths.zarr", "--trials", "-o", "trials.csv")
+    command("import", "trials.csv", *EXPORTED, "-o", "out.zarr")
+    arguments = ["table", store, "--performance", "--estimate=xi", "--truth=0", "--format=json"]
+    _, out, errors = command(*arguments)
+    table = pd.DataFrame(json.loads(out)).query("estimator == 'named' and measure == 'model_se'")
+    halves = paths["error"].sel(estimator="named") / 2
+    np.testing.assert_allclose(table["value"], np.sqrt((halves**2).mean("trial")))
+    assert "unnamed keeps no estimate_se or estimate_xi" in errors
+    assert "It keeps estimate_0, estimate_1" in errors
+    assert "missing" not in errors
+    assert "left out" not in errors
 
 
 def test_an_axis_may_be_the_size_and_outlasts_an_export_without_seconds(frame, command):

@@ -15,6 +15,7 @@ from ratesweep.analysis.measures import trials
 
 ROOT = Path(__file__).parents[2]
 FROZEN = ROOT / "tests/frozen/format1.zarr"
+SHAPES = ROOT / "tests/frozen/format2.zarr"
 
 
 def apply(diff):
@@ -94,6 +95,44 @@ def test_a_selection_may_follow_the_measures_and_leave_out_the_baseline(command)
     assert table["value"].tolist() == pytest.approx(
         [*expected["value"], *expected["paired_difference"]], nan_ok=True
     )
+
+
+def test_notes_speak_of_what_is_shown(command):
+    assert "left out missing values" in command("query", SHAPES)[2]
+    assert "left out" not in command("query", SHAPES, "--trials")[2]
+    performance = ["table", SHAPES, "--performance", "--estimate=draw"]
+    assert "left out: model_se, se_error, coverage" in command(*performance)[2]
+    assert "left out: model_se, se_error. " in command(*performance, "--low=0", "--high=1")[2]
+    assert "of coverage" in command(*performance, "--se=small")[2]
+    for more in ([], ["--se=small"]):
+        notes = command(*performance, *more, "--measure=bias")[2]
+        assert not re.search("coverage|interval|_se", notes)
+
+
+def test_query_takes_several_metrics_after_one_option(command):
+    out = command("query", SHAPES, "--metric", "draw", "small", "steps=10", "--format=json")[1]
+    assert {(row["metric"], row["steps"]) for row in json.loads(out)} == {
+        ("draw", 10),
+        ("small", 10),
+    }
+
+
+@pytest.mark.parametrize("text", ["estimate_path[1]", "sd(`estimate_path[1]`)"])
+def test_an_exported_entry_of_an_array_is_pointed_to_its_selection(text, command):
+    assert "with estimate_path_index=1" in command("table", SHAPES, "--measure", text)[2]
+    assert command("table", SHAPES, "--measure", "estimate_path", "estimate_path_index=1")[0] == 0
+
+
+def test_fit_names_the_option_that_keeps_cells_with_missing_values(command):
+    assert "--drop-failures" in "".join(command("fit", SHAPES, "--metric=small")[1:])
+    dropping = command("fit", SHAPES, "--metric=small", "--drop-failures")
+    assert "--drop-failures" not in "".join(dropping[1:])
+
+
+@pytest.mark.parametrize(("name", "format"), [("fit.txt", "table"), ("fit.csv", "csv")])
+def test_fit_writes_a_file(name, format, tmp_path, command):
+    assert command("fit", FROZEN, "-o", tmp_path / name)[:2] == (0, "")
+    assert (tmp_path / name).read_text() == command("fit", FROZEN, "--format", format)[1]
 
 
 @pytest.mark.parametrize(
